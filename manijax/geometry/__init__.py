@@ -1,0 +1,38 @@
+"""Sets of points: jitted functions, one module a set, and the small objects that models take."""
+
+from manijax.geometry import psd, quaternion, se3, so3, son, sphere, stiefel
+from manijax.geometry.closed_ball import ClosedBall
+from manijax.geometry.euclidean import Euclidean
+from manijax.geometry.matrix_group import MatrixGroup
+from manijax.geometry.product import Power, Product
+from manijax.geometry.protocols import GroupAction, Manifold, Projector
+from manijax.geometry.psd import TracePSD
+from manijax.geometry.se3 import SE3
+from manijax.geometry.so3 import SO3
+from manijax.geometry.son import SO
+from manijax.geometry.sphere import Sphere
+from manijax.geometry.stiefel import Stiefel
+
+__all__ = [
+    "SE3",
+    "SO",
+    "SO3",
+    "ClosedBall",
+    "Euclidean",
+    "GroupAction",
+    "Manifold",
+    "MatrixGroup",
+    "Power",
+    "Product",
+    "Projector",
+    "Sphere",
+    "Stiefel",
+    "TracePSD",
+    "psd",
+    "quaternion",
+    "se3",
+    "so3",
+    "son",
+    "sphere",
+    "stiefel",
+]

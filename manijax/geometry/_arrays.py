@@ -1,0 +1,120 @@
+"""What every geometry function does with its arguments: shapes, precision, scale and NaN."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _in_working_precision(function: Function, static: int) -> Function:
+    @functools.wraps(function)
+    def wrapped(*args: Any, **kwargs: Any) -> Array:
+        arrays = [jnp.asarray(a) for a in args[static:]]
+        named = {name: jnp.asarray(a) for name, a in kwargs.items()}
+        dtype = jnp.result_type(*arrays, *named.values(), float)
+        working = jnp.promote_types(dtype, jnp.float32)
+        result = function(
+            *args[:static],
+            *(a.astype(working) for a in arrays),
+            **{name: a.astype(working) for name, a in named.items()},
+        )
+        return result.astype(dtype)
+
+    return cast(Function, wrapped)
+
+
+def kernel(function: Function) -> Function:
+    """Jit a function of arrays. It runs in float32 at least and returns its arguments' dtype."""
+    return cast(Function, jax.jit(_in_working_precision(function, 0)))
+
+
+def method(function: Function) -> Function:
+    """`kernel` for a method of a hashable object."""
+    return cast(Function, jax.jit(_in_working_precision(function, 1), static_argnums=0))
+
+
+def expect(shape: tuple[int | str, ...], **arrays: Array) -> None:
+    """Raise unless each array ends in ``shape``, where a string stands for any length."""
+    for name, array in arrays.items():
+        tail = jnp.shape(array)[max(jnp.ndim(array) - len(shape), 0) :]
+        fits = all(n > 0 if isinstance(want, str) else n == want for n, want in zip(tail, shape))
+        if len(tail) != len(shape) or not fits:
+            wanted = ", ".join(map(str, ("...", *shape)))
+            raise ValueError(f"{name} must have shape ({wanted}), got {jnp.shape(array)}")
+
+
+def at_least(least: int, **sizes: int) -> None:
+    """Raise unless each size is a whole number, ``least`` or more."""
+    for name, size in sizes.items():
+        if not hasattr(size, "__index__") or size < least:
+            raise ValueError(f"{name} must be an integer of at least {least}, got {size!r}")
+
+
+def scaled(dt: ArrayLike, c: Float[Array, "*batch m"]) -> Float[Array, "*batch m"]:
+    """``dt * c``, with one step size for all items or one for each."""
+    return jnp.asarray(dt, c.dtype)[..., None] * c
+
+
+def unit_scale(largest: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """The power of two that brings a magnitude near 1. It is 1 for 0, and NaN if not finite.
+
+    Multiplying by it is exact, and keeps squares from overflowing or vanishing.
+    """
+    largest = lax.stop_gradient(largest)
+    info = jnp.finfo(largest.dtype)
+    bits = lax.bitcast_convert_type(largest, jnp.dtype(f"int{info.bits}"))
+    power = lax.bitcast_convert_type((bits >> info.nmant) << info.nmant, largest.dtype)
+    power = jnp.where(power < info.tiny, 1, jnp.minimum(power, 1 / info.tiny))
+    return 1 / jnp.where(jnp.isfinite(largest), power, jnp.nan)
+
+
+def norm(u: Float[Array, "*batch d"]) -> Float[Array, "*batch"]:
+    """The length of a vector at any scale, with gradient 0 at 0."""
+    scale = unit_scale(jnp.max(jnp.abs(u), -1))
+    square = jnp.sum(jnp.square(u * scale[..., None]), -1)
+    return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square))) / scale
+
+
+def frobenius(u: Float[Array, "*batch n m"]) -> Float[Array, "*batch"]:
+    """`norm` of a matrix's entries."""
+    return norm(u.reshape(*u.shape[:-2], u.shape[-2] * u.shape[-1]))
+
+
+def nan_unless_finite(result: Array, ndim: int, *inputs: Array) -> Array:
+    """Make a whole item NaN where an input, of items with ``ndim`` axes, is not finite."""
+    for u in inputs:
+        finite = jnp.all(jnp.isfinite(u), tuple(range(-ndim, 0)), keepdims=True)
+        result = jnp.where(finite, result, jnp.nan)
+    return result
+
+
+def matmul(a: Float[Array, "*#batch n k"], b: Float[Array, "*#batch k m"]) -> Array:
+    """A product that TF32 never touches."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def symmetric(u: Float[Array, "*batch n n"]) -> Float[Array, "*batch n n"]:
+    """The symmetric part."""
+    return u / 2 + u.mT / 2
+
+
+def identity_like(u: Float[Array, "*batch n m"]) -> Float[Array, "*batch m m"]:
+    """Identity matrices with the batch axes, dtype and column count of ``u``."""
+    m = u.shape[-1]
+    return jnp.broadcast_to(jnp.eye(m, dtype=u.dtype), (*u.shape[:-2], m, m))
+
+
+def orthonormality_error(x: Float[Array, "*batch d p"]) -> Float[Array, "*batch"]:
+    """The largest entry of ``|x.T @ x - I|``."""
+    return jnp.max(jnp.abs(matmul(x.mT, x) - identity_like(x)), (-2, -1))
+
+
+def frame_tangent(x: Float[Array, "*batch d p"], v: Float[Array, "*batch d p"]) -> Array:
+    """The part of ``v`` that keeps the columns of ``x`` orthonormal."""
+    return v - matmul(x, symmetric(matmul(x.mT, v)))

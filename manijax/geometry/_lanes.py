@@ -1,0 +1,95 @@
+"""Small vectors and matrices as lists of their entries, each entry an array over the batch.
+
+Arithmetic on entries is elementwise along the batch, so XLA vectorises it, under ``vmap`` too.
+"""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from manijax.geometry._arrays import unit_scale
+
+Lane = Float[Array, "*batch"]
+Vector = Sequence[Lane]
+Matrix = Sequence[Vector]
+
+
+def entries(u: Float[Array, "*batch d"]) -> list[Lane]:
+    # Unlike indexing, this transposes to one concatenation and not to a sum of paddings.
+    return list(jnp.unstack(u, axis=-1))
+
+
+def rows(u: Float[Array, "*batch n m"]) -> list[list[Lane]]:
+    n, m = u.shape[-2:]
+    flat = entries(u.reshape(*u.shape[:-2], n * m))
+    return [flat[i * m : (i + 1) * m] for i in range(n)]
+
+
+def pack_vector(v: Vector) -> Float[Array, "*batch d"]:
+    return jnp.stack(jnp.broadcast_arrays(*v), -1)
+
+
+def pack(m: Matrix) -> Float[Array, "*batch n m"]:
+    flat = pack_vector([entry for row in m for entry in row])
+    return flat.reshape(*flat.shape[:-1], len(m), len(m[0]))
+
+
+def transpose(m: Matrix) -> Matrix:
+    return list(zip(*m))
+
+
+def dot(a: Vector, b: Vector) -> Lane:
+    return functools.reduce(jnp.add, (x * y for x, y in zip(a, b, strict=True)))
+
+
+def cross(a: Vector, b: Vector) -> list[Lane]:
+    return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
+
+
+def apply(m: Matrix, v: Vector) -> list[Lane]:
+    return [dot(row, v) for row in m]
+
+
+def multiply(a: Matrix, b: Matrix) -> list[list[Lane]]:
+    return [apply(transpose(b), row) for row in a]
+
+
+def largest(values: Iterable[Lane]) -> Lane:
+    return functools.reduce(jnp.maximum, map(jnp.abs, values))
+
+
+def scale_of(m: Matrix) -> Lane:
+    """`unit_scale` of the largest entry."""
+    return unit_scale(largest(entry for row in m for entry in row))
+
+
+def one_or_nan(values: Iterable[Lane]) -> Lane:
+    """1 where all the values are finite, else NaN."""
+    size = largest(values)
+    return jnp.where(jnp.isfinite(size), jnp.ones_like(size), jnp.nan)
+
+
+def settle(one: Lane, *values: Array) -> list[Array]:
+    """Have each value computed once, and stored.
+
+    XLA copies cheap arithmetic into each consumer, and the copies may round differently. Where
+    rounding decides a tie, the entries of one result would then come from different answers.
+    GPUs stop copying at a barrier; CPUs at a division, here by a 1 that XLA cannot see.
+    """
+    return lax.optimization_barrier([value / one for value in values])
+
+
+def solve_psd(m: Matrix, right_sides: Sequence[Vector], floor: Lane) -> list[list[Lane]]:
+    """Solve ``m x = b`` for each ``b`` by LDLᵀ. Pivots below ``floor`` contribute nothing."""
+    pivot = m[0][0]
+    inverse = jnp.where(pivot > floor, 1 / jnp.where(pivot > floor, pivot, 1), 0)
+    if len(m) == 1:
+        return [[b[0] * inverse] for b in right_sides]
+    ratio = [entry * inverse for entry in m[0][1:]]
+    rest = [[e - r * top for e, top in zip(row[1:], m[0][1:])] for row, r in zip(m[1:], ratio)]
+    reduced = [[e - r * b[0] for e, r in zip(b[1:], ratio)] for b in right_sides]
+    tails = solve_psd(rest, reduced, floor)
+    return [[b[0] * inverse - dot(ratio, x), *x] for b, x in zip(right_sides, tails)]

@@ -1,0 +1,140 @@
+"""The polar factor P of ``M = P S``, and the nearest rotation, with their own derivative.
+
+With ``dP = P Ω + (I - P Pᵀ) dM S⁻¹``, Ω solves ``Ω S + S Ω = Pᵀ dM - dMᵀ P``. That divides by
+sums of singular values, where the derivative of an SVD divides by their differences. The rule
+is written in terms of P itself, so derivatives of any order follow from it.
+"""
+
+import functools
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from manijax.geometry import _closed_form
+from manijax.geometry import _lanes as lanes
+from manijax.geometry._arrays import identity_like, matmul, symmetric, unit_scale
+from manijax.geometry._primitive import Rule
+
+Frames = Float[Array, "*batch d p"]
+
+
+def _scale(u: Frames) -> Float[Array, "*batch 1 1"]:
+    return unit_scale(jnp.max(jnp.abs(u), (-2, -1), keepdims=True))
+
+
+def _small_rotation(u: Frames) -> Frames:
+    m = lanes.rows(u)
+    scale = lanes.scale_of(m)
+    one = lanes.one_or_nan([scale])
+    m = [lanes.settle(one, *(entry * scale for entry in row)) for row in m]
+    return lanes.pack(_closed_form.nearest_rotation(m, one))
+
+
+def _small_frame(u: Frames) -> Frames:
+    """Householder QR, then the rotation nearest to the triangle. Orthonormal at any rank."""
+    m = lanes.rows(u)
+    scale = lanes.scale_of(m)
+    one = lanes.one_or_nan([scale])
+    zero = jnp.zeros_like(one)
+
+    def reflect(v: lanes.Vector, weight: lanes.Lane, x: lanes.Vector) -> list[lanes.Lane]:
+        amount = lanes.dot(v, x) / weight
+        return [b - a * amount for a, b in zip(v, x)]
+
+    columns = [[entry * scale for entry in column] for column in lanes.transpose(m)]
+    mirrors, triangle = [], []
+    while columns:
+        head, *tail = lanes.settle(one, *columns[0])
+        length = jnp.sqrt(lanes.dot([head, *tail], [head, *tail]))
+        sign = jnp.where(head < 0, one, -1)
+        v = [head - sign * jnp.maximum(length, jnp.finfo(u.dtype).eps ** 2), *tail]
+        weight = lanes.dot(v, v) / 2
+        rest = [reflect(v, weight, column) for column in columns[1:]]
+        # The diagonal is made positive, so that the triangle's polar factor is a rotation.
+        above = lanes.settle(one, *(sign * column[0] for column in rest))
+        triangle.append([zero] * len(mirrors) + [length, *above])
+        mirrors.append((v, weight, sign))
+        columns = [column[1:] for column in rest]
+
+    rotation = _closed_form.nearest_rotation(triangle, one)
+    columns = [[zero] * (len(m) - len(mirrors)) for _ in mirrors]
+    for row, (v, weight, sign) in zip(rotation[::-1], mirrors[::-1]):
+        columns = [reflect(v, weight, [sign * e, *column]) for e, column in zip(row, columns)]
+    return lanes.pack(lanes.transpose(columns))
+
+
+def _large(u: Frames, proper: bool) -> Frames:
+    scale = _scale(u)
+    # LAPACK can loop forever on a non-finite matrix.
+    left, _, right = jnp.linalg.svd(jnp.where(jnp.isnan(scale), 0, u * scale), full_matrices=False)
+    if proper:
+        left = left.at[..., -1].multiply(jnp.sign(jnp.linalg.det(matmul(left, right)))[..., None])
+    p = matmul(left, right)
+    # One Newton step: cuSOLVER's factors are less orthogonal than float32 allows.
+    p = p - matmul(p, matmul(p.mT, p) - identity_like(p)) / 2
+    return jnp.where(jnp.isnan(scale), jnp.nan, p)
+
+
+def _small_tangent(frame: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
+    (u,), (du,) = primals, tangents
+    d, n = u.shape[-2:]
+    p, m, dm = lanes.rows(frame), lanes.rows(u), lanes.rows(du)
+    scale = lanes.scale_of(m)
+    s = lanes.multiply(lanes.transpose(p), [[entry * scale for entry in row] for row in m])
+    b = lanes.multiply(lanes.transpose(p), dm)
+    floor = jnp.finfo(u.dtype).eps * jnp.ones_like(scale)
+    if n == 3:
+        trace = s[0][0] + s[1][1] + s[2][2]
+        h = [[trace - s[i][i] if i == j else -s[i][j] for j in range(3)] for i in range(3)]
+        skew = [b[2][1] - b[1][2], b[0][2] - b[2][0], b[1][0] - b[0][1]]
+        (w,) = lanes.solve_psd(h, [skew], floor)
+        dp = [lanes.cross(row, w) for row in p]
+    elif n == 2:
+        ((w0,),) = lanes.solve_psd([[s[0][0] + s[1][1]]], [[b[1][0] - b[0][1]]], floor)
+        dp = [[row[1] * w0, -row[0] * w0] for row in p]
+    else:
+        dp = [[jnp.zeros_like(scale)] for _ in p]
+    if d > n:
+        within = lanes.multiply(p, b)
+        across = lanes.solve_psd(
+            s, [[x - y for x, y in zip(*two)] for two in zip(dm, within)], floor
+        )
+        dp = [[x + y for x, y in zip(*two)] for two in zip(dp, across)]
+    return lanes.pack([[entry * scale for entry in row] for row in dp])
+
+
+def _large_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
+    (u,), (du,) = primals, tangents
+    scale = _scale(u)
+    s = symmetric(matmul(p.mT, u * scale))
+    values, q = jnp.linalg.eigh(lax.stop_gradient(jnp.where(jnp.isnan(scale), 0, s)))
+
+    def over(x: Array) -> Array:
+        return jnp.where(x > jnp.finfo(u.dtype).eps, 1 / x, 0)
+
+    b = matmul(p.mT, du)
+    # The diagonal of a skew matrix is rounding error, which a small singular value would magnify.
+    weights = over(values[..., :, None] + values[..., None, :]) * (1 - identity_like(s))
+    omega = lax.custom_linear_solve(
+        lambda x: matmul(x, s) + matmul(s, x),
+        b - b.mT,
+        lambda _, x: matmul(matmul(q, matmul(matmul(q.mT, x), q) * weights), q.mT),
+        symmetric=True,
+    )
+    tangent = matmul(p, omega)
+    if u.shape[-2] > u.shape[-1]:
+        tangent += lax.custom_linear_solve(
+            lambda x: matmul(x, s),
+            du - matmul(p, b),
+            lambda _, x: matmul(matmul(x, q) * over(values)[..., None, :], q.mT),
+            symmetric=True,
+        )
+    return tangent * scale
+
+
+def polar(u: Frames, proper: bool) -> Frames:
+    """The nearest orthonormal frame; if ``proper``, the nearest with determinant +1."""
+    if u.shape[-1] <= 3 and u.shape[-2] <= 12:
+        return Rule(_small_rotation if proper else _small_frame, _small_tangent, lanes=True)(u)
+    return Rule(functools.partial(_large, proper=proper), _large_tangent)(u)

@@ -1,0 +1,79 @@
+"""Functions with a derivative of their own, as a JAX primitive.
+
+``jax.custom_jvp`` would be shorter, but JAX drops its rule when it takes a second derivative
+through ``scan``. A primitive also sees the true batch under ``vmap``, and its platform.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A function of a batch of matrices, and of other arrays with the same batch axes.
+
+    Attributes:
+        value: computes the result. It is never differentiated.
+        tangent: ``tangent(result, arguments, their_tangents)``, linear in the last. It is
+            differentiated in turn, so a rule in terms of the result serves every order.
+        shape: the shape of one item of the result, if not that of the first argument's.
+        lanes: the value is many small loops, worth joining into one call for a few items.
+    """
+
+    value: Callable[..., Array]
+    tangent: Callable[[Array, Any, Any], Array] | None = None
+    shape: tuple[int, ...] | None = None
+    lanes: bool = False
+
+    def __call__(self, *arguments: Array) -> Array:
+        return _primitive.bind(*arguments, rule=self)
+
+
+def _abstract(first: Any, *_: Any, rule: Rule) -> Any:
+    return first if rule.shape is None else first.update(shape=(*first.shape[:-2], *rule.shape))
+
+
+def _value(*arguments: Array, rule: Rule) -> Array:
+    return rule.value(*arguments)
+
+
+def _value_on_cpu(*arguments: Array, rule: Rule) -> Array:
+    items = math.prod(arguments[0].shape[:-2])
+    if not (rule.lanes and isinstance(items, int) and 0 < items <= 8):
+        return rule.value(*arguments)
+    # Launching each loop would cost more than its arithmetic. XLA cannot thread such a call.
+    result = jax.jit(rule.value)(*arguments)
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+
+
+def _jvp(arguments: Any, tangents: Any, *, rule: Rule) -> tuple[Array, Array]:
+    assert rule.tangent is not None
+    result = rule(*arguments)
+    return result, rule.tangent(result, arguments, [ad.instantiate_zeros(t) for t in tangents])
+
+
+def _batched(arguments: Any, axes: Any, *, rule: Rule) -> tuple[Array, int]:
+    size = next(a.shape[axis] for a, axis in zip(arguments, axes) if axis is not None)
+    leading = (
+        jnp.broadcast_to(a, (size, *a.shape)) if axis is None else jnp.moveaxis(a, axis, 0)
+        for a, axis in zip(arguments, axes)
+    )
+    return rule(*leading), 0
+
+
+_primitive = Primitive("manijax")
+_primitive.def_impl(_value)
+_primitive.def_abstract_eval(_abstract)
+ad.primitive_jvps[_primitive] = _jvp
+batching.primitive_batchers[_primitive] = _batched
+mlir.register_lowering(_primitive, mlir.lower_fun(_value, multiple_results=False))
+mlir.register_lowering(_primitive, mlir.lower_fun(_value_on_cpu, multiple_results=False), "cpu")

@@ -1,0 +1,112 @@
+"""The positive part of a symmetric matrix, differentiable to any order at equal eigenvalues.
+
+The eigendecomposition is taken once, without a gradient, and handed to `positive_part`, whose
+derivative is the solution X of ``|A| X + X |A| = A₊ dA + dA A₊``. In the eigenbasis that is the
+matrix of divided differences of ``max(λ, 0)``.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from manijax.geometry import _closed_form
+from manijax.geometry import _lanes as lanes
+from manijax.geometry._arrays import identity_like, matmul, symmetric
+from manijax.geometry._primitive import Rule
+
+Matrices = Float[Array, "*batch n n"]
+Values = Float[Array, "*batch n"]
+Shift = Float[Array, "*batch 1"]
+
+
+def _small_eigh(a: Matrices) -> Float[Array, "*batch n+1 n"]:
+    m = lanes.rows(a)
+    one = lanes.one_or_nan(entry for row in m for entry in row)
+    values, vectors = _closed_form.eigh(m, one)
+    return lanes.pack([lanes.settle(one, *row) for row in (values, *lanes.transpose(vectors))])
+
+
+def eigh(a: Matrices) -> tuple[Values, Matrices]:
+    """Eigenvalues, in no order, and eigenvectors as columns. Entries must be of order 1 at most."""
+    a = lax.stop_gradient(a)
+    if (n := a.shape[-1]) <= 3:
+        both = Rule(_small_eigh, shape=(n + 1, n), lanes=True)(a)
+        return both[..., 0, :], both[..., 1:, :]
+    finite = jnp.all(jnp.isfinite(a), (-2, -1), keepdims=True)
+    spectrum, basis = jnp.linalg.eigh(jnp.where(finite, a, 0), symmetrize_input=False)
+    # One Newton step: cuSOLVER's vectors are less orthogonal than float32 allows.
+    basis = basis - matmul(basis, matmul(basis.mT, basis) - identity_like(basis)) / 2
+    return jnp.where(finite[..., 0], spectrum, jnp.nan), basis
+
+
+def compose(values: Values, q: Matrices) -> Matrices:
+    """``q @ diag(values) @ q.T``, exactly symmetric."""
+    n = q.shape[-1]
+    if n > 3:
+        return symmetric(matmul(q * values[..., None, :], q.mT))
+    vectors, weights = lanes.rows(q), lanes.entries(values)
+    weighted = [[x * w for x, w in zip(row, weights)] for row in vectors]
+    upper = {(i, j): lanes.dot(weighted[i], vectors[j]) for j in range(n) for i in range(j + 1)}
+    return lanes.pack([[upper[min(i, j), max(i, j)] for j in range(n)] for i in range(n)])
+
+
+# ``with_value(x, value)`` is ``value``, with the derivatives of ``x``.
+with_value = Rule(lambda _, value: value, lambda _, __, tangents: tangents[0])
+
+
+def _positive_part_tangent(result: Matrices, primals: list[Array], tangents: list[Array]) -> Array:
+    a, values, q = primals
+
+    def in_basis(x: Matrices) -> Matrices:
+        return matmul(matmul(q.mT, x), q)
+
+    def diagonal(x: Matrices, eigenvalues: Values) -> Matrices:
+        # Exactly diagonal, or its rounding would be divided by small eigenvalues.
+        return with_value(in_basis(x), eigenvalues[..., None] * identity_like(a))
+
+    size = jnp.abs(values)
+    plus, absolute = diagonal(result, jnp.maximum(values, 0)), diagonal(2 * result - a, size)
+    sums = size[..., :, None] + size[..., None, :]
+    weights = jnp.where(sums > jnp.finfo(a.dtype).eps ** 2, 1 / sums, 0)
+    da = in_basis(tangents[0])
+    x = lax.custom_linear_solve(
+        lambda x: matmul(absolute, x) + matmul(x, absolute),
+        matmul(plus, da) + matmul(da, plus),
+        lambda _, b: b * weights,
+        symmetric=True,
+    )
+    return matmul(matmul(q, x), q.mT)
+
+
+# ``positive_part(a, values, q)`` is ``a``, so decomposed, with negative eigenvalues set to 0.
+positive_part = Rule(
+    lambda _, values, q: compose(jnp.maximum(values, 0), q), _positive_part_tangent
+)
+
+
+def trace(a: Matrices) -> Shift:
+    """The trace, with an axis kept."""
+    return sum((a[..., i, i : i + 1] for i in range(1, a.shape[-1])), a[..., 0, :1])
+
+
+def shifted_positive_part(
+    a: Matrices, values: Values, q: Matrices, shift: Shift, base: Shift, slope: int
+) -> tuple[Matrices, Shift]:
+    """``(a + t I)₊`` and t, where t = ``shift`` solves ``trace (a + t I)₊ = base + slope t``."""
+
+    def part(a: Matrices, t: Shift, shifted: Values, q: Matrices) -> Matrices:
+        return positive_part(a + t[..., None] * identity_like(a), shifted, q)
+
+    def implicit(t: Shift, primals: list[Array], tangents: list[Array]) -> Shift:
+        a, base, _, shifted, q = primals
+
+        def excess(a: Matrices, base: Shift, t: Shift) -> Shift:
+            return trace(part(a, t, shifted, q)) - base - slope * t
+
+        pushed = jax.jvp(lambda a, base: excess(a, base, t), (a, base), tuple(tangents[:2]))[1]
+        return -pushed / jax.jvp(lambda t: excess(a, base, t), (t,), (jnp.ones_like(t),))[1]
+
+    shifted = lax.stop_gradient(values + shift)
+    t = Rule(lambda *given: given[2], implicit, shape=(1,))(a, base, shift, shifted, q)
+    return part(a, t, shifted, q), t

@@ -1,0 +1,60 @@
+"""Vectors with no constraint."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from manijax.geometry._arrays import at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax.geometry.protocols import Scalars, Step
+
+Vectors = Float[Array, "*batch d"]
+
+
+@dataclass(frozen=True)
+class Euclidean:
+    """All vectors with ``d`` entries: the group of translations."""
+
+    d: int
+
+    def __post_init__(self) -> None:
+        at_least(1, d=self.d)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.d,)
+
+    @property
+    def algebra_dim(self) -> int:
+        return self.d
+
+    @method
+    def project(self, u: Vectors) -> Vectors:
+        expect(self.shape, u=u)
+        return nan_unless_finite(u, 1, u)
+
+    exp = log = project
+
+    @method
+    def exp_step(self, x: Vectors, coefficients: Vectors, dt: Step = 1.0) -> Vectors:
+        expect(self.shape, x=x, coefficients=coefficients)
+        return self.project(x + scaled(dt, coefficients))
+
+    @method
+    def project_tangent(self, x: Vectors, v: Vectors) -> Vectors:
+        expect(self.shape, x=x, v=v)
+        return jnp.broadcast_arrays(x, v)[1]
+
+    @method
+    def violation(self, x: Vectors) -> Scalars:
+        return jnp.sum(0 * self.project(x), -1)
+
+    @method
+    def distance(self, x: Vectors, y: Vectors) -> Scalars:
+        expect(self.shape, x=x, y=y)
+        return norm(x - y)
+
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Vectors:
+        """Standard normal vectors."""
+        return jax.random.normal(key, (*shape, self.d))

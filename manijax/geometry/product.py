@@ -1,0 +1,186 @@
+"""Sets made of other sets. Each has just the methods that all of its factors have."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from manijax.geometry._arrays import at_least, expect, nan_unless_finite, norm
+from manijax.geometry.protocols import Points, Scalars, Step
+
+Coefficients = Float[Array, "*batch m"]
+Shapes = Sequence[tuple[int, ...]]
+
+
+def _split(flat: Array, shapes: Shapes, name: str) -> list[Array]:
+    flat = jnp.asarray(flat)
+    *cuts, total = itertools.accumulate(math.prod(shape) for shape in shapes)
+    expect((total,), **{name: flat})
+    pieces = jnp.split(flat, cuts, -1)
+    return [piece.reshape(*flat.shape[:-1], *shape) for piece, shape in zip(pieces, shapes)]
+
+
+def _join(parts: Sequence[Array], shapes: Shapes) -> Array:
+    flat = []
+    for part, shape in zip(parts, shapes, strict=True):
+        expect(shape, part=part)
+        flat.append(part.reshape(*part.shape[: part.ndim - len(shape)], math.prod(shape)))
+    return jnp.concatenate(flat, -1)
+
+
+class _Composite:
+    """Offers each ``_name`` as ``name`` if all factors do, so that protocol checks tell true."""
+
+    algebra_dim: int
+    project: Callable[[Points], Points]
+    project_tangent: Callable[[Points, Points], Points]
+    violation: Callable[[Points], Scalars]
+    distance: Callable[[Points, Points], Scalars]
+    sample: Callable[..., Points]
+    exp: Callable[[Coefficients], Points]
+    log: Callable[[Points], Coefficients]
+    exp_step: Callable[..., Points]
+
+    def _offer(self, factors: Sequence[Any]) -> None:
+        if not factors or not all(hasattr(factor, "shape") for factor in factors):
+            raise ValueError(f"expected one or more sets such as SO3(), got {factors!r}")
+        for name in _Composite.__annotations__:
+            if all(hasattr(factor, name) for factor in factors):
+                object.__setattr__(self, name, getattr(self, f"_{name}"))
+
+
+@dataclass(frozen=True, init=False)
+class Product(_Composite):
+    """``Product(Sphere(3), SO3())``: one point of each factor, flattened and joined in a vector.
+
+    ``split`` and ``join`` convert. The distance is the root of the factors' squared distances.
+    """
+
+    factors: tuple[Any, ...]
+
+    def __init__(self, *factors: Any) -> None:
+        object.__setattr__(self, "factors", factors)
+        self._offer(factors)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Product, self.factors
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(math.prod(factor.shape) for factor in self.factors),)
+
+    @property
+    def _algebra_dim(self) -> int:
+        return sum(factor.algebra_dim for factor in self.factors)
+
+    def split(self, x: Points) -> list[Points]:
+        """The factors' points."""
+        return _split(x, [factor.shape for factor in self.factors], "x")
+
+    def join(self, *parts: Points) -> Points:
+        """The point made of one point of each factor."""
+        return _join(parts, [factor.shape for factor in self.factors])
+
+    def _split_algebra(self, c: Coefficients) -> list[Coefficients]:
+        return _split(c, [(factor.algebra_dim,) for factor in self.factors], "coefficients")
+
+    def _each(self, name: str, *split: Sequence[Array], **shared: Any) -> list[Array]:
+        return [getattr(f, name)(*parts, **shared) for f, *parts in zip(self.factors, *split)]
+
+    def _whole(self, parts: Sequence[Points]) -> Points:
+        x = self.join(*parts)
+        return nan_unless_finite(x, 1, x)
+
+    def _project(self, u: Points) -> Points:
+        return self._whole(self._each("project", self.split(u)))
+
+    def _project_tangent(self, x: Points, v: Points) -> Points:
+        return self.join(*self._each("project_tangent", self.split(x), self.split(v)))
+
+    def _violation(self, x: Points) -> Scalars:
+        return jnp.stack(self._each("violation", self.split(x))).max(0)
+
+    def _distance(self, x: Points, y: Points) -> Scalars:
+        return norm(jnp.stack(self._each("distance", self.split(x), self.split(y)), -1))
+
+    def _sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        keys = jax.random.split(key, len(self.factors))
+        return self.join(*(factor.sample(k, shape) for factor, k in zip(self.factors, keys)))
+
+    def _exp(self, coefficients: Coefficients) -> Points:
+        return self._whole(self._each("exp", self._split_algebra(coefficients)))
+
+    def _log(self, x: Points) -> Coefficients:
+        return jnp.concatenate(self._each("log", self.split(x)), -1)
+
+    def _exp_step(self, x: Points, coefficients: Coefficients, dt: Step = 1.0) -> Points:
+        steps = self._split_algebra(coefficients)
+        return self._whole(self._each("exp_step", self.split(x), steps, dt=dt))
+
+
+@dataclass(frozen=True)
+class Power(_Composite):
+    """``n`` points of ``base``, stacked on a first axis: ``Power(SO3(), n)`` has shape (n, 3, 3).
+
+    Algebra coefficients are those of each point in turn, in one vector.
+    """
+
+    base: Any
+    n: int
+
+    def __post_init__(self) -> None:
+        at_least(1, n=self.n)
+        self._offer([self.base])
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Power, (self.base, self.n)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.n, *self.base.shape)
+
+    @property
+    def _algebra_dim(self) -> int:
+        return self.n * self.base.algebra_dim
+
+    def _unflatten(self, c: Coefficients) -> Float[Array, "*batch n m"]:
+        return _split(c, [(self.n, self.base.algebra_dim)], "coefficients")[0]
+
+    def _whole(self, x: Points) -> Points:
+        return nan_unless_finite(x, len(self.shape), x)
+
+    def _project(self, u: Points) -> Points:
+        expect(self.shape, u=u)
+        return self._whole(self.base.project(u))
+
+    def _project_tangent(self, x: Points, v: Points) -> Points:
+        expect(self.shape, x=x, v=v)
+        return self.base.project_tangent(x, v)
+
+    def _violation(self, x: Points) -> Scalars:
+        expect(self.shape, x=x)
+        return self.base.violation(x).max(-1)
+
+    def _distance(self, x: Points, y: Points) -> Scalars:
+        expect(self.shape, x=x, y=y)
+        return norm(self.base.distance(x, y))
+
+    def _sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        return self.base.sample(key, (*shape, self.n))
+
+    def _exp(self, coefficients: Coefficients) -> Points:
+        return self._whole(self.base.exp(self._unflatten(coefficients)))
+
+    def _log(self, x: Points) -> Coefficients:
+        expect(self.shape, x=x)
+        return _join([self.base.log(x)], [(self.n, self.base.algebra_dim)])
+
+    def _exp_step(self, x: Points, coefficients: Coefficients, dt: Step = 1.0) -> Points:
+        expect(self.shape, x=x)
+        dt = jnp.asarray(dt)[..., None] if jnp.ndim(dt) else dt
+        return self._whole(self.base.exp_step(x, self._unflatten(coefficients), dt))

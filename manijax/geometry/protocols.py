@@ -1,0 +1,56 @@
+"""What a set can do. Points are bare arrays of shape ``(*batch, *shape)``."""
+
+from typing import Protocol, runtime_checkable
+
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+Points = Float[Array, "*batch_and_point"]
+Scalars = Float[Array, "*batch"]
+Step = Float[ArrayLike, "*#batch"]
+
+
+@runtime_checkable
+class Projector(Protocol):
+    """Maps any array onto a set. Enough for a projected layer."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one point."""
+
+    def project(self, u: Points, /) -> Points:
+        """A point of the set near ``u``."""
+
+
+@runtime_checkable
+class Manifold(Projector, Protocol):
+    """A set that is known exactly, with or without a boundary."""
+
+    def project_tangent(self, x: Points, v: Points, /) -> Points:
+        """The velocity nearest to ``v`` that does not leave the set from ``x``."""
+
+    def violation(self, x: Points, /) -> Scalars:
+        """The largest residual of the constraints, relative to the set's size: 0 on the set."""
+
+    def distance(self, x: Points, y: Points, /) -> Scalars:
+        """The distance between two points of the set."""
+
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = (), /) -> Points:
+        """Random points, with batch axes ``shape``."""
+
+
+@runtime_checkable
+class GroupAction(Protocol):
+    """A set that a Lie group moves within itself. Enough for an exponential layer."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one point."""
+
+    @property
+    def algebra_dim(self) -> int:
+        """The number of coefficients of a step."""
+
+    def exp_step(
+        self, x: Points, coefficients: Float[Array, "*batch m"], /, dt: Step = 1.0
+    ) -> Points:
+        """``exp(dt * hat(coefficients)) @ x``."""
