@@ -21,7 +21,7 @@ from manijax.geometry._arrays import (
 from manijax.geometry._lanes import Lane, Matrix, Vector
 from manijax.geometry.protocols import Scalars, Step
 
-__all__ = ["SE3", "exp", "exp_step", "inverse", "log", "project"]
+__all__ = ["SE3", "compose", "exp", "exp_step", "inverse", "log", "project"]
 
 Poses = Float[Array, "*batch 4 4"]
 Twists = Float[Array, "*batch 6"]
@@ -67,6 +67,13 @@ def inverse(t: Poses) -> Poses:
     expect((4, 4), t=t)
     back = t[..., :3, :3].mT
     return nan_unless_finite(_assemble(back, -matmul(back, t[..., :3, 3:])[..., 0]), 2, t)
+
+
+@kernel
+def compose(a: Poses, b: Poses) -> Poses:
+    """``a @ b``, at full precision on any device, and faster."""
+    expect((4, 4), a=a, b=b)
+    return lanes.pack(lanes.multiply(*map(lanes.rows, jnp.broadcast_arrays(a, b))))
 
 
 @kernel

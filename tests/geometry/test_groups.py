@@ -72,6 +72,7 @@ def test_steps_multiply_from_the_left_and_broadcast():
     np.testing.assert_allclose(sphere.exp_step(r[0, 0], w, dt), turn @ r[0, 0], atol=2e-6)
     v, t = RANDOM.normal(size=6), ref.value(ref.mp_exp, RANDOM.normal(size=6))
     np.testing.assert_allclose(se3.exp_step(t, v, 0.5), ref.value(ref.mp_exp, v / 2) @ t, atol=2e-6)
+    np.testing.assert_allclose(se3.compose(t, se3.exp(v)), t @ ref.value(ref.mp_exp, v), atol=2e-6)
     np.testing.assert_allclose(se3.inverse(t), np.linalg.inv(t), atol=2e-6)
     # The first coordinate of so(4) turns axis 0 toward axis 1.
     frame = stiefel.exp_step(np.eye(4, 2), np.pi / 2 * np.eye(6)[0])

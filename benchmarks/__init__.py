@@ -1,0 +1,1 @@
+"""Speed and memory beside the usual ways. Run ``python -m benchmarks --help``."""

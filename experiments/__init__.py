@@ -1,0 +1,1 @@
+"""One module a result: ``python -m experiments.NAME --preset {smoke,cpu,paper} --out DIR``."""

@@ -1,0 +1,74 @@
+"""What every experiment and the benchmarks write: a table, and ``results.json``."""
+
+import dataclasses
+import json
+import os
+import platform
+import time
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+
+import manijax
+from manijax._files import replacing
+
+Preset = Literal["smoke", "cpu", "paper"]
+_STARTED = time.perf_counter()
+
+
+def hardware() -> dict[str, Any]:
+    return {
+        "device": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
+        "machine": platform.machine(),
+        "cores": os.cpu_count(),
+    }
+
+
+def markdown(cells: Mapping[str, Any]) -> str:
+    """A table from a map of ``"row/column"`` to a number or a text."""
+    rows: dict[str, dict[str, str]] = {}
+    for name, value in cells.items():
+        row, column = name.rsplit("/", 1)
+        rows.setdefault(row, {})[column] = value if isinstance(value, str) else f"{value:.4g}"
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    lines = [
+        ["", *columns],
+        *([row, *(got.get(c, "") for c in columns)] for row, got in rows.items()),
+    ]
+    widths = [max(3, *map(len, column)) for column in zip(*lines)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def write_json(path: Path, content: Any) -> None:
+    def plain(value: Any) -> Any:
+        is_instance = dataclasses.is_dataclass(value) and not isinstance(value, type)
+        return dataclasses.asdict(value) if is_instance else str(value)
+
+    with replacing(path) as file:
+        file.write(json.dumps(content, indent=1, default=plain).encode())
+
+
+def report(out: Path, config: Any, metrics: Mapping[str, Any], text: str | None = None) -> None:
+    """Print ``text`` (by default, the metrics as a table), and write it and results.json."""
+    numbers = {name: float(value) for name, value in metrics.items()}
+    versions = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "diffrax")}
+    results = {
+        "config": config,
+        "versions": {
+            "python": platform.python_version(),
+            "manijax": manijax.__version__,
+            **versions,
+        },
+        "hardware": hardware(),
+        "seconds": round(time.perf_counter() - _STARTED),
+        "metrics": numbers,
+    }
+    write_json(out / "results.json", results)
+    text = text or markdown(numbers)
+    (out / "table.md").write_text(text + "\n", encoding="utf-8")
+    print(text)

@@ -1,0 +1,3 @@
+from manijax.cli import main
+
+main()

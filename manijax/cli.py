@@ -1,0 +1,161 @@
+"""The ``manijax`` command. Each subcommand imports what it needs, so that help comes at once."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import tyro
+from tyro.conf import Positional
+
+if TYPE_CHECKING:
+    from manijax.data import Trajectory
+    from manijax.forecast import Forecaster
+
+Order = Literal["xyzw", "wxyz"] | None
+
+
+def _read(files: Sequence[Path], rate: float, order: Order) -> list["Trajectory"]:
+    from manijax.data import read_trajectory
+
+    return [read_trajectory(file, rate=rate, quaternion_order=order) for file in files]
+
+
+def _load(path: Path) -> "Forecaster":
+    from manijax import load
+    from manijax.forecast import Forecaster
+
+    model = load(path)
+    if not isinstance(model, Forecaster):
+        raise ValueError(f"{path}: holds a {type(model).__name__}, not a model from `manijax fit`")
+    return model
+
+
+def demo(out: Path = Path("manijax-demo"), steps: int = 2000) -> None:
+    """Simulate tumbling bodies, train on them, print the errors and draw a forecast.
+
+    Args:
+        out: The folder for the model, a held-out pose file and the plot.
+        steps: Training steps.
+    """
+    import rich
+
+    from manijax.demo import run
+
+    rich.print(run(out, steps=steps))
+    print(f"Wrote model, body.tum and forecast.png in {out}")
+
+
+def fit(
+    files: Positional[list[Path]],
+    out: Path,
+    valid: tuple[Path, ...] = (),
+    rate: float = 10,
+    history: float = 2,
+    horizon: float = 1,
+    seed: int = 0,
+    steps: int | None = None,
+    overwrite: bool = False,
+    quaternion_order: Order = None,
+) -> None:
+    """Train a forecaster on pose files.
+
+    Args:
+        files: TUM, EuRoC or KITTI pose files, or tables with named columns.
+        out: The folder to save the model in.
+        valid: Files to validate on. By default, a piece of each file's time is held out.
+        rate: Poses a second that the model works at. Also the rate of files with no time stamps.
+        history: Seconds of poses that a forecast starts from.
+        horizon: Seconds to forecast.
+        seed: The same seed gives the same model.
+        steps: Training steps. By default they grow with the data, up to 8,000.
+        overwrite: Replace a model that is already in the folder.
+        quaternion_order: For files whose header does not say.
+    """
+    from manijax import forecast, store
+
+    store.check_free(out, overwrite)
+    train, held = (_read(given, rate, quaternion_order) for given in (files, valid))
+    model, record = forecast.fit(
+        train, held, rate=rate, history=history, horizon=horizon, steps=steps, seed=seed
+    )
+    store.save(out, model, overwrite=overwrite)
+    print(f"Trained for {record.seconds:.0f} s and saved {out}")
+
+
+def forecast(
+    model: Positional[Path],
+    file: Positional[Path],
+    out: Path,
+    rolling: bool = False,
+    quaternion_order: Order = None,
+) -> None:
+    """Continue a pose file past its end, and write the poses in TUM format.
+
+    Args:
+        model: A folder from `manijax fit`.
+        file: The pose file.
+        out: The TUM file to write.
+        rolling: Write instead, for every moment with enough history, the pose predicted one
+            horizon later, stamped with that later time.
+        quaternion_order: For a file whose header does not say.
+    """
+    from manijax.data import write_tum
+    from manijax.forecast import forecast
+
+    if out.resolve() == file.resolve():
+        raise ValueError(f"{out}: the forecast would replace its own input")
+    forecaster = _load(model)
+    (trajectory,) = _read([file], forecaster.rate, quaternion_order)
+    poses = forecast(forecaster, trajectory, rolling=rolling)
+    write_tum(out, poses)
+    print(f"Wrote {len(poses):,} poses to {out}")
+
+
+def evaluate(
+    model: Positional[Path],
+    files: Positional[list[Path]],
+    json: bool = False,
+    quaternion_order: Order = None,
+) -> None:
+    """Print errors by horizon, beside persistence, constant velocity and a linear model.
+
+    Args:
+        model: A folder from `manijax fit`.
+        files: Pose files that the model was not trained on.
+        json: Print a flat JSON map instead.
+        quaternion_order: For files whose header does not say.
+    """
+    import rich
+
+    from manijax.forecast import evaluate
+
+    forecaster = _load(model)
+    result = evaluate(forecaster, _read(files, forecaster.rate, quaternion_order))
+    if json:
+        print(dumps(result.metrics(), indent=1))
+    else:
+        rich.print(result)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a subcommand. A user's mistake ends with status 2 and one line on standard error."""
+    handler = logging.StreamHandler()
+    logging.getLogger("manijax").addHandler(handler)
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            {command.__name__: command for command in (demo, fit, forecast, evaluate)},  # type: ignore[misc]
+            prog="manijax",
+            description="Forecast poses with a transformer whose outputs are rigid motions.",
+            args=arguments,
+            config=(tyro.conf.FlagCreatePairsOff,),
+        )
+    except (ValueError, OSError) as error:
+        print(f"manijax: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        logging.getLogger("manijax").removeHandler(handler)

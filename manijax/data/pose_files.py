@@ -1,0 +1,158 @@
+"""TUM, EuRoC and KITTI pose files, and tables with named columns."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from manijax._files import replacing
+from manijax.data import rotations
+from manijax.data.table import DataError, Table, log, read_table
+from manijax.data.trajectory import Trajectory, rigid
+
+QuaternionOrder = Literal["xyzw", "wxyz"]
+
+_PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "ms": 10**3, "us": 10**6, "µs": 10**6, "ns": 10**9}
+_TIME = r"(t|ts|time|timestamps?|stamp|date|datetime|secs?|seconds)(s|sec|ms|us|ns|utc)?"
+_POSITION = r"(p|t|pos|position|trans|translation|prsr){}m?", r"{}m?", r".*position{}"
+_QUATERNION = r"(q|quat|quaternion|qrs|rot|rotation|.*orientation){}", r"{}q"
+# By a row's width: whether it starts with a time, and the length of a row of its matrix.
+_MATRICES = {9: (0, 3), 10: (1, 3), 12: (0, 4), 13: (1, 4), 16: (0, 4)}
+# By a row's width: whether it starts with a time, and whether a position comes next.
+_QUATERNIONS = {4: (0, 0), 5: (1, 0), 7: (0, 1), 8: (1, 1), 17: (1, 1)}
+
+
+@dataclass(frozen=True)
+class _Columns:
+    time: int | None
+    position: list[int] | None
+    rotation: list[int]  # x, y, z, w, or a matrix by rows
+
+
+def _all(table: Table, patterns: tuple[str, ...], axes: str) -> list[int] | None:
+    for pattern in patterns:
+        found = [k for axis in axes if (k := table.find(pattern.format(axis))) is not None]
+        if len(found) == len(axes):
+            return found
+    return None
+
+
+def _ordered(table: Table, four: list[int], order: QuaternionOrder | None) -> list[int]:
+    if order is None:
+        raise DataError(
+            table.source,
+            "nothing says whether the quaternion's w comes first or last: name the columns "
+            "qx, qy, qz, qw in a header, or give --quaternion-order xyzw or wxyz",
+        )
+    return [four[order.index(axis)] for axis in "xyzw"]
+
+
+def _named_columns(table: Table, order: QuaternionOrder | None) -> _Columns | None:
+    rotation = _all(table, _QUATERNION, "xyzw")
+    position = _all(table, _POSITION, "xyz")
+    if rotation is None and table.find("w") is not None and (bare := _all(table, ("{}",), "xyzw")):
+        rotation, position = bare, None if position == bare[:3] else position
+    numbered = _all(table, ("q{}",), "0123") or _all(table, ("q{}",), "1234")
+    if rotation is None and numbered:
+        rotation = _ordered(table, numbered, order)
+    if rotation is None:
+        if table.find(_QUATERNION[0].format("[xyzw]")) is not None:
+            raise DataError(table.source, "the header must name all of qx, qy, qz and qw")
+        return None
+    unused = [k for k in range(len(table.names)) if k not in rotation]
+    if position is None and any(table.find(p.format("[xyz]")) in unused for p in _POSITION):
+        raise DataError(table.source, "the header must name all of the position's x, y and z")
+    if position is None and len(unused) > 3:
+        log.warning("%s: no columns are named x, y and z, so positions are 0", table.source)
+    return _Columns(table.find(_TIME, r".*(time|stamp).*"), position, rotation)
+
+
+def _unnamed_columns(table: Table, order: QuaternionOrder | None) -> _Columns:
+    if table.width in _MATRICES:
+        start, stride = _MATRICES[table.width]
+        rotation = [start + stride * i + j for i in range(3) for j in range(3)]
+        position = [start + 3, start + 7, start + 11] if stride == 4 else None
+        return _Columns(0 if start else None, position, rotation)
+    if table.width not in _QUATERNIONS:
+        cause = f"found {table.width} columns, where TUM has 8, KITTI 12 and EuRoC 17"
+        raise DataError(table.source, cause, int(table.lines[0]))
+    timed, placed = _QUATERNIONS[table.width]
+    if order is None and table.width == 17:
+        order = "wxyz"
+    elif order is None and table.width == 8 and _ticks(table, 0)[1] == 1:
+        order = "xyzw"
+    start = timed + 3 * placed
+    rotation = _ordered(table, list(range(start, start + 4)), order)
+    return _Columns(0 if timed else None, list(range(timed, start)) or None, rotation)
+
+
+def _ticks(table: Table, column: int) -> tuple[Float[np.ndarray, " rows"], int]:
+    """A column of time stamps, and how many of its units make a second."""
+    cells = table.cells[column]
+    if not pd.api.types.is_numeric_dtype(cells) and cells.str.match(r"\d{4}-").mean() > 0.5:
+        dates = pd.to_datetime(
+            cells.str.replace(",", "."), format="ISO8601", utc=True, errors="coerce"
+        )
+        table.refuse(dates.isna().to_numpy(), f"column {column + 1} is not an ISO 8601 date")
+        return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(), 1
+    ticks = table.numbers([column])[:, 0]
+    # Counted from 1970, a date of our time gives its unit away.
+    size = np.median(np.abs(ticks))
+    for per_second in (10**9, 10**6, 10**3):
+        if 0.9e9 < size / per_second < 4e9:
+            return ticks, per_second
+    name, unit = (table.names[column], table.units[column]) if table.names else ("", "")
+    suffix = name[-2:] if name.endswith(("ms", "us", "ns")) else ""
+    if (unit or suffix) in _PER_SECOND:
+        return ticks, _PER_SECOND[unit or suffix]
+    euroc = table.find("prsrx") is not None or (table.width == 17 and not table.names)
+    coarse = len(ticks) > 1 and np.median(np.diff(ticks)) >= 1e5
+    return ticks, 10**9 if (euroc or coarse) and np.all(ticks == ticks.round()) else 1
+
+
+def read_trajectory(
+    path: str | PathLike[str],
+    *,
+    rate: float = 10.0,
+    quaternion_order: QuaternionOrder | None = None,
+) -> Trajectory:
+    """Read a pose file, whose format is recognised by its content.
+
+    Without time stamps, row i is at time ``i / rate``. ``quaternion_order`` is for files whose
+    header does not give it. Repairs are logged as warnings, and faults raise `DataError`.
+    """
+    if quaternion_order not in (None, "xyzw", "wxyz"):
+        raise ValueError(f"quaternion_order must be 'xyzw' or 'wxyz', got {quaternion_order!r}")
+    if not 0 < rate < np.inf:
+        raise ValueError(f"rate must be positive, got {rate}")
+    table = read_table(path)
+    columns = _named_columns(table, quaternion_order) or _unnamed_columns(table, quaternion_order)
+    rows = len(table.lines)
+    position = table.numbers(columns.position) if columns.position else np.zeros((rows, 3))
+    if len(columns.rotation) == 4:
+        rotation = rotations.from_quaternions(table, columns.rotation)
+    else:
+        rotation = rotations.from_matrices(table, table.numbers(columns.rotation).reshape(-1, 3, 3))
+    if columns.time is None:
+        if table.names and len(columns.rotation) == 4:
+            log.warning("%s: no column is named time, so rows are %g s apart", path, 1 / rate)
+        times = np.arange(rows) / rate
+    else:
+        times = np.divide(*_ticks(table, columns.time))
+    steps = np.diff(times, prepend=-np.inf)
+    table.refuse(steps < 0, "time runs backward")
+    if repeats := np.count_nonzero(steps == 0):
+        log.warning("%s: dropped %d row(s) that repeat a time stamp", path, repeats)
+    return Trajectory(times[steps > 0], rigid(rotation, position)[steps > 0], str(path))
+
+
+def write_tum(path: str | PathLike[str], trajectory: Trajectory) -> None:
+    """Write rows of ``time x y z qx qy qz qw``, with the time in seconds."""
+    q = Rotation.from_matrix(trajectory.poses[:, :3, :3]).as_quat(canonical=True)
+    rows = np.column_stack([trajectory.times, trajectory.poses[:, :3, 3], q])
+    with replacing(path) as file:
+        np.savetxt(file, rows, "%.9f", header="timestamp tx ty tz qx qy qz qw")

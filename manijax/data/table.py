@@ -1,0 +1,191 @@
+"""The one table reader: finds the separator, the header and the rows, and keeps line numbers."""
+
+import csv
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+log = logging.getLogger("manijax")
+
+_SEPARATORS = (";", "\t", ",", " ")
+_VALUE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ]\d\S*)?")
+_UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
+_DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
+
+
+class DataError(ValueError):
+    """A fault in a user's data. The message names the file, the line if there is one, and why."""
+
+    def __init__(self, source: object, cause: str, line: int | None = None) -> None:
+        super().__init__(source, cause, line)
+
+    def __str__(self) -> str:
+        source, cause, line = self.args
+        return f"{source}: {cause}" if line is None else f"{source}, line {line}: {cause}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """``names`` are lower case, with letters and digits alone; they are empty with no header."""
+
+    source: str
+    cells: pd.DataFrame
+    lines: Int[np.ndarray, " rows"]
+    names: Sequence[str]
+    units: Sequence[str]
+    decimal: str
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    def refuse(self, bad: Bool[np.ndarray, " rows"], cause: str) -> None:
+        """Raise at the first bad row, if there is one."""
+        if bad.any():
+            raise DataError(self.source, cause, int(self.lines[bad.argmax()]))
+
+    def find(self, *patterns: str) -> int | None:
+        """The first column whose whole name matches the earliest pattern that any name matches."""
+        found = (k for p in patterns for k, name in enumerate(self.names) if re.fullmatch(p, name))
+        return next(found, None)
+
+    def numbers(self, columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
+        """The columns' values, all finite."""
+        result = np.empty((len(self.lines), len(columns)))
+        for k, column in enumerate(columns):
+            cells = self.cells[column]
+            if not pd.api.types.is_numeric_dtype(cells):
+                cells = pd.to_numeric(cells.str.replace(self.decimal, "."), errors="coerce")
+            result[:, k] = cells
+        bad = ~np.isfinite(result)
+        if bad.any():
+            row, k = np.argwhere(bad)[0]
+            cell = str(self.cells[columns[k]].iloc[row])
+            what = f"holds {cell!r}, which is not a finite number" if cell else "is empty"
+            self.refuse(bad.any(1), f"column {columns[k] + 1} {what}")
+        return result
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = " ".join(_DATE_AND_TIME.sub("T", line).split())
+    return [f.strip() for f in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+
+
+def _count_values(fields: Sequence[str]) -> int:
+    return sum(_VALUE.fullmatch(field) is not None for field in fields)
+
+
+def _layout(lines: Sequence[str]) -> tuple[str, int, int]:
+    """The separator that finds the most values in a typical row; that row's width and values."""
+    sample = lines[:: -max(len(lines) // 50, 1)]
+    options = []
+    for separator in _SEPARATORS:
+        rows = [_fields(line, separator) for line in sample]
+        shapes = Counter((len(row), _count_values(row)) for row in rows)
+        width, values = max(shapes, key=lambda shape: (shape[1] > 0, shapes[shape], shape))
+        # Cut at decimal commas, "1,5;2,5" would seem to hold values too, but also a fragment.
+        clean = not any(other in field for field in rows[0] for other in ";\t")
+        options.append((clean or separator != ",", values, separator, width))
+    _, values, separator, width = max(options, key=lambda option: option[:2])
+    return separator, width, values
+
+
+def _header(above: Sequence[str], separator: str, width: int) -> tuple[list[str], list[str], int]:
+    """Names and units from the nearest line above the rows that fits them, and its index."""
+    for index in reversed(range(len(above))):
+        line = above[index]
+        units: list[str] = []
+
+        def hide(match: re.Match[str], units: list[str] = units) -> str:
+            units.append(match[1].strip().lower())
+            return f"\1{len(units) - 1}\1"
+
+        # Units may hold spaces or commas, so they are set aside before the line is cut.
+        text = _UNIT.sub(hide, line.strip('"#% ') if line.startswith(("#", '"#', "%")) else line)
+        for candidate in (separator, *_SEPARATORS):
+            fields = _fields(text, candidate) if text.strip() else []
+            if len(fields) >= max(width, 2) and not _count_values(fields):
+                parts = [field.split("\1") for field in fields]
+                names = [re.sub(r"[\W_]", "", part[0].lower()) for part in parts]
+                return names, [units[int(p[1])] if len(p) > 1 else "" for p in parts], index
+    return [], [], -1
+
+
+def read_table(path: str | PathLike[str]) -> Table:
+    """Read values separated by commas, semicolons, tabs or spaces, below any title and header."""
+    source = str(path)
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise DataError(source, f"cannot be read: {error.strerror}") from None
+    if "\0" in text:
+        raise DataError(source, "is not UTF-8 text")
+    filled = {
+        n: line.strip(" ") for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')
+    }
+    numbers = [n for n, line in filled.items() if not line.lstrip('\t"').startswith("#")]
+    if not numbers:
+        raise DataError(source, "holds no data")
+    try:
+        return _parse(source, filled, numbers)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise DataError(source, f"is not a table: {error}") from None
+
+
+def _parse(source: str, filled: dict[int, str], numbers: list[int]) -> Table:
+    separator, width, values = _layout([filled[n] for n in numbers])
+
+    def is_row(line: str) -> bool:
+        fields = _fields(line, separator)
+        count = _count_values(fields)
+        return 2 * count > len(fields) or (len(fields) == width and 2 * count >= max(values, 1))
+
+    first = next((n for n in numbers if is_row(filled[n])), None)
+    if first is None:
+        raise DataError(source, "holds no rows of numbers", numbers[0])
+    above = [n for n in filled if n < first]
+    # A separator may end each row.
+    needed = width - (_fields(filled[first], separator)[-1] == "")
+    names, units, index = _header([filled[n] for n in above], separator, needed)
+    titles = [n for n in numbers if n < first and (index < 0 or n != above[index])]
+    if titles:
+        log.warning("%s: skipped %d line(s) of text above line %d", source, len(titles), first)
+    lines = np.array([n for n in numbers if n >= first])
+    if empty := int(lines[-1]) - first + 1 - (len(filled) - len(above)):
+        log.warning("%s: skipped %d empty row(s)", source, empty)
+
+    rows = [filled[n] for n in lines]
+    if separator == " ":
+        rows = [" ".join((_DATE_AND_TIME.sub("T", r) if ":" in r else r).split()) for r in rows]
+    reader = csv.reader(rows, delimiter=separator, skipinitialspace=True)
+    for line, fields in zip(lines, reader):
+        if len(fields) < needed or any(fields[width:]):
+            raise DataError(source, f"expected {width} columns, found {len(fields)}", int(line))
+    body = "\n".join(rows)
+    decimal = "," if separator != "," and re.search(r"\d,\d", body) else "."
+    cells = pd.read_csv(
+        io.StringIO(body),
+        sep=separator,
+        header=None,
+        names=range(width),
+        usecols=range(width),
+        decimal=decimal,
+        skipinitialspace=True,
+        na_filter=False,
+        low_memory=False,
+    )
+    if len(cells) != len(lines):
+        raise DataError(source, "has a quotation mark that is not closed on its line")
+    while cells.shape[1] > 1 and (cells.iloc[:, -1] == "").all():
+        cells = cells.iloc[:, :-1]
+    return Table(source, cells, lines, names[: cells.shape[1]], units[: cells.shape[1]], decimal)

@@ -1,0 +1,8 @@
+"""Forecast poses from their own history: fit, forecast, evaluate."""
+
+from manijax.forecast.evaluation import Evaluation, evaluate
+from manijax.forecast.fitting import fit
+from manijax.forecast.model import Forecaster
+from manijax.forecast.prediction import forecast
+
+__all__ = ["Evaluation", "Forecaster", "evaluate", "fit", "forecast"]

@@ -1,0 +1,94 @@
+"""Constraint layers, ``(x, update) -> x``. They can follow any backbone."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from manijax.geometry import GroupAction, Projector
+from manijax.geometry._arrays import expect
+from manijax.geometry.protocols import Points
+
+Updates = Float[Array, "*batch update_dim"]
+
+
+class Constraint(Protocol):
+    """Moves points of shape ``shape`` by updates of ``update_dim`` numbers."""
+
+    shape: tuple[int, ...]
+    update_dim: int
+
+    def __call__(self, x: Points, update: Updates, /) -> Points: ...
+
+
+def _add(x: Points, update: Updates, shape: tuple[int, ...]) -> Points:
+    """``x + update``, where the update is flat or shaped like a point."""
+    expect(shape, x=x)
+    if jnp.shape(update)[-len(shape) :] != shape:
+        expect((math.prod(shape),), update=update)
+        update = update.reshape(*update.shape[:-1], *shape)
+    return jnp.add(x, update)
+
+
+class Unconstrained(nnx.Module):
+    """``x + update``, for points of the given shape: the baseline."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.shape = tuple(shape)
+        self.update_dim = math.prod(self.shape)
+
+    def __call__(self, x: Points, update: Updates) -> Points:
+        return _add(x, update, self.shape)
+
+
+class Projected(nnx.Module):
+    """``projector.project(x + update)``. A projector's own arrays are not trained."""
+
+    def __init__(self, projector: Projector) -> None:
+        if not isinstance(projector, Projector):
+            raise TypeError(f"Projected needs `shape` and `project`, which {projector!r} lacks")
+        has_arrays = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(projector))
+        self.projector = nnx.data(projector) if has_arrays else nnx.static(projector)
+        self.shape = tuple(projector.shape)
+        self.update_dim = math.prod(self.shape)
+
+    def __call__(self, x: Points, update: Updates) -> Points:
+        return self.projector.project(_add(x, update, self.shape))
+
+
+class Exponential(nnx.Module):
+    """``action.exp_step(x, update, dt)``. It keeps ``x`` on the set, so ``x`` must start there."""
+
+    def __init__(self, action: GroupAction, dt: float = 1.0) -> None:
+        if not isinstance(action, GroupAction):
+            raise TypeError(
+                f"Exponential needs `shape`, `algebra_dim` and `exp_step`, which {action!r} lacks"
+            )
+        self.action, self.dt = nnx.static(action), dt
+        self.shape = tuple(action.shape)
+        self.update_dim = action.algebra_dim
+
+    def __call__(self, x: Points, update: Updates) -> Points:
+        return self.action.exp_step(x, update, self.dt)
+
+
+class Readout(nnx.Module):
+    """A linear map from ``width`` hidden features to an update, then ``constraint``.
+
+    It starts at zero, so an untrained readout leaves points of the set where they are.
+    """
+
+    def __init__(self, constraint: Constraint, width: int, *, rngs: nnx.Rngs) -> None:
+        self.constraint, self.width = constraint, width
+        self.linear = zero_linear(width, constraint.update_dim, rngs)
+
+    def __call__(self, x: Points, hidden: Float[Array, "*batch width"]) -> Points:
+        return self.constraint(x, self.linear(hidden))
+
+
+def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)

@@ -1,0 +1,133 @@
+"""A transformer from sequences of points to sequences of points."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from manijax.geometry._arrays import at_least, expect
+from manijax.nn.block import Block
+from manijax.nn.constraints import Constraint, zero_linear
+
+Sequences = Float[Array, "*batch_tokens_and_point"]
+
+
+def _position_code(position: Float[Array, "batch tokens"], width: int) -> Array:
+    index = jnp.arange(width)
+    rate = (1000.0 ** (-2 * (index // 2) / width)).astype(position.dtype)
+    return jnp.sin(position[..., None] * rate + (index % 2).astype(rate.dtype) * (jnp.pi / 2))
+
+
+class Transformer(nnx.Module):
+    """Moves each point of a sequence, through ``constraint``. Untrained, it is the identity.
+
+    Args:
+        constraint: ``Projected(set)``, ``Exponential(set)`` or ``Unconstrained(shape)``.
+        width, depth, heads: the size of the hidden stream, and the numbers of blocks and heads.
+        hidden: the width of the feed-forward layers; twice ``width`` by default.
+        dropout: its rate. It applies only in calls that are given a key.
+        features: the number of extra inputs for each token.
+        causal: each token sees only itself and earlier ones.
+        every_block: move the point after every block, or else only after the last.
+        carry_hidden: pass the hidden stream on beside the point. Without it, only the point
+            passes from a constraint to the next block, as in the paper's Algorithms 1 and 3.
+    """
+
+    def __init__(
+        self,
+        constraint: Constraint,
+        *,
+        width: int = 64,
+        depth: int = 4,
+        heads: int = 4,
+        hidden: int | None = None,
+        dropout: float = 0.0,
+        features: int = 0,
+        causal: bool = False,
+        every_block: bool = True,
+        carry_hidden: bool = True,
+        rngs: nnx.Rngs,
+    ) -> None:
+        if not callable(constraint) or not hasattr(constraint, "update_dim"):
+            raise TypeError(f"expected a constraint such as Projected(SO3()), got {constraint!r}")
+        hidden = 2 * width if hidden is None else hidden
+        at_least(1, width=width, depth=depth, heads=heads, hidden=hidden)
+        at_least(0, features=features)
+        self.constraint, self.features, self.causal = constraint, features, causal
+        self.width, self.depth, self.heads, self.hidden = width, depth, heads, hidden
+        self.dropout, self.every_block, self.carry_hidden = dropout, every_block, carry_hidden
+
+        stages = range(depth if every_block else 1)
+        size = math.prod(constraint.shape)
+        self.lifts = nnx.List(
+            nnx.Linear(size + (0 if k and carry_hidden else features), width, rngs=rngs)
+            for k in stages
+        )
+        self.blocks = nnx.List(
+            Block(width, heads, hidden, dropout, rngs=rngs) for _ in range(depth)
+        )
+        self.norms = nnx.List(nnx.LayerNorm(width, rngs=rngs) for _ in stages)
+        self.readouts = nnx.List(zero_linear(width, constraint.update_dim, rngs) for _ in stages)
+
+    def __call__(
+        self,
+        x: Sequences,
+        features: Float[Array, "*batch tokens features"] | None = None,
+        *,
+        mask: Bool[Array, "*batch tokens"] | None = None,
+        key: PRNGKeyArray | None = None,
+    ) -> Sequences:
+        """Map ``x``, of shape ``(*batch, tokens, *point)``, to points of the same shape.
+
+        Tokens where ``mask`` is false are padding: they may hold anything, reach no other token,
+        and come back as they were.
+        """
+        shape = self.constraint.shape
+        given = jnp.asarray(x)
+        expect(("tokens", *shape), x=given)
+        leading = given.shape[: given.ndim - len(shape)]
+        grid = (math.prod(leading[:-1]), leading[-1])
+        dtype = jnp.result_type(given, float)
+        x = given.reshape(*grid, *shape).astype(jnp.promote_types(dtype, jnp.float32))
+
+        if features is None and not self.features:
+            features = jnp.zeros((*leading, 0), x.dtype)
+        if features is None or jnp.shape(features) != (*leading, self.features):
+            got = None if features is None else jnp.shape(features)
+            raise ValueError(f"features must have shape {(*leading, self.features)}, got {got}")
+        extra = jnp.reshape(features, (*grid, self.features))
+
+        sees = jnp.tri(grid[1], dtype=bool)[None] if self.causal else None
+        position = jnp.arange(grid[1], dtype=x.dtype)[None]
+        if mask is not None:
+            if jnp.shape(mask) != leading:
+                raise ValueError(f"mask must have shape {leading}, got {jnp.shape(mask)}")
+            real = jnp.asarray(mask, bool).reshape(grid)
+            x = jnp.where(real.reshape(*grid, *[1] * len(shape)), x, 0)
+            extra = jnp.where(real[..., None], extra, 0)
+            position = jnp.cumsum(real, -1, dtype=x.dtype) - 1
+            sees = real[:, None] if sees is None else sees & real[:, None]
+
+        x = self._run(x, extra, _position_code(position, self.width), sees, key)
+        x = x.reshape(given.shape).astype(dtype)
+        if mask is None:
+            return x
+        return jnp.where(real.reshape(*leading, *[1] * len(shape)), x, given)
+
+    def _run(
+        self, x: Array, extra: Array, code: Array, sees: Array | None, key: PRNGKeyArray | None
+    ) -> Array:
+        per_stage = self.depth // len(self.lifts)
+        h = code
+        for stage, (lift, norm, readout) in enumerate(zip(self.lifts, self.norms, self.readouts)):
+            flat = x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
+            if stage and self.carry_hidden:
+                h = h + lift(flat)
+            else:
+                h = code + lift(jnp.concatenate([flat, extra], -1))
+            for k in range(stage * per_stage, (stage + 1) * per_stage):
+                h = self.blocks[k](h, sees, None if key is None else jax.random.fold_in(key, k))
+            x = self.constraint(x, readout(norm(h)))
+        return x

@@ -1,0 +1,7 @@
+"""One training loop, for any loss and any Flax NNX module or pytree."""
+
+from manijax.train.config import Config
+from manijax.train.loop import History, fit, fit_many
+from manijax.train.losses import mse
+
+__all__ = ["Config", "History", "fit", "fit_many", "mse"]

@@ -1,0 +1,126 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+from manijax import geometry as g
+from manijax.nn import Exponential, Projected, Readout, Transformer, Unconstrained
+from manijax.nn.block import drop
+
+KEY = jax.random.key(0)
+SHEAR = g.MatrixGroup([[[0, 1], [0, 0]]])
+call = jax.jit(lambda model, *args, **kwargs: model(*args, **kwargs))
+
+
+def shaken(model):
+    """Untrained readouts are zero, which would hide everything before them."""
+    random = np.random.default_rng(0)
+    graph, params, rest = nnx.split(model, nnx.Param, ...)
+    noisy = jax.tree.map(lambda p: np.float32(p + 0.2 * random.normal(size=p.shape)), params)
+    return nnx.merge(graph, noisy, rest)
+
+
+def small(constraint, **options):
+    return Transformer(constraint, width=8, depth=2, heads=2, rngs=nnx.Rngs(0), **options)
+
+
+BOTH = [
+    g.Sphere(4),
+    g.Stiefel(3, 2),
+    g.SO3(),
+    g.SE3(),
+    g.SO(2),
+    g.Euclidean(2),
+    g.Power(g.SO(2), 3),
+]
+PAIRS = [(layer, m) for m in BOTH for layer in (Projected, Exponential)] + [
+    (Projected, g.TracePSD(2)),
+    (Projected, g.Product(g.ClosedBall(2), g.Sphere(2))),
+    (Exponential, SHEAR),
+]
+
+
+@pytest.mark.parametrize(
+    ("layer", "manifold"), PAIRS, ids=lambda v: getattr(v, "__name__", repr(v)[:12])
+)
+def test_outputs_are_on_the_set(layer, manifold):
+    x = manifold.sample(KEY, (4, 3))
+    model = small(layer(manifold), every_block=False)
+    np.testing.assert_allclose(call(model, x), x, atol=1e-5)
+    y = call(shaken(model), x)
+    assert np.abs(y - x).max() > 0.1
+    assert manifold.violation(y).max() < 1e-5
+
+
+@pytest.mark.parametrize("carry_hidden", [True, False])
+def test_no_token_sees_a_later_one(carry_hidden):
+    model = shaken(
+        small(Projected(g.Sphere(3)), causal=True, features=2, carry_hidden=carry_hidden)
+    )
+    inputs = g.Sphere(3).sample(KEY, (5,)), jax.random.normal(KEY, (5, 2))
+    for jacobian in jax.jit(jax.jacrev(model, (0, 1)))(*inputs):
+        np.testing.assert_array_equal(np.abs(jacobian).sum((1, 3)) > 0, np.tri(5))
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_padding_changes_nothing(causal):
+    model = shaken(small(Projected(g.Sphere(3)), causal=causal))
+    mask = np.array([[0, 1, 1, 0, 1, 0], [0] * 6], bool)
+    x = jnp.where(mask[..., None], g.Sphere(3).sample(KEY, (2, 6)), jnp.nan)
+    y = call(model, x, mask=mask)
+    np.testing.assert_allclose(y[mask], call(model, x[mask]), atol=1e-3)
+    assert np.isnan(y[~mask]).all()
+    gradient = jax.jit(jax.grad(lambda model: model(x, mask=mask)[mask].sum()))(model)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+
+
+def test_a_lone_token_takes_the_same_path_as_the_first_of_many():
+    model = shaken(small(Unconstrained((2,)), causal=True))
+    x = jax.random.normal(KEY, (3, 4, 2))
+    with jax.default_matmul_precision("highest"):
+        np.testing.assert_allclose(call(model, x[:, :1]), call(model, x)[:, :1], atol=1e-5)
+
+
+@pytest.mark.parametrize(("every_block", "calls"), [(True, 2), (False, 1)])
+def test_where_the_constraint_applies(every_block, calls):
+    seen = []
+
+    class Counting:
+        shape = (2,)
+
+        def project(self, u):
+            seen.append(u.shape)
+            return u
+
+    jax.eval_shape(small(Projected(Counting()), every_block=every_block), jnp.ones((3, 2)))
+    assert len(seen) == calls
+
+
+def test_dropout_follows_the_key():
+    model, x = shaken(small(Unconstrained((2,)), dropout=0.5)), jnp.ones((3, 2))
+    a, again, b = (call(model, x, key=jax.random.key(k)) for k in (0, 0, 1))
+    assert np.array_equal(a, again) and not np.allclose(a, b)
+    first, second = (np.asarray(drop(jnp.ones(100_000), 0.1, jnp.uint32(s))) for s in (1, 2))
+    assert first.mean() == pytest.approx(1, abs=0.005)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.01
+    assert abs(np.corrcoef(first[1:], first[:-1])[0, 1]) < 0.01
+
+
+def test_a_readout_follows_a_bfloat16_backbone_in_float32():
+    head = shaken(Readout(Exponential(g.SO3()), 5, rngs=nnx.Rngs(0)))
+    r = head(jnp.eye(3), jax.random.normal(KEY, (7, 5), jnp.bfloat16))
+    assert r.shape == (7, 3, 3) and g.SO3().violation(r).max() < 1e-5
+
+
+def test_mistakes():
+    with pytest.raises(TypeError, match="exp_step"):
+        Exponential(g.TracePSD(2))
+    with pytest.raises(TypeError, match="project"):
+        Projected(SHEAR)
+    with pytest.raises(TypeError, match="Projected"):
+        small(g.SO3())
+    with pytest.raises(ValueError, match="tokens, 3, 3"):
+        small(Projected(g.SO3()))(jnp.eye(3))
+    with pytest.raises(ValueError, match="features must have shape"):
+        small(Unconstrained((2,)), features=3)(jnp.ones((4, 2)))

@@ -1,0 +1,107 @@
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import manijax
+from manijax import geometry as g
+from manijax.data import DataError
+from manijax.nn import Exponential, Projected, Readout, Transformer
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@dataclass(frozen=True)
+class Box:
+    shape = (2,)
+
+    def project(self, u):
+        return jnp.clip(u, -1, 1)
+
+
+def small(constraint, seed=1):
+    return Transformer(constraint, width=4, depth=1, heads=2, causal=True, rngs=nnx.Rngs(seed))
+
+
+def assert_same(a, b):
+    assert jax.tree.structure(a) == jax.tree.structure(b)
+    jax.tree.map(np.testing.assert_array_equal, a, b)
+
+
+def test_every_set_survives_a_round_trip(tmp_path):
+    sets = g.Sphere(3), g.Stiefel(3, 2), g.TracePSD(2, 3.0, True), g.ClosedBall(2, 0.5), g.SO(4)
+    groups = g.SO3(), g.Power(g.SE3(), 2), g.Euclidean(1), g.MatrixGroup([[[0, 1], [0, 0]]])
+    for constraint in (Projected(g.Product(*sets)), Exponential(g.Product(*groups), 0.1)):
+        model = small(constraint)
+        model.blocks[0].mix.kernel.set_value(np.arange(16, dtype=np.float32).reshape(4, 4).T)
+        manijax.save(tmp_path, model, overwrite=True)
+        assert_same(manijax.load(tmp_path), model)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_users_own_set_and_own_module(tmp_path):
+    class Net(nnx.Module):
+        def __init__(self, seed):
+            self.body = nnx.Linear(2, 4, rngs=nnx.Rngs(seed))
+            self.head = Readout(Projected(g.SO3()), 4, rngs=nnx.Rngs(seed))
+
+    manijax.save(tmp_path / "set", small(Projected(Box())))
+    manijax.save(tmp_path / "net", Net(1))
+    assert_same(manijax.load(tmp_path / "set", manifold=Box()), small(Projected(Box())))
+    blank = Net(2)
+    assert_same(manijax.load(tmp_path / "net", like=blank), Net(1))
+    assert_same(blank, Net(2))
+    with pytest.raises(DataError, match="your own class Box"):
+        manijax.load(tmp_path / "set")
+    with pytest.raises(DataError, match="do not fit"):
+        manijax.load(tmp_path / "set", like=blank)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "message"),
+    [
+        ("*.safetensors", lambda b: b[:-1] + b"x", "weights are damaged"),
+        ("*.json", lambda b: b[:50], "config.json is damaged"),
+        ("*.json", lambda b: b.replace(b'"format": 1', b'"format": 99'), "newer manijax"),
+        ("*.json", lambda b: b.replace(b'"SO3"', b'"eval"'), "no class eval"),
+        ("*.json", lambda b: b.replace(b'"width": 4', b'"width": 6'), "do not fit"),
+    ],
+)
+def test_damage_gets_a_clear_error(tmp_path, pattern, damage, message):
+    manijax.save(tmp_path, small(Projected(g.SO3())))
+    (file,) = tmp_path.glob(pattern)
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(DataError, match=message):
+        manijax.load(tmp_path)
+
+
+def test_a_save_that_is_cut_short_leaves_the_old_model(tmp_path, monkeypatch):
+    old, new = (small(Projected(g.SO3()), seed) for seed in (1, 2))
+    manijax.save(tmp_path, old)
+    with pytest.raises(FileExistsError):
+        manijax.save(tmp_path, new)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(json, "dumps", lambda *args, **kwargs: 1 / 0)
+        manijax.save(tmp_path, new, overwrite=True)
+    assert_same(manijax.load(tmp_path), old)
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format*/*")), ids=lambda p: p.name)
+def test_models_saved_by_earlier_releases_give_the_same_outputs(folder):
+    model, example = manijax.load(folder), json.loads((folder / "example.json").read_text())
+    with jax.default_matmul_precision("highest"):
+        output = jax.jit(getattr(model, example["method"]))(np.float32(example["input"]))
+    np.testing.assert_allclose(output, example["output"], atol=1e-5)
+
+
+def test_the_geometry_imports_no_heavy_library():
+    heavy = {"flax", "optax", "diffrax", "pandas", "matplotlib"}
+    code = f"import sys, manijax.geometry; sys.exit(bool({heavy} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
