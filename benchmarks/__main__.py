@@ -28,7 +28,7 @@ def main(
     chosen = cases()
     if unknown := set(only) - set(chosen):
         raise SystemExit(f"unknown cases {sorted(unknown)}: choose from {list(chosen)}")
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name in only or chosen:
         case = chosen[name]
         peers = {peer: f for peer, f in case.peers.items() if f}

@@ -1,18 +1,20 @@
 """Predict things that live on manifolds: directions, rotations, poses, frames, covariances."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from manijax.projection import learn_projection
     from manijax.store import load, save
 
 __version__ = "0.1.0"
-__all__ = ["load", "save"]
+__all__ = ["learn_projection", "load", "save"]
+
+_HOMES = {"learn_projection": "projection", "load": "store", "save": "store"}
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, so that importing the geometry does not load Flax.
-    if name in __all__:
-        from manijax import store
-
-        return getattr(store, name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"manijax.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'manijax' has no attribute {name!r}")

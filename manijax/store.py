@@ -18,7 +18,7 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from manijax import __version__, forecast, geometry, nn
+from manijax import __version__, flow, forecast, geometry, nn
 from manijax._files import replacing
 from manijax.data import DataError
 
@@ -37,6 +37,8 @@ _CLASSES = {
         geometry.Sphere,
         geometry.Stiefel,
         geometry.TracePSD,
+        flow.LearnedProjection,
+        nn.Anchors,
         nn.Exponential,
         nn.Projected,
         nn.Readout,

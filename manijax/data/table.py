@@ -71,7 +71,7 @@ class Table:
             row, k = np.argwhere(bad)[0]
             cell = str(self.cells[columns[k]].iloc[row])
             what = f"holds {cell!r}, which is not a finite number" if cell else "is empty"
-            self.refuse(bad.any(1), f"column {columns[k] + 1} {what}")
+            self.refuse(bad[:, k], f"column {columns[k] + 1} {what}")
         return result
 
 

@@ -15,6 +15,7 @@ from manijax.data.windows import hold_out, window_starts
 from manijax.forecast import linear
 from manijax.forecast.model import Forecaster
 from manijax.forecast.prediction import predict, usable
+from manijax.forecast.selection import safest
 from manijax.forecast.twists import (
     Twists,
     errors,
@@ -65,8 +66,8 @@ class _Cutter:
         parts = []
         for speed in _SPEEDS:
             past, future = self.windows(stretches, speed)
-            code = np.tile(np.float32([3 * np.log(speed), 0]), (len(past), 1))
-            mirrored = mirror(past, axis), mirror(future, axis), code + np.float32([0, 1])
+            code = np.tile(np.array([3 * np.log(speed), 0], np.float32), (len(past), 1))
+            mirrored = mirror(past, axis), mirror(future, axis), code + np.array([0, 1], np.float32)
             parts += [(past, future, code), mirrored]
         past, future, code = map(np.concatenate, zip(*parts))
         return past, future, code
@@ -82,18 +83,23 @@ def _count(name: str, seconds: float, rate: float, least: int) -> int:
 
 
 def _linear_maps(
-    plain: Pairs, copies: Pairs, valid: Pairs, final: Pairs, final_copies: Pairs
+    kept: Pairs, everything: Pairs, valid: Pairs, axis: int
 ) -> tuple[linear.Weights, linear.Weights, linear.Weights]:
     """The baseline; and the model's linear path, without and with the held-out windows."""
-    ridges = [linear.ridge(*plain, penalty) for penalty in linear.PENALTIES]
-    penalties = [linear.PENALTIES[k] for k in linear.best_for_each(ridges, *valid)]
+    scores = [linear.misses(linear.ridge(*kept, p), *valid).mean(0) for p in linear.PENALTIES]
+    penalties = [linear.PENALTIES[k] for k in np.argmin(scores, 0)]
 
-    def candidates(plain: Pairs, copies: Pairs) -> list[linear.Weights]:
-        baseline = linear.join([linear.ridge(*plain, penalty) for penalty in penalties])
-        return [baseline, *(linear.robust_ridge(*data, min(penalties)) for data in (plain, copies))]
+    def candidates(pairs: Pairs) -> list[linear.Weights]:
+        past, future = (np.concatenate([twists, mirror(twists, axis)]) for twists in pairs)
+        return [
+            linear.join([solve(*data, penalty) for penalty in penalties])
+            for solve in (linear.ridge, linear.robust_ridge)
+            for data in (pairs, (past, future))
+        ]
 
-    first, last = candidates(plain, copies), candidates(final, final_copies)
-    chosen = linear.best_for_each(first, *valid)
+    first, last = candidates(kept), candidates(everything)
+    misses = np.array([linear.misses(weights, *valid) for weights in first])
+    chosen = [safest(misses[..., part], valid[0], part) for part in (0, 1)]
     return last[0], linear.join([first[k] for k in chosen]), linear.join([last[k] for k in chosen])
 
 
@@ -107,17 +113,15 @@ def _scales(path: linear.Weights, past: Twists, future: Twists) -> Float[np.ndar
 
 
 def _damp(model: Forecaster, past: Twists, future: Twists) -> Forecaster:
-    """Keep as little of the transformer's correction as validates all but best."""
+    """Keep the share of the transformer's correction that validates: rotation, then position."""
 
-    def score(candidate: Forecaster) -> Float[np.ndarray, " 2"]:
-        miss = in_chunks(lambda p, f: errors(predict(candidate, p), follow(f))[:, -1], past, future)
-        return miss.mean(0)
+    def miss(candidate: Forecaster) -> Float[np.ndarray, "windows 2"]:
+        return in_chunks(lambda p, f: errors(predict(candidate, p), follow(f))[:, -1], past, future)
 
-    def least(scores: Sequence[float]) -> float:
-        return next((d for d, s in zip(_DAMPING, scores) if s <= 1.005 * min(scores)), 0.0)
-
-    rotation = least([score(model.damped(0.0, d))[1] for d in _DAMPING])
-    return model.damped(least([score(model.damped(d, rotation))[0] for d in _DAMPING]), rotation)
+    turns = np.array([miss(model.damped(0.0, share))[:, 1] for share in _DAMPING])
+    rotation = _DAMPING[safest(turns, past, 1)]
+    moves = np.array([miss(model.damped(share, rotation))[:, 0] for share in _DAMPING])
+    return model.damped(_DAMPING[safest(moves, past, 0)], rotation)
 
 
 def fit(
@@ -153,9 +157,7 @@ def fit(
     plain, checks = cutter.windows(kept), cutter.windows(held)
     axis = linear.mirror_axis(linear.ridge(*plain, 1e-4), *plain)
     copies = cutter.copies(kept, axis)
-    baseline, path, final_path = _linear_maps(
-        plain, copies[:2], checks, cutter.windows(everything), cutter.copies(everything, axis)[:2]
-    )
+    baseline, path, final_path = _linear_maps(plain, cutter.windows(everything), checks, axis)
     model = Forecaster(rate, baseline, path, _scales(path, *plain), rngs=nnx.Rngs(seed))
     # Errors count against the linear path's, floored so that the first steps do not rule.
     usual = in_chunks(lambda p, f: errors(follow(linear.predict(path, p)), follow(f)), *plain).mean(

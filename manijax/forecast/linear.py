@@ -48,11 +48,6 @@ def join(pair: Sequence[Weights]) -> Weights:
     return np.concatenate([pair[0][..., :3], pair[1][..., 3:]], -1)
 
 
-def best_for_each(candidates: Sequence[Weights], past: Twists, future: Twists) -> list[int]:
-    """The candidates that predict position, and rotation, best."""
-    return np.argmin([misses(w, past, future).mean(0) for w in candidates], 0).tolist()
-
-
 def mirror_axis(weights: Weights, past: Twists, future: Twists) -> int:
     """The body axis across which the motion looks most like its own mirror image."""
     scores = [misses(weights, mirror(past, k), mirror(future, k)).mean(0) for k in range(3)]

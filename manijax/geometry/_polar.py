@@ -43,7 +43,8 @@ def _small_frame(u: Frames) -> Frames:
         return [b - a * amount for a, b in zip(v, x)]
 
     columns = [[entry * scale for entry in column] for column in lanes.transpose(m)]
-    mirrors, triangle = [], []
+    mirrors: list[tuple[lanes.Vector, lanes.Lane, lanes.Lane]] = []
+    triangle = []
     while columns:
         head, *tail = lanes.settle(one, *columns[0])
         length = jnp.sqrt(lanes.dot([head, *tail], [head, *tail]))
@@ -101,7 +102,9 @@ def _small_tangent(frame: Frames, primals: list[Frames], tangents: list[Frames])
             s, [[x - y for x, y in zip(*two)] for two in zip(dm, within)], floor
         )
         dp = [[x + y for x, y in zip(*two)] for two in zip(dp, across)]
-    return lanes.pack([[entry * scale for entry in row] for row in dp])
+    # In reverse mode this comes first, and keeps the caller's arithmetic out of every lane.
+    one = lanes.one_or_nan([scale])
+    return lanes.pack([lanes.settle(one, *(entry * scale for entry in row)) for row in dp])
 
 
 def _large_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:

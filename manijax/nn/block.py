@@ -56,7 +56,8 @@ class Block(nnx.Module):
         else:
             qkv = self.qkv(normed).reshape(batch, tokens, 3, self.heads, width // self.heads)
             mask = None if sees is None else sees[:, None]
-            attended = jax.nn.dot_product_attention(*jnp.unstack(qkv, axis=2), mask=mask)
+            q, k, v = jnp.unstack(qkv, axis=2)
+            attended = jax.nn.dot_product_attention(q, k, v, mask=mask)
         h += drop(self.mix(attended.reshape(h.shape)), self.dropout, seeds[0])
         inner = drop(jax.nn.gelu(self.expand(self.feed_norm(h))), self.dropout, seeds[1])
         h += drop(self.contract(inner), self.dropout, seeds[2])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,12 @@ def _add(x: Points, update: Updates, shape: tuple[int, ...]) -> Points:
     return jnp.add(x, update)
 
 
+def holding(value: Any) -> Any:
+    """Mark a set for a module: as data if it has arrays, so that they travel but do not train."""
+    has_arrays = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
+    return nnx.data(value) if has_arrays else nnx.static(value)
+
+
 class Unconstrained(nnx.Module):
     """``x + update``, for points of the given shape: the baseline."""
 
@@ -51,8 +57,7 @@ class Projected(nnx.Module):
     def __init__(self, projector: Projector) -> None:
         if not isinstance(projector, Projector):
             raise TypeError(f"Projected needs `shape` and `project`, which {projector!r} lacks")
-        has_arrays = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(projector))
-        self.projector = nnx.data(projector) if has_arrays else nnx.static(projector)
+        self.projector = holding(projector)
         self.shape = tuple(projector.shape)
         self.update_dim = math.prod(self.shape)
 

@@ -84,6 +84,22 @@ class Transformer(nnx.Module):
         Tokens where ``mask`` is false are padding: they may hold anything, reach no other token,
         and come back as they were.
         """
+        return self._forward(x, features, mask, key)[0]
+
+    def last_update(
+        self,
+        x: Sequences,
+        features: Float[Array, "*batch tokens features"] | None = None,
+        *,
+        mask: Bool[Array, "*batch tokens"] | None = None,
+        key: PRNGKeyArray | None = None,
+    ) -> Float[Array, "*batch tokens update_dim"]:
+        """What the last readout hands to the constraint, for losses that need it."""
+        return self._forward(x, features, mask, key)[1]
+
+    def _forward(
+        self, x: Sequences, features: Array | None, mask: Array | None, key: PRNGKeyArray | None
+    ) -> tuple[Sequences, Array]:
         shape = self.constraint.shape
         given = jnp.asarray(x)
         expect(("tokens", *shape), x=given)
@@ -110,15 +126,15 @@ class Transformer(nnx.Module):
             position = jnp.cumsum(real, -1, dtype=x.dtype) - 1
             sees = real[:, None] if sees is None else sees & real[:, None]
 
-        x = self._run(x, extra, _position_code(position, self.width), sees, key)
+        x, update = self._run(x, extra, _position_code(position, self.width), sees, key)
         x = x.reshape(given.shape).astype(dtype)
-        if mask is None:
-            return x
-        return jnp.where(real.reshape(*leading, *[1] * len(shape)), x, given)
+        if mask is not None:
+            x = jnp.where(real.reshape(*leading, *[1] * len(shape)), x, given)
+        return x, update.reshape(*leading, self.constraint.update_dim)
 
     def _run(
         self, x: Array, extra: Array, code: Array, sees: Array | None, key: PRNGKeyArray | None
-    ) -> Array:
+    ) -> tuple[Array, Array]:
         per_stage = self.depth // len(self.lifts)
         h = code
         for stage, (lift, norm, readout) in enumerate(zip(self.lifts, self.norms, self.readouts)):
@@ -129,5 +145,6 @@ class Transformer(nnx.Module):
                 h = code + lift(jnp.concatenate([flat, extra], -1))
             for k in range(stage * per_stage, (stage + 1) * per_stage):
                 h = self.blocks[k](h, sees, None if key is None else jax.random.fold_in(key, k))
-            x = self.constraint(x, readout(norm(h)))
-        return x
+            update = readout(norm(h))
+            x = self.constraint(x, update)
+        return x, update

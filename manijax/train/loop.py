@@ -129,9 +129,9 @@ def _run(step: Callable[[Any], Any], state: Any, histories: list[History], confi
             task = progress.add_task("compiling", total=config.epochs)
             for _ in range(config.epochs):
                 state, report = step(state)
-                table = np.reshape(jax.device_get([*report, state.stopped]), (4, -1))
+                table = np.array(jax.device_get([*report, state.stopped])).reshape(4, -1)
                 for k, history in list(active.items()):
-                    train_loss, loss, rate, stopped = table[:, k].tolist()
+                    train_loss, loss, rate, stopped = map(float, table[:, k])
                     history.train_loss.append(train_loss)
                     history.valid_loss.append(loss)
                     history.learning_rate.append(rate)

@@ -1,0 +1,99 @@
+"""Learning a projection from samples: the flow's loss, in the shared training loop."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from manijax import train
+from manijax.flow import LearnedProjection, ray_loss
+from manijax.flow.matching import Layers, initial_layers, velocity
+from manijax.flow.stepping import Solver
+from manijax.geometry._arrays import at_least, norm
+
+_DEFAULT = train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3)
+_LANDMARKS, _CHECKS = 256, 4096
+
+
+def learn_projection(
+    samples: Float[ArrayLike, "n *shape"],
+    *,
+    noise: float | None = None,
+    width: int = 128,
+    depth: int = 3,
+    solver: Solver = "euler",
+    steps: int = 16,
+    config: train.Config | None = None,
+) -> tuple[LearnedProjection, train.History]:
+    """Learn to project onto the set that ``samples`` come from, by flow matching.
+
+    Args:
+        samples: points of the set, on a first axis. A tenth is held out.
+        noise: how far from the set inputs may be, as a deviation in each coordinate. By default,
+            0.3 times the samples' own. Less noise moves points less along the set.
+        width, depth: the size of the velocity network.
+        solver, steps: how the projection integrates.
+        config: by default, 20,000 steps on batches of 256.
+    """
+    options = {"noise": noise, "width": width, "depth": depth, "solver": solver, "steps": steps}
+    return learn_projections([samples], config=config, **options)[0]  # type: ignore[arg-type]
+
+
+def learn_projections(
+    sample_sets: Sequence[Float[ArrayLike, "n *shape"]],
+    *,
+    noise: float | None = None,
+    width: int = 128,
+    depth: int = 3,
+    solver: Solver = "euler",
+    steps: int = 16,
+    config: train.Config | None = None,
+) -> list[tuple[LearnedProjection, train.History]]:
+    """`learn_projection` for several sample sets of one shape, together under ``vmap``."""
+    at_least(1, width=width, depth=depth)
+    if noise is not None and not 0 < noise < np.inf:
+        raise ValueError(f"noise must be positive, got {noise}")
+    config = config or _DEFAULT
+    blanks, data, valid = [], [], []
+    for samples in sample_sets:
+        points = np.asarray(samples, np.float64)
+        if points.ndim < 2 or len(points) < 10 or not np.isfinite(points).all():
+            raise ValueError(f"samples must be 10 or more finite points, got shape {points.shape}")
+        flat = np.random.default_rng(config.seed).permutation(points.reshape(len(points), -1))
+        centre, scale = flat.mean(0), np.sqrt(flat.var(0).mean())
+        if not scale > 1e-7 * np.abs(centre).max():
+            raise ValueError("the samples must not all be the same point")
+        sigma = 0.3 * scale if noise is None else noise
+        layers = initial_layers(jax.random.key(config.seed), flat.shape[1], width, depth)
+        values = centre, scale, sigma, np.nan, flat[-_LANDMARKS:], np.zeros(2)
+        a, b, c, d, e, f = (jnp.asarray(value, jnp.float32) for value in values)
+        blanks.append(LearnedProjection(layers, a, b, c, d, e, f, points.shape[1:], solver, steps))
+        rows = jnp.asarray((flat - centre) / scale, jnp.float32)
+        held = len(rows) // 10
+        for kept, x in ((data, rows[held:]), (valid, rows[np.arange(_CHECKS) % held])):
+            kept.append((x, jnp.full((len(x), 1), sigma / scale, jnp.float32)))
+
+    fitted = train.fit_many([blank.layers for blank in blanks], _loss, data, valid, config)
+    return [
+        (_calibrated(dataclasses.replace(blank, layers=layers), held_out), history)
+        for blank, (layers, history), (held_out, _) in zip(blanks, fitted, valid)
+    ]
+
+
+def _loss(layers: Layers, batch: tuple[Array, Array], key: PRNGKeyArray | None) -> Array:
+    x, noise = batch
+    key = jax.random.key(0) if key is None else key
+    return ray_loss(lambda y, t: velocity(layers, y, t), x, key, noise)
+
+
+@jax.jit
+def _calibrated(p: LearnedProjection, held_out: Float[Array, "n d"]) -> LearnedProjection:
+    # The last step would leave points of the set alone if it ended on the set.
+    last = jnp.float32(1 / p.steps)
+    error = p.scale * jnp.mean(norm(last * velocity(p.layers, held_out, last)))
+    offsets = p.noise * jax.random.normal(jax.random.key(0), held_out.shape, held_out.dtype)
+    noisy = (held_out * p.scale + p.centre + offsets).reshape(-1, *p.shape)
+    return dataclasses.replace(p, error=error, reach=jnp.quantile(p._spans(noisy), 0.99, 0))

@@ -1,0 +1,85 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.spatial.transform import Rotation
+
+from experiments.table1 import __main__ as table1
+from experiments.table1 import summary, systems, variants
+
+
+def test_so3_labels_match_the_matrix_equation():
+    a = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
+
+    def rate(_, flat):
+        x = flat.reshape(3, 3)
+        return (np.trace(x @ x + np.eye(3)) * a @ x).ravel()
+
+    start = Rotation.random(8, rng=0).as_matrix()
+    for x, end in zip(start, systems.so3_flow(start, 10)):
+        wanted = solve_ivp(rate, (0, 10), x.ravel(), "DOP853", rtol=1e-12, atol=1e-12).y[:, -1]
+        np.testing.assert_allclose(end.ravel(), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_sphere_labels_match_a_solution_in_angles_that_stops_at_sinks(seed):
+    random = np.random.default_rng(seed)
+    a0, a1, b0, b1 = coefficients = random.uniform(-1, 1, 4)
+
+    def field(theta, phi):
+        a = a0 * np.sin(theta) * np.cos(phi) + a1 * np.cos(2 * theta)
+        return np.array([a, b0 * np.cos(theta) * np.sin(phi) + b1 * np.sin(2 * phi)])
+
+    def rate(_, angles):
+        return field(*angles) / np.hypot(*field(*angles)) / [1, np.sin(angles[0])]
+
+    def arrived(_, angles):
+        return min(np.hypot(*field(*angles)), np.sin(angles[0])) - 1e-4
+
+    def point(theta, phi):
+        return [np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)]
+
+    arrived.terminal = True
+    starts = np.c_[np.arccos(random.uniform(-1, 1, 30)), random.uniform(0, 2 * np.pi, 30)]
+    ends = [
+        solve_ivp(rate, (0, 2), s, events=arrived, rtol=1e-8, atol=1e-10).y[:, -1] for s in starts
+    ]
+    got = systems.sphere_flow(coefficients, np.array([point(*s) for s in starts]), 2.0)
+    np.testing.assert_allclose(got, [point(*end) for end in ends], atol=3e-3)
+
+
+def test_indices_follow_the_papers_mapping():
+    jobs = [table1.job(k, 50) for k in range(1, 1051)]
+    assert len(set(jobs)) == 1050
+    assert jobs[:900] == [(variants.PAPER_VARIANTS[k % 18], k // 18) for k in range(900)]
+    for index in (0, 1051):
+        with pytest.raises(ValueError, match="from 1 to 1050"):
+            table1.job(index, 50)
+
+
+def test_the_papers_own_figures_bear_out_its_claims_but_one():
+    scores = {
+        name: [{"mse": mse, "off_by": abs(size - 1)}]
+        for name, (mse, _, size) in summary.PUBLISHED.items()
+    }
+    text = summary.takeaways(scores)
+    assert text.count("not borne out") == 1 and "not borne out (so3_projected: 2.03×)" in text
+
+
+def test_jobs_run_alone_are_skipped_and_gathered(tmp_path):
+    settings = {"PYTHON": sys.executable, "PRESET": "smoke", "SLURM_ARRAY_TASK_ID": "10"}
+    script = ["bash", "experiments/table1/table1.sbatch", tmp_path]
+    subprocess.run(script, env=os.environ | settings, check=True)
+    (done,) = tmp_path.glob("jobs/smoke/*")
+    written = done.stat().st_mtime_ns
+    chosen = "so3_regular", "sphere_flow", "sphere_probabilistic_known", "sphere_default"
+    table1.main(tmp_path, "smoke", only=chosen)
+    table1.main(tmp_path, "smoke", gather=True)
+    metrics = json.loads((tmp_path / "results.json").read_text())["metrics"]
+    assert done.name == "so3_regular-0.json" and done.stat().st_mtime_ns == written
+    assert {key.split("/")[0] for key in metrics} == set(chosen)
+    assert metrics["sphere_default/off_by"] < 1e-5 and (tmp_path / "table1.png").exists()
