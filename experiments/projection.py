@@ -61,9 +61,9 @@ def gaps(a: jax.Array | np.ndarray, b: jax.Array | np.ndarray) -> np.ndarray:
     return np.linalg.norm(np.subtract(a, b).reshape(len(a), -1), axis=1)
 
 
-def draw(figure: Figure, column: int, name: str, stages: dict[str, tuple[np.ndarray, ...]]) -> None:
-    grid = figure.add_gridspec(3, len(TARGETS))
-    histogram = figure.add_subplot(grid[2, column], xscale="log", xlabel="distance to the set")
+def draw(column: np.ndarray, name: str, stages: dict[str, tuple[np.ndarray, ...]]) -> None:
+    histogram = column[2]
+    histogram.set(xscale="log", xlabel="distance to the set")
     for row, (stage, (points, distance)) in enumerate(stages.items()):
         if name == "trefoil":
             shown, labels = points[:, :2], ("x", "y")
@@ -72,7 +72,8 @@ def draw(figure: Figure, column: int, name: str, stages: dict[str, tuple[np.ndar
         else:
             shown = np.linalg.svd(points, compute_uv=False)[:, ::2]
             labels = "largest singular value", "smallest"
-        axes = figure.add_subplot(grid[row, column], title=f"{name}, {stage}")
+        axes = column[row]
+        axes.set_title(f"{name}, {stage}")
         axes.scatter(*shown.T, s=2, c=f"C{row}")
         if row == 0:
             limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
@@ -86,7 +87,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     figure = Figure(figsize=(11, 9), dpi=80, layout="constrained")
     train_key, test_key, noise_key = jax.random.split(jax.random.key(0), 3)
     metrics = {}
-    for column, (name, target) in enumerate(TARGETS.items()):
+    for column, (name, target) in zip(figure.subplots(3, 3).T, TARGETS.items()):
         learned, _ = manijax.learn_projection(
             target.sample(train_key, (20_000,)), config=CONFIGS[preset]
         )
@@ -105,7 +106,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
             "share_outside": learned.outside(noisy).mean(),
         }
         metrics |= {f"{name}/{key}": value for key, value in row.items()}
-        draw(figure, column, name, {"before": (noisy, before), "after": (landed, after)})
+        draw(column, name, {"before": (noisy, before), "after": (landed, after)})
     figure.savefig(out / "projection.png")
     report(out, {"preset": preset, "noise": NOISE, "training": CONFIGS[preset]}, metrics)
 

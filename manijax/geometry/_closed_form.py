@@ -35,10 +35,11 @@ def _complete(w: Vector) -> tuple[list[Lane], list[Lane]]:
     return [1 + sign * x * x * a, sign * b, -sign * x], [b, sign + y * y * a, -y]
 
 
-def _principal_axis(x: Lane, y: Lane) -> tuple[Lane, list[Lane]]:
+def _principal_axis(x: Lane, y: Lane, one: Lane) -> tuple[Lane, list[Lane]]:
     """The positive eigenvalue of ``[[x, y], [y, -x]]``, and its eigenvector."""
+    x, y = settle(one, x, y)
     r = jnp.sqrt(x * x + y * y)
-    return r, _normalise([jnp.where(x >= 0, r + x, y), jnp.where(x >= 0, y, r - x)])
+    return r, settle(one, *_normalise([jnp.where(x >= 0, r + x, y), jnp.where(x >= 0, y, r - x)]))
 
 
 def _isolated_eigenvalue(c: Matrix) -> Lane:
@@ -56,12 +57,12 @@ def _null_vector(c: Matrix, root: Lane, one: Lane) -> list[Lane]:
     """The kernel of ``c - root I``: the longest column of its adjugate."""
     (a, xy, xz), (_, d, yz), (_, _, g) = c
     a, d, g = a - root, d - root, g - root
-    p0, p1, p2 = d * g - yz * yz, a * g - xz * xz, a * d - xy * xy
+    p0, p1, p2 = settle(one, d * g - yz * yz, a * g - xz * xz, a * d - xy * xy)
     q01, q02, q12 = xz * yz - xy * g, xy * yz - xz * d, xy * xz - a * yz
-    (pivot,) = settle(one, jnp.where((p0 >= p1) & (p0 >= p2), 0, jnp.where(p1 >= p2, one, 2)))
+    first, second = (p0 >= p1) & (p0 >= p2), p1 >= p2
     adjugate = (p0, q01, q02), (q01, p1, q12), (q02, q12, p2)
-    column = [jnp.where(pivot < 0.5, x, jnp.where(pivot < 1.5, y, z)) for x, y, z in adjugate]
-    return settle(one, *_normalise(column))
+    column = [jnp.where(first, x, jnp.where(second, y, z)) for x, y, z in adjugate]
+    return settle(one, *_normalise(settle(one, *column)))
 
 
 def eigh(m: Matrix, one: Lane) -> tuple[list[Lane], Matrix]:
@@ -70,7 +71,7 @@ def eigh(m: Matrix, one: Lane) -> tuple[list[Lane], Matrix]:
         return [m[0][0]], [[one]]
     if len(m) == 2:
         mean = (m[0][0] + m[1][1]) / 2
-        r, (cos, sin) = _principal_axis(*settle(one, m[0][0] - mean, m[0][1]))
+        r, (cos, sin) = _principal_axis(m[0][0] - mean, m[0][1], one)
         return [mean + r, mean - r], [[cos, sin], [-sin, cos]]
 
     mean = (m[0][0] + m[1][1] + m[2][2]) / 3
@@ -83,7 +84,7 @@ def eigh(m: Matrix, one: Lane) -> tuple[list[Lane], Matrix]:
     w = _null_vector(c, root, one)
     e1, e2 = (settle(one, *e) for e in _complete(w))
     image = apply(c, e1)
-    r, (cos, sin) = _principal_axis(*settle(one, dot(e1, image) + root / 2, dot(e2, image)))
+    r, (cos, sin) = _principal_axis(dot(e1, image) + root / 2, dot(e2, image), one)
     upper = [cos * x + sin * y for x, y in zip(e1, e2)]
     lower = [cos * y - sin * x for x, y in zip(e1, e2)]
     values = [mean + square * inverse * t for t in (root, r - root / 2, -r - root / 2)]

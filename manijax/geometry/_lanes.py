@@ -69,7 +69,8 @@ def scale_of(m: Matrix) -> Lane:
 def one_or_nan(values: Iterable[Lane]) -> Lane:
     """1 where all the values are finite, else NaN."""
     size = largest(values)
-    return jnp.where(jnp.isfinite(size), jnp.ones_like(size), jnp.nan)
+    # tanh(100) is exactly 1, and XLA will not copy a tanh into each consumer: see `settle`.
+    return jnp.tanh(jnp.where(jnp.isfinite(size), jnp.full_like(size, 100), jnp.nan))
 
 
 def settle(one: Lane, *values: Array) -> list[Array]:
