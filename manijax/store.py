@@ -18,7 +18,7 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from manijax import __version__, flow, forecast, geometry, nn
+from manijax import __version__, density, flow, forecast, geometry, nn
 from manijax._files import replacing
 from manijax.data import DataError
 
@@ -38,7 +38,20 @@ _CLASSES = {
         geometry.Stiefel,
         geometry.TracePSD,
         flow.LearnedProjection,
+        density.BallChart,
+        density.Bingham,
+        density.Bins,
+        density.CubeChart,
+        density.Logistics,
+        density.VonMisesFisher,
+        nn.IPDF,
         nn.Anchors,
+        nn.Category,
+        nn.DensityModel,
+        nn.Ensemble,
+        nn.Features,
+        nn.Image,
+        nn.Tokens,
         nn.Exponential,
         nn.Projected,
         nn.Readout,
@@ -63,7 +76,7 @@ def _describe(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, jax.Array | np.ndarray):
         arrays[path] = value
         return {"array": path}
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | nnx.List):
         return [_describe(item, f"{path}.{k}", arrays) for k, item in enumerate(value)]
     cls = type(value)
     if _CLASSES.get(cls.__name__) is not cls:

@@ -1,14 +1,25 @@
-"""Flax NNX modules whose outputs lie on a set by construction."""
+"""Flax NNX modules whose outputs are points of a set, or densities on it."""
 
 from manijax.nn.anchors import Anchors, anchor_loss
 from manijax.nn.constraints import Exponential, Projected, Readout, Unconstrained
+from manijax.nn.contexts import Category, Features, Image, Tokens
+from manijax.nn.density_model import DensityModel
+from manijax.nn.ensemble import Ensemble
+from manijax.nn.ipdf import IPDF
 from manijax.nn.transformer import Transformer
 
 __all__ = [
+    "IPDF",
     "Anchors",
+    "Category",
+    "DensityModel",
+    "Ensemble",
     "Exponential",
+    "Features",
+    "Image",
     "Projected",
     "Readout",
+    "Tokens",
     "Transformer",
     "Unconstrained",
     "anchor_loss",

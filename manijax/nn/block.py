@@ -1,11 +1,17 @@
 """The transformer block that every model is built from."""
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-Tokens = Float[Array, "batch tokens width"]
+DType = Literal["float32", "bfloat16"]
+Stream = Float[Array, "batch tokens width"]
+Sees = Bool[Array, "#batch tokens tokens"] | None
+# A block's keys and values.
+Memory = tuple[Float[Array, "batch tokens heads size"], Float[Array, "batch tokens heads size"]]
 
 
 def drop(h: Array, rate: float, seed: Array | None) -> Array:
@@ -19,46 +25,85 @@ def drop(h: Array, rate: float, seed: Array | None) -> Array:
     return jnp.where(bits >= jnp.uint32(rate * 2**32), h / (1 - rate), 0)
 
 
+def _attention(q: Array, k: Array, v: Array, mask: Bool[Array, "#batch 1 q k"] | None) -> Array:
+    device = jax.local_devices()[0]
+    fits = q.dtype == jnp.bfloat16 and q.shape[-1] in range(8, 129, 8)
+    capable = device.platform == "gpu" and float(getattr(device, "compute_capability", 0)) >= 8
+    # cuDNN needs even lengths where there is a mask, and pays only for long sequences.
+    if not (fits and capable and mask is not None and q.shape[1] >= 32):
+        return jax.nn.dot_product_attention(q, k, v, mask=mask)
+    queries, odd = q.shape[1], [(0, a.shape[1] % 2) for a in (q, k)]
+    mask = jnp.broadcast_to(mask, (len(mask), 1, queries, k.shape[1]))
+    mask = jnp.pad(jnp.pad(mask, [(0, 0)] * 3 + odd[1:]), [(0, 0), (0, 0), odd[0], (0, 0)], "edge")
+    q, k, v = (jnp.pad(a, [(0, 0), (0, a.shape[1] % 2), (0, 0), (0, 0)]) for a in (q, k, v))
+    return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")[:, :queries]
+
+
 class Block(nnx.Module):
-    """Pre-norm self-attention, then a GELU feed-forward layer, each with a residual."""
+    """Pre-norm self-attention, then a GELU feed-forward layer, each with a residual.
+
+    Products run in ``dtype``. The weights and the residual stream stay in float32.
+    """
 
     def __init__(
-        self, width: int, heads: int, hidden: int, dropout: float, *, rngs: nnx.Rngs
+        self, width: int, heads: int, hidden: int, dropout: float, dtype: DType, *, rngs: nnx.Rngs
     ) -> None:
+        if dtype not in ("float32", "bfloat16"):
+            raise ValueError(f"dtype must be 'float32' or 'bfloat16', got {dtype!r}")
         if heads < 1 or width % heads:
             raise ValueError(f"heads must divide width, got {heads} heads and width {width}")
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {dropout}")
         self.heads, self.dropout = heads, dropout
+        narrow = None if dtype == "float32" else jnp.bfloat16
         self.attention_norm = nnx.LayerNorm(width, rngs=rngs)
-        self.qkv = nnx.Linear(width, 3 * width, rngs=rngs)
-        self.mix = nnx.Linear(width, width, rngs=rngs)
+        self.qkv = nnx.Linear(width, 3 * width, dtype=narrow, rngs=rngs)
+        self.mix = nnx.Linear(width, width, dtype=narrow, rngs=rngs)
         self.feed_norm = nnx.LayerNorm(width, rngs=rngs)
-        self.expand = nnx.Linear(width, hidden, rngs=rngs)
-        self.contract = nnx.Linear(hidden, width, rngs=rngs)
+        self.expand = nnx.Linear(width, hidden, dtype=narrow, rngs=rngs)
+        self.contract = nnx.Linear(hidden, width, dtype=narrow, rngs=rngs)
 
-    def __call__(
-        self,
-        h: Tokens,
-        sees: Bool[Array, "#batch tokens tokens"] | None = None,
-        key: PRNGKeyArray | None = None,
-    ) -> Tokens:
-        """``sees[b, i, j]`` lets token i attend to token j. Dropout needs ``key``."""
-        batch, tokens, width = h.shape
-        seeds = [None] * 3 if key is None or not self.dropout else jax.random.bits(key, (3,), "u4")
+    def _split_heads(self, h: Float[Array, "*batch width"]) -> tuple[Array, ...]:
         # Products are faster on two axes.
-        h = h.reshape(batch * tokens, width)
-        normed = self.attention_norm(h)
-        if tokens == 1:
-            # A lone token attends to itself, whatever its query and key.
-            assert self.qkv.bias is not None
-            attended = normed @ self.qkv.kernel[:, 2 * width :] + self.qkv.bias[2 * width :]
-        else:
-            qkv = self.qkv(normed).reshape(batch, tokens, 3, self.heads, width // self.heads)
-            mask = None if sees is None else sees[:, None]
-            q, k, v = jnp.unstack(qkv, axis=2)
-            attended = jax.nn.dot_product_attention(q, k, v, mask=mask)
-        h += drop(self.mix(attended.reshape(h.shape)), self.dropout, seeds[0])
-        inner = drop(jax.nn.gelu(self.expand(self.feed_norm(h))), self.dropout, seeds[1])
-        h += drop(self.contract(inner), self.dropout, seeds[2])
-        return h.reshape(batch, tokens, width)
+        qkv = self.qkv(self.attention_norm(h.reshape(-1, h.shape[-1])))
+        qkv = qkv.reshape(*h.shape[:-1], 3, self.heads, h.shape[-1] // self.heads)
+        return jnp.unstack(qkv, axis=-3)
+
+    def _finish(self, h: Array, attended: Array, key: PRNGKeyArray | None) -> Array:
+        seeds = [None] * 3 if key is None or not self.dropout else jax.random.bits(key, (3,), "u4")
+        flat = h.reshape(-1, h.shape[-1])
+        flat += drop(self.mix(attended.reshape(flat.shape)), self.dropout, seeds[0])
+        inner = drop(jax.nn.gelu(self.expand(self.feed_norm(flat))), self.dropout, seeds[1])
+        return (flat + drop(self.contract(inner), self.dropout, seeds[2])).reshape(h.shape)
+
+    def __call__(self, h: Stream, sees: Sees = None, key: PRNGKeyArray | None = None) -> Stream:
+        """``sees[b, i, j]`` lets token i attend to token j. Dropout needs ``key``."""
+        if h.shape[1] > 1:
+            return self.attend(h, sees, key)[0]
+        # A lone token attends to itself, whatever its query and key.
+        assert self.qkv.bias is not None
+        values = slice(2 * h.shape[-1], None)
+        attended = self.attention_norm(h[:, 0]) @ self.qkv.kernel[:, values] + self.qkv.bias[values]
+        return self._finish(h, attended, key)
+
+    def attend(
+        self, h: Stream, sees: Sees, key: PRNGKeyArray | None, keep: int | None = None
+    ) -> tuple[Stream, Memory]:
+        """The outputs, of the last ``keep`` tokens if given, and all tokens' keys and values."""
+        q, k, v = self._split_heads(h)
+        kept = slice(-keep if keep else None, None)
+        mask = None if sees is None else sees[:, None, kept]
+        attended = _attention(q[:, kept], k, v, mask)
+        return self._finish(h[:, kept], attended, key), (k, v)
+
+    def extend(self, h: Float[Array, "batch branches tokens width"], memory: Memory) -> Array:
+        """Continue each sequence in many short causal branches, which share its memory uncopied."""
+        q, k, v = self._split_heads(h)
+        tokens = h.shape[2]
+        past = jnp.einsum("bqthd,bmhd->bqthm", q, memory[0])
+        own = jnp.stack([jnp.sum(q * k[:, :, s, None], -1) for s in range(tokens)], -1)
+        own = jnp.where(jnp.tri(tokens, dtype=bool)[:, None], own, -jnp.inf)
+        weights = jax.nn.softmax(jnp.concatenate([own, past], -1) / q.shape[-1] ** 0.5)
+        attended = jnp.einsum("bqthm,bmhd->bqthd", weights[..., tokens:], memory[1])
+        attended += sum(weights[..., s, None] * v[:, :, s, None] for s in range(tokens))
+        return self._finish(h, attended, None)

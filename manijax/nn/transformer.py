@@ -8,7 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax.geometry._arrays import at_least, expect
-from manijax.nn.block import Block
+from manijax.nn.block import Block, DType
 from manijax.nn.constraints import Constraint, zero_linear
 
 Sequences = Float[Array, "*batch_tokens_and_point"]
@@ -33,6 +33,7 @@ class Transformer(nnx.Module):
         every_block: move the point after every block, or else only after the last.
         carry_hidden: pass the hidden stream on beside the point. Without it, only the point
             passes from a constraint to the next block, as in the paper's Algorithms 1 and 3.
+        dtype: of the blocks' products. Weights, points and constraints stay in float32.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Transformer(nnx.Module):
         causal: bool = False,
         every_block: bool = True,
         carry_hidden: bool = True,
+        dtype: DType = "float32",
         rngs: nnx.Rngs,
     ) -> None:
         if not callable(constraint) or not hasattr(constraint, "update_dim"):
@@ -55,7 +57,7 @@ class Transformer(nnx.Module):
         hidden = 2 * width if hidden is None else hidden
         at_least(1, width=width, depth=depth, heads=heads, hidden=hidden)
         at_least(0, features=features)
-        self.constraint, self.features, self.causal = constraint, features, causal
+        self.constraint, self.features, self.causal, self.dtype = constraint, features, causal, dtype
         self.width, self.depth, self.heads, self.hidden = width, depth, heads, hidden
         self.dropout, self.every_block, self.carry_hidden = dropout, every_block, carry_hidden
 
@@ -66,7 +68,7 @@ class Transformer(nnx.Module):
             for k in stages
         )
         self.blocks = nnx.List(
-            Block(width, heads, hidden, dropout, rngs=rngs) for _ in range(depth)
+            Block(width, heads, hidden, dropout, dtype, rngs=rngs) for _ in range(depth)
         )
         self.norms = nnx.List(nnx.LayerNorm(width, rngs=rngs) for _ in stages)
         self.readouts = nnx.List(zero_linear(width, constraint.update_dim, rngs) for _ in stages)

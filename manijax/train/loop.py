@@ -31,9 +31,14 @@ class History:
     train_loss: list[float] = field(default_factory=list)
     valid_loss: list[float] = field(default_factory=list)
     learning_rate: list[float] = field(default_factory=list)
+    elapsed: list[float] = field(default_factory=list)
     best_epoch: int = -1
-    seconds: float = 0.0
     ended: Literal["finished", "patience", "nan", "interrupted"] = "finished"
+
+    @property
+    def seconds(self) -> float:
+        """The whole run's time. ``elapsed`` has it at each epoch's end, compilation included."""
+        return self.elapsed[-1] if self.elapsed else 0.0
 
 
 def fit(
@@ -135,7 +140,7 @@ def _run(step: Callable[[Any], Any], state: Any, histories: list[History], confi
                     history.train_loss.append(train_loss)
                     history.valid_loss.append(loss)
                     history.learning_rate.append(rate)
-                    history.seconds = time.perf_counter() - began
+                    history.elapsed.append(time.perf_counter() - began)
                     if stopped:
                         active.pop(k).ended = "nan" if np.isnan(loss) else "patience"
                 progress.update(task, advance=1, description=f"loss {table[1].mean():.4g}")

@@ -1,0 +1,112 @@
+"""AQuaMaM's density: a unit vector, less its last entry, is a point of the unit ball.
+
+A rotation is the quaternion with ``w >= 0``, and ``p(q) = p(x) p(y | x) p(z | x, y) w``.
+A direction is a hemisphere and a point of the disc, and ``p = p(hemisphere) p(x) p(y | x) |z|``.
+The density is 0 where the dropped entry is: at half turns, and on the equator.
+"""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from manijax.density.bins import Bins
+from manijax.density.protocols import Located
+from manijax.density.units import Space, check_space, from_unit, to_unit, unit_size
+from manijax.geometry import SO3, sphere
+from manijax.geometry._arrays import expect, kernel
+from manijax.geometry.protocols import Points, Scalars
+
+__all__ = ["BallChart", "classification_loss", "from_quaternion", "log_prob", "to_quaternion"]
+
+Quaternions = Float[Array, "*batch 4"]
+Logits = Float[Array, "*batch 3 bins"]
+
+
+def _root(square: Array) -> Array:
+    return jnp.where(square <= 0, 0, jnp.sqrt(jnp.where(square <= 0, 1, square)))
+
+
+def _locate(unit: Float[Array, "*batch d"], sheet: Int[Array, "*batch"]) -> Located:
+    # From the later entries, since 1 less the earlier ones would cancel near the boundary.
+    rest = jnp.cumsum(jnp.square(unit)[..., ::-1], -1)[..., ::-1]
+    limits = _root(rest[..., :-1]).at[..., 0].set(1)
+    last = jnp.abs(unit[..., -1])
+    log_jacobian = jnp.where(last == 0, -jnp.inf, jnp.log(jnp.where(last == 0, 1, last)))
+    return Located(sheet, unit[..., :-1], limits, log_jacobian)
+
+
+def _locate_quaternion(q: Quaternions) -> Located:
+    expect((4,), q=q)
+    x, y, z, w = jnp.unstack(q, axis=-1)
+    # At a half turn the next entry settles the sign, so that q and -q always agree.
+    deciding = jnp.where(w != 0, w, jnp.where(z != 0, z, jnp.where(y != 0, y, x)))[..., None]
+    unit = jnp.where(deciding == 0, jnp.nan, sphere.project(jnp.where(deciding < 0, -q, q)))
+    return _locate(unit, jnp.zeros(w.shape, int))
+
+
+def _complete(values: Float[Array, "*batch k"], sign: Array | int = 1) -> Float[Array, "*batch d"]:
+    last = sign * _root(1 - jnp.sum(values * values, -1))
+    return sphere.project(jnp.concatenate([values, last[..., None]], -1))
+
+
+@kernel
+def from_quaternion(q: Quaternions) -> Float[Array, "*batch 3"]:
+    """x, y and z of the unit quaternion with ``w >= 0``."""
+    return _locate_quaternion(q).values
+
+
+@kernel
+def to_quaternion(point: Float[Array, "*batch 3"]) -> Quaternions:
+    """The unit quaternion over a point of the ball."""
+    expect((3,), point=point)
+    return _complete(point)
+
+
+@kernel
+def log_prob(logits: Logits, q: Quaternions) -> Scalars:
+    """The log-density on SO(3). Row i of ``logits`` is given the true coordinates before i.
+
+    ``q`` need not have unit length. A half turn gives -inf, with a finite gradient.
+    """
+    expect((3, "bins"), logits=logits)
+    at = _locate_quaternion(q)
+    return Bins(logits.shape[-1]).log_prob(logits, at.values, at.limits).sum(-1) + at.log_jacobian
+
+
+@kernel
+def classification_loss(logits: Logits, q: Quaternions) -> Scalars:
+    """Minus the log-probability of the three bins: what to train on. Finite at half turns."""
+    expect((3, "bins"), logits=logits)
+    at = _locate_quaternion(q)
+    return Bins(logits.shape[-1]).loss(logits, at.values, at.limits).sum(-1)
+
+
+@dataclass(frozen=True)
+class BallChart:
+    """The ball as a chart of ``SO3()``, or two discs as a chart of ``Sphere(3)``."""
+
+    manifold: Space
+
+    def __post_init__(self) -> None:
+        check_space(self.manifold)
+
+    @property
+    def sheets(self) -> int:
+        return 1 if self.manifold == SO3() else 2
+
+    @property
+    def dim(self) -> int:
+        return unit_size(self.manifold) - 1
+
+    def locate(self, x: Points) -> Located:
+        unit = to_unit(self.manifold, x)
+        if self.manifold == SO3():
+            return _locate_quaternion(unit)
+        return _locate(unit, (unit[..., 2] < 0).astype(int))
+
+    def point(self, sheet: Int[Array, "*batch"], values: Float[Array, "*batch dim"]) -> Points:
+        return from_unit(self.manifold, _complete(values, 1 - 2 * sheet))
+
+    def next_limit(self, earlier: Float[Array, "*batch k"]) -> Scalars:
+        return _root(1 - jnp.sum(earlier * earlier, -1))

@@ -1,0 +1,108 @@
+"""Densities made from other densities: moved and zoomed, or mixed."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from manijax.density.protocols import Density
+from manijax.density.units import Space, from_unit, to_unit, unit_size
+from manijax.geometry import SO3, quaternion
+from manijax.geometry._arrays import expect, matmul, norm
+from manijax.geometry.protocols import Points, Scalars
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Placed:
+    """``base``, shrunk about its origin by ``scale`` on each axis, then turned by ``frame``.
+
+    The origin is the identity, or the direction z. The shrinking multiplies the other entries of a
+    point's unit vector, so it is a smooth map of the whole space, and the density stays exact.
+
+    Attributes:
+        frame: rotations, with the base's batch axes.
+        scale: three positive numbers on SO(3), two on the sphere, with the same batch axes.
+    """
+
+    base: Density
+    frame: Float[Array, "*batch 3 3"]
+    scale: Float[Array, "*batch d-1"]
+
+    @property
+    def manifold(self) -> Space:
+        return self.base.manifold
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.base.batch_shape
+
+    def _factors(self) -> Float[Array, "*batch d"]:
+        expect((unit_size(self.manifold) - 1,), scale=self.scale)
+        return jnp.concatenate([self.scale, jnp.ones_like(self.scale[..., :1])], -1)
+
+    def _turned(self, unit: Array, back: bool = False) -> Array:
+        frame = self.frame.mT if back else self.frame
+        if self.manifold == SO3():
+            return quaternion.multiply(quaternion.from_matrix(frame), unit)
+        return matmul(frame, unit[..., None])[..., 0]
+
+    def _place(self, x: Points) -> Points:
+        return from_unit(self.manifold, self._turned(to_unit(self.manifold, x) * self._factors()))
+
+    @jax.jit
+    def log_prob(self, x: Points) -> Scalars:
+        vector = self._turned(to_unit(self.manifold, x), back=True) / self._factors()
+        log_jacobian = -jnp.log(self.scale).sum(-1) - vector.shape[-1] * jnp.log(norm(vector))
+        return self.base.log_prob(from_unit(self.manifold, vector)) + log_jacobian
+
+    @functools.partial(jax.jit, static_argnames="shape")
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        return self._place(self.base.sample(key, shape))
+
+    @jax.jit
+    def mode(self) -> Points:
+        """The base's mode, placed."""
+        return self._place(self.base.mode())
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Mixture:
+    """The mean of densities. ``members`` is one pytree, stacked on a first axis as by ``vmap``."""
+
+    members: Density
+
+    @property
+    def manifold(self) -> Space:
+        return self.members.manifold
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.members.batch_shape
+
+    def _pick(self, points: Array, index: Array) -> Points:
+        index = index.reshape(1, *index.shape, *[1] * len(self.manifold.shape))
+        return jnp.take_along_axis(points, index, 0)[0]
+
+    @jax.jit
+    def log_prob(self, x: Points) -> Scalars:
+        each = jax.lax.map(lambda member: member.log_prob(x), self.members)
+        return jax.nn.logsumexp(each, 0) - jnp.log(len(each))
+
+    @functools.partial(jax.jit, static_argnames="shape")
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        choice_key, key = jax.random.split(key)
+        # One key serves all, as each point is taken from one member.
+        each: Any = jax.lax.map(lambda member: member.sample(key, shape), self.members)
+        leading = each.shape[1 : each.ndim - len(self.manifold.shape)]
+        return self._pick(each, jax.random.randint(choice_key, leading, 0, len(each)))
+
+    @jax.jit
+    def mode(self) -> Points:
+        """Of the members' modes, the one where the mixture is highest."""
+        each = jax.lax.map(lambda member: member.mode(), self.members)
+        return self._pick(each, jnp.argmax(self.log_prob(each), 0))

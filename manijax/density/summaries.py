@@ -1,0 +1,134 @@
+"""What people ask of a distribution. Each answer is estimated from ``count`` samples.
+
+Results have the distribution's batch axes. Volumes are out of π² on SO(3), and 4π on the sphere.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from manijax.density.protocols import Density
+from manijax.geometry._arrays import at_least
+from manijax.geometry.protocols import Points, Scalars
+
+_by_count = functools.partial(jax.jit, static_argnames="count")
+
+
+def _draw(distribution: Density, key: PRNGKeyArray, count: int) -> tuple[Points, Scalars]:
+    at_least(1, count=count)
+    x = distribution.sample(key, (count,))
+    return x, distribution.log_prob(x)
+
+
+def _quantile(values: Float[Array, "count *batch"], share: ArrayLike) -> Scalars:
+    # A new draw falls below the k-th of n with chance k / (n + 1), so no count biases a coverage.
+    n = len(values)
+    result = jnp.quantile(values, jnp.clip((share * (n + 1) - 1) / max(n - 1, 1), 0, 1), 0)
+    return jnp.where((share < 0) | (share > 1), jnp.nan, result)  # type: ignore[operator]
+
+
+@_by_count
+def entropy(distribution: Density, key: PRNGKeyArray, count: int = 1024) -> Scalars:
+    """The differential entropy, in nats."""
+    return -_draw(distribution, key, count)[1].mean(0)
+
+
+class Region(NamedTuple):
+    """The points whose ``log_prob`` is ``level`` or more."""
+
+    level: Scalars
+    volume: Scalars
+
+
+@_by_count
+def highest_density_region(
+    distribution: Density, key: PRNGKeyArray, mass: float = 0.9, count: int = 1024
+) -> Region:
+    """The smallest region that holds ``mass``, a share from 0 to 1. It may be in several pieces."""
+    _, score = _draw(distribution, key, count)
+    level = _quantile(score, 1 - mass)
+    return Region(level, jnp.where(score < level, 0, jnp.exp(-score)).mean(0) + 0 * level)
+
+
+@_by_count
+def credible_radius_deg(
+    distribution: Density,
+    key: PRNGKeyArray,
+    mass: float = 0.9,
+    centre: Points | None = None,
+    count: int = 1024,
+) -> Scalars:
+    """The angle around ``centre`` that holds ``mass``. The centre is the mode by default."""
+    at_least(1, count=count)
+    centre = distribution.mode() if centre is None else centre
+    angles = distribution.manifold.distance(distribution.sample(key, (count,)), centre)
+    return jnp.degrees(_quantile(angles, mass))
+
+
+class Modes(NamedTuple):
+    """Heaviest first, on a first axis. Past the last mode, the weights are 0."""
+
+    points: Points
+    weights: Float[Array, "k *batch"]
+
+
+@functools.partial(jax.jit, static_argnames=("k", "count"))
+def modes(distribution: Density, key: PRNGKeyArray, k: int = 8, count: int = 1024) -> Modes:
+    """Up to ``k`` distinct peaks, each at its best sample, with the share of the mass around it.
+
+    Each sample joins the nearest higher one, unless the density between them dips to less than a
+    twentieth of its own. No bandwidth is needed, so sharp and broad peaks are found alike.
+    """
+    at_least(1, k=k)
+    at_least(k, count=count)
+    space, batch = distribution.manifold, distribution.batch_shape
+    x, score = _draw(distribution, key, count)
+    point_axes = (..., *[None] * len(space.shape))
+    rank = jnp.argsort(-score, 0)
+    x, score = jnp.take_along_axis(x, rank[point_axes], 0), jnp.take_along_axis(score, rank, 0)
+    index = jnp.arange(count).reshape(count, *[1] * len(batch))
+
+    def nearest_higher(i: Array) -> Array:
+        return jnp.argmin(jnp.where(index < i, space.distance(x, x[i]), jnp.inf), 0)
+
+    parent = lax.map(nearest_higher, jnp.arange(count))
+    target = jnp.take_along_axis(x, parent[point_axes], 0)
+    between = jnp.stack([space.project(x + t * (target - x)) for t in (0.25, 0.5, 0.75)])
+    root = jnp.where(distribution.log_prob(between).min(0) < score - 3, index, parent)
+    for _ in range(count.bit_length()):
+        root = jnp.take_along_axis(root, root, 0)
+    tally = jax.vmap(lambda r: jnp.bincount(r, length=count), 1)(root.reshape(count, -1))
+    tally, chosen = (a.T.reshape(k, *batch) for a in lax.top_k(tally, k))
+    return Modes(jnp.take_along_axis(x, chosen[point_axes], 0), tally / count + 0 * score[0])
+
+
+@_by_count
+def credibility(
+    distribution: Density, key: PRNGKeyArray, true: Points, count: int = 255
+) -> Scalars:
+    """The mass of the smallest highest-density region that holds ``true``.
+
+    It is uniform on [0, 1] if the points come from the distribution, whatever the count.
+    """
+    key, tie_key = jax.random.split(key)
+    own = distribution.log_prob(true)
+    score = _draw(distribution, key, count)[1]
+    score = score.reshape(count, *[1] * (own.ndim + 1 - score.ndim), *score.shape[1:])
+    ties = (1 + (score == own).sum(0)) * jax.random.uniform(tie_key, own.shape)
+    return jnp.where(jnp.isnan(own), jnp.nan, ((score > own).sum(0) + ties) / (count + 1))
+
+
+def calibration(
+    distribution: Density,
+    key: PRNGKeyArray,
+    true: Points,
+    stated: tuple[float, ...] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99),
+    count: int = 255,
+) -> dict[float, float]:
+    """For each stated mass, the share of ``true`` points in the highest-density region of it."""
+    needed = credibility(distribution, key, true, count)
+    return {mass: float(jnp.mean(needed <= mass)) for mass in stated}

@@ -1,0 +1,33 @@
+"""The mean of several density models, each with its chart turned another way."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Float
+
+from manijax.density.composed import Mixture, Placed
+from manijax.nn.density_model import DensityModel
+
+
+class Ensemble(nnx.Module):
+    """Member k models ``frames[k].T @ x``. The mean hides each chart's edges and axes.
+
+    ``manijax.learn_density`` builds one. Calling it gives a distribution, as a member does.
+    """
+
+    def __init__(
+        self, members: Sequence[DensityModel], frames: Float[ArrayLike, "members 3 3"]
+    ) -> None:
+        if not members or jnp.shape(frames) != (len(members), 3, 3):
+            raise ValueError(f"give one frame for each member, got shape {jnp.shape(frames)}")
+        self.members, self.frames = nnx.List(members), jnp.asarray(frames)
+
+    @jax.jit
+    def __call__(self, context: ArrayLike | None = None) -> Mixture:
+        def placed(member: DensityModel, frame: Float[Array, "3 3"]) -> Placed:
+            return Placed(member(context), frame, jnp.ones(member.chart.dim))
+
+        stacked = jax.tree.map(lambda *a: jnp.stack(a), *self.members)
+        return Mixture(jax.vmap(placed)(stacked, self.frames))
