@@ -16,6 +16,7 @@ import manijax
 from manijax._files import replacing
 
 Preset = Literal["smoke", "cpu", "paper"]
+UNITS = "Log-densities are in nats. SO(3) has volume π², and the sphere has area 4π."
 _STARTED = time.perf_counter()
 
 
@@ -33,7 +34,7 @@ def markdown(cells: Mapping[str, Any]) -> str:
     rows: dict[str, dict[str, str]] = {}
     for name, value in cells.items():
         row, column = name.rsplit("/", 1)
-        rows.setdefault(row, {})[column] = value if isinstance(value, str) else f"{value:.4g}"
+        rows.setdefault(row, {})[column] = value if isinstance(value, str) else f"{value:.5g}"
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
     lines = [
         ["", *columns],
@@ -53,7 +54,9 @@ def write_json(path: Path, content: Any) -> None:
         file.write(json.dumps(content, indent=1, default=plain).encode())
 
 
-def report(out: Path, config: Any, metrics: Mapping[str, Any], text: str | None = None) -> None:
+def report(
+    out: Path, config: Any, metrics: Mapping[str, Any], text: str | None = None, note: str = ""
+) -> None:
     """Print ``text`` (by default, the metrics as a table), and write it and results.json."""
     numbers = {name: float(value) for name, value in metrics.items()}
     versions = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "diffrax")}
@@ -69,6 +72,6 @@ def report(out: Path, config: Any, metrics: Mapping[str, Any], text: str | None 
         "metrics": numbers,
     }
     write_json(out / "results.json", results)
-    text = text or markdown(numbers)
+    text = f"{text or markdown(numbers)}\n\n{note}".strip()
     (out / "table.md").write_text(text + "\n", encoding="utf-8")
     print(text)

@@ -49,7 +49,11 @@ OUR_VARIANTS = (
 
 @dataclass(frozen=True)
 class Settings:
-    """The paper's Tables 2 and 3. ``sizes`` and ``flow_steps`` are ours, as it gives none."""
+    """The paper's Tables 2 and 3. ``sizes`` and ``flow_steps`` are ours, as it gives none.
+
+    At t = 10 the target winds many times, and a run can lock on to a wrong count of turns. There
+    the default model starts ``restarts`` times, and the validation loss picks one.
+    """
 
     data_sets: int = 50
     sizes: tuple[int, int, int] = (4000, 800, 1200)
@@ -57,11 +61,12 @@ class Settings:
     epochs: int = 500
     velocity_epochs: int = 1000
     flow_steps: int = 8
-    default_epochs: int = 500
+    default_epochs: int = 400
+    restarts: int = 3
 
 
 PRESETS = {
-    "smoke": Settings(1, (32, 16, 16), 1, 1, 1, 1, 1),
+    "smoke": Settings(1, (32, 16, 16), 1, 1, 1, 1, 1, 2),
     "cpu": Settings(data_sets=3, epochs=100),
     "paper": Settings(),
 }
@@ -110,13 +115,15 @@ def run(variant: Variant, numbers: Sequence[int], settings: Settings) -> list[di
     else:
         config = replace(_TABLE_3, epochs=settings.epochs)
         options |= {"heads": 8, "dropout": 0.1, "carry_hidden": False}
-    models = [
-        nn.Transformer(_constraint(variant, split, k, projection), rngs=nnx.Rngs(k), **options)
-        for split, k, projection in zip(splits, numbers, learned)
-    ]
+    constraints = [_constraint(variant, *given) for given in zip(splits, numbers, learned)]
     loss = nn.anchor_loss if variant.model.startswith("probabilistic") else train.mse
     data, valid, _ = zip(*splits)
-    fitted = train.fit_many(models, loss, data, valid, config, valid_loss=train.mse)
+    attempts = []
+    for attempt in range(settings.restarts if variant.name == "so3_default" else 1):
+        seeds = (nnx.Rngs(k + 1000 * attempt) for k in numbers)
+        models = [nn.Transformer(c, rngs=rngs, **options) for c, rngs in zip(constraints, seeds)]
+        attempts.append(train.fit_many(models, loss, data, valid, config, valid_loss=train.mse))
+    fitted = [min(runs, key=lambda run: min(run[1].valid_loss)) for runs in zip(*attempts)]
     return [_score(model, history, split) for (model, history), split in zip(fitted, splits)]
 
 

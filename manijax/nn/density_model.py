@@ -17,7 +17,6 @@ from manijax.nn.block import DType, Memory
 from manijax.nn.constraints import zero_linear
 from manijax.nn.contexts import Context, Trunk
 
-
 # TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
 _exact = jax.default_matmul_precision
 
@@ -79,7 +78,9 @@ class DensityModel(nnx.Module):
         self.frequencies, self.dtype = frequencies, dtype
         self.width, self.depth, self.heads, self.dropout = width, depth, heads, dropout
         self.trunk = Trunk(context, width, depth, heads, dropout, dtype, rngs)
-        self.coordinates = nnx.List(_CoordinateToken(width, frequencies, rngs) for _ in range(chart.dim - 1))
+        self.coordinates = nnx.List(
+            _CoordinateToken(width, frequencies, rngs) for _ in range(chart.dim - 1)
+        )
         several = chart.sheets > 1
         self.sheet_token = nnx.Linear(chart.sheets, width, rngs=rngs) if several else None
         self.sheet_output = zero_linear(width, chart.sheets, rngs) if several else None

@@ -57,7 +57,12 @@ class Transformer(nnx.Module):
         hidden = 2 * width if hidden is None else hidden
         at_least(1, width=width, depth=depth, heads=heads, hidden=hidden)
         at_least(0, features=features)
-        self.constraint, self.features, self.causal, self.dtype = constraint, features, causal, dtype
+        self.constraint, self.features, self.causal, self.dtype = (
+            constraint,
+            features,
+            causal,
+            dtype,
+        )
         self.width, self.depth, self.heads, self.hidden = width, depth, heads, hidden
         self.dropout, self.every_block, self.carry_hidden = dropout, every_block, carry_hidden
 

@@ -13,16 +13,16 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from manijax.train.batches import count_rows, take, with_next
 from manijax.train.config import Config
+from manijax.train.devices import keep_replicated, spread
 
 Loss = Callable[[Any, Any, Any], Float[Array, ""]]
-_VALID_CHUNK = 2048
 
 
 class State(NamedTuple):
     params: PyTree
     optimiser: optax.OptState
-    key: PRNGKeyArray
     epoch: Array
     best_params: PyTree
     best_loss: Array
@@ -38,15 +38,6 @@ class Report(NamedTuple):
     train_loss: Array
     valid_loss: Array
     learning_rate: Array
-
-
-def count_rows(data: PyTree) -> int:
-    """The common length of the arrays' first axes."""
-    lengths = {jnp.shape(leaf)[:1] for leaf in jax.tree.leaves(data)}
-    if len(lengths) != 1 or lengths & {(), (0,)}:
-        shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(data)]
-        raise ValueError(f"data must be arrays with one common, non-empty first axis, got {shapes}")
-    return lengths.pop()[0]
 
 
 def _choose(condition: Array, new: PyTree, old: PyTree) -> PyTree:
@@ -69,12 +60,11 @@ class Epoch:
         adamw = optax.adamw(1.0, weight_decay=self.config.weight_decay)
         return optax.flatten(optax.chain(optax.clip_by_global_norm(self.config.clip_norm), adamw))
 
-    def start(self, params: PyTree, key: PRNGKeyArray) -> State:
+    def start(self, params: PyTree) -> State:
         zero, worst = jnp.zeros((), jnp.int32), jnp.full((), jnp.inf, float)
         return State(
             params=params,
             optimiser=self._optimiser.init(params),
-            key=key,
             epoch=zero,
             best_params=params,
             best_loss=worst,
@@ -99,13 +89,16 @@ class Epoch:
         return self.config.learning_rate * shape
 
     def _validate(self, model: Any, valid: PyTree) -> Float[Array, ""]:
+        def mean(chosen: Array) -> Array:
+            return self.valid_loss(model, spread(take(valid, chosen)), None)
+
         rows = count_rows(valid)
-        chunks = -(-rows // _VALID_CHUNK)
-        size = rows // chunks
-        even = jax.tree.map(lambda a: a[: chunks * size].reshape(chunks, size, *a.shape[1:]), valid)
-        total = size * lax.map(lambda batch: self.valid_loss(model, batch, None), even).sum()
-        if rest := rows - chunks * size:
-            total += rest * self.valid_loss(model, jax.tree.map(lambda a: a[-rest:], valid), None)
+        # With no gradient to hold, a few batches fit where one training step does.
+        size = min(4 * self.config.batch_size, rows)
+        whole = rows - rows % size
+        total = size * lax.map(mean, with_next(jnp.arange(whole).reshape(-1, size))).sum()
+        if rows > whole:
+            total += (rows - whole) * mean(with_next(jnp.arange(whole, rows)[None])[0])
         return total / rows
 
     def _judge(self, state: State, loss: Array) -> State:
@@ -130,20 +123,21 @@ class Epoch:
     def __call__(
         self, state: State, frozen: PyTree, data: PyTree, valid: PyTree
     ) -> tuple[State, Report]:
-        order_key, step_key = jax.random.split(jax.random.fold_in(state.key, state.epoch))
-        rows = None if self.draw else self._rows(order_key, count_rows(data))
+        key = jax.random.fold_in(jax.random.key(self.config.seed), state.epoch)
+        order_key, step_key = jax.random.split(key)
+        rows = None if self.draw else with_next(self._rows(order_key, count_rows(data)))
         steps = (self.config.steps_per_epoch or 1) if rows is None else len(rows)
         rates = self._rates(state, steps)
 
         def step(carry: tuple[PyTree, Any], inputs: tuple[Array, ...]) -> tuple[Any, Array]:
             (params, optimiser), (chosen, keys, rate) = carry, inputs
-            batch = self.draw(keys[0]) if self.draw else jax.tree.map(lambda a: a[chosen], data)
+            batch = spread(self.draw(keys[0]) if self.draw else take(data, chosen))
             value, gradient = jax.value_and_grad(
                 lambda params: self.loss(self.merge(params, frozen), batch, keys[1])
             )(params)
             updates, optimiser = self._optimiser.update(gradient, optimiser, params)
             params = jax.tree.map(lambda p, u: (p + rate * u).astype(p.dtype), params, updates)
-            return (params, optimiser), value
+            return keep_replicated((params, optimiser)), value
 
         inputs: Any = rows, jax.random.split(step_key, (steps, 2)), rates
         (params, optimiser), losses = lax.scan(step, (state.params, state.optimiser), inputs)
@@ -152,4 +146,5 @@ class Epoch:
         finite = jnp.stack([jnp.isfinite(p).all() for p in jax.tree.leaves(params)]).all()
         loss = jnp.where(finite & jnp.isfinite(train_loss), loss.astype(float), jnp.nan)
         new = self._judge(state._replace(params=params, optimiser=optimiser), loss)
-        return _choose(state.stopped, state, new), Report(train_loss, loss, rates[-1])
+        report = Report(train_loss, loss, rates[-1])
+        return keep_replicated((_choose(state.stopped, state, new), report))

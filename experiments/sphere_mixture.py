@@ -1,0 +1,55 @@
+"""Two von Mises-Fisher modes on the sphere, true beside learned.
+
+    python -m experiments.sphere_mixture --preset cpu --out out/sphere_mixture
+
+``cpu`` takes about 2 minutes on two cores. Expect both models within 0.05 nats of the truth.
+"""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import tyro
+from flax import nnx
+from matplotlib.figure import Figure
+
+from experiments.report import UNITS, Preset, report
+from manijax import density, nn, plot, train
+from manijax.density.composed import Mixture
+from manijax.geometry import Sphere
+
+STEPS = {"smoke": 1, "cpu": 200, "paper": 1000}
+
+
+def main(out: Path, preset: Preset = "cpu") -> None:
+    means = jnp.array([[0.5, -0.6, 0.6], [0.2, 0.8, -0.55]])
+    true = Mixture(density.VonMisesFisher(means, jnp.array([30.0, 12.0])))
+    options: dict = {"depth": 1 if preset == "smoke" else 2, "rngs": nnx.Rngs(0)}
+    models = {
+        "aquamam": nn.DensityModel(
+            density.BallChart(Sphere(3)), conditional=density.Bins(200), **options
+        ),
+        "default": nn.DensityModel(Sphere(3), **options),
+    }
+    config = train.Config(epochs=20, steps_per_epoch=STEPS[preset])
+    found: dict = {"true": true}
+    for name, model in models.items():
+        found[name] = train.fit(
+            model, nn.DensityModel.loss, lambda key: (None, true.sample(key, (256,))), None, config
+        )[0]()
+    test = true.sample(jax.random.key(1), (200 if preset == "smoke" else 100_000,))
+    figure = Figure(figsize=(12, 2.4), dpi=90, layout="constrained")
+    results, most = {}, 1.1 * float(jnp.exp(true.log_prob(true.mode())))
+    for part, (name, distribution) in zip(figure.subfigures(1, 3), found.items()):
+        results[f"{name}/log_likelihood"] = distribution.log_prob(test).mean()
+        results[f"{name}/gap"] = results["true/log_likelihood"] - results[f"{name}/log_likelihood"]
+        resolution = 10 if preset == "smoke" else 120
+        plot.sphere_density(
+            distribution.log_prob, resolution=resolution, most=most, title=name, figure=part
+        )
+    report(out, {"preset": preset, "training": config}, results, note=UNITS)
+    figure.savefig(out / "sphere_mixture.png")
+
+
+if __name__ == "__main__":
+    tyro.cli(main, description=__doc__)
