@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from os import PathLike
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,13 @@ from scipy.spatial.transform import Rotation
 
 from manijax._files import replacing
 from manijax.data import rotations
+from manijax.data.rotations import QuaternionOrder
 from manijax.data.table import DataError, Table, log, read_table
 from manijax.data.trajectory import Trajectory, rigid
-
-QuaternionOrder = Literal["xyzw", "wxyz"]
 
 _PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "ms": 10**3, "us": 10**6, "µs": 10**6, "ns": 10**9}
 _TIME = r"(t|ts|time|timestamps?|stamp|date|datetime|secs?|seconds)(s|sec|ms|us|ns|utc)?"
 _POSITION = r"(p|t|pos|position|trans|translation|prsr){}m?", r"{}m?", r".*position{}"
-_QUATERNION = r"(q|quat|quaternion|qrs|rot|rotation|.*orientation){}", r"{}q"
 # By a row's width: whether it starts with a time, and the length of a row of its matrix.
 _MATRICES = {9: (0, 3), 10: (1, 3), 12: (0, 4), 13: (1, 4), 16: (0, 4)}
 # By a row's width: whether it starts with a time, and whether a position comes next.
@@ -33,36 +30,15 @@ class _Columns:
     rotation: list[int]  # x, y, z, w, or a matrix by rows
 
 
-def _all(table: Table, patterns: tuple[str, ...], axes: str) -> list[int] | None:
-    for pattern in patterns:
-        found = [k for axis in axes if (k := table.find(pattern.format(axis))) is not None]
-        if len(found) == len(axes):
-            return found
-    return None
-
-
-def _ordered(table: Table, four: list[int], order: QuaternionOrder | None) -> list[int]:
-    if order is None:
-        raise DataError(
-            table.source,
-            "nothing says whether the quaternion's w comes first or last: name the columns "
-            "qx, qy, qz, qw in a header, or give --quaternion-order xyzw or wxyz",
-        )
-    return [four[order.index(axis)] for axis in "xyzw"]
-
-
 def _named_columns(table: Table, order: QuaternionOrder | None) -> _Columns | None:
-    rotation = _all(table, _QUATERNION, "xyzw")
-    position = _all(table, _POSITION, "xyz")
-    if rotation is None and table.find("w") is not None and (bare := _all(table, ("{}",), "xyzw")):
-        rotation, position = bare, None if position == bare[:3] else position
-    numbered = _all(table, ("q{}",), "0123") or _all(table, ("q{}",), "1234")
-    if rotation is None and numbered:
-        rotation = _ordered(table, numbered, order)
-    if rotation is None:
-        if table.find(_QUATERNION[0].format("[xyzw]")) is not None:
-            raise DataError(table.source, "the header must name all of qx, qy, qz and qw")
+    rotation, position = rotations.named(table, order), table.find_all(_POSITION, "xyz")
+    # A matrix with unnamed numbers among it is told by the row's width.
+    if rotation is None or (
+        len(rotation) == 9 and position is None and table.width in (12, 13, 16)
+    ):
         return None
+    if position == rotation[:3]:
+        position = None
     unused = [k for k in range(len(table.names)) if k not in rotation]
     if position is None and any(table.find(p.format("[xyz]")) in unused for p in _POSITION):
         raise DataError(table.source, "the header must name all of the position's x, y and z")
@@ -86,7 +62,7 @@ def _unnamed_columns(table: Table, order: QuaternionOrder | None) -> _Columns:
     elif order is None and table.width == 8 and _ticks(table, 0)[1] == 1:
         order = "xyzw"
     start = timed + 3 * placed
-    rotation = _ordered(table, list(range(start, start + 4)), order)
+    rotation = rotations.ordered(table, list(range(start, start + 4)), order)
     return _Columns(0 if timed else None, list(range(timed, start)) or None, rotation)
 
 
@@ -125,18 +101,14 @@ def read_trajectory(
     Without time stamps, row i is at time ``i / rate``. ``quaternion_order`` is for files whose
     header does not give it. Repairs are logged as warnings, and faults raise `DataError`.
     """
-    if quaternion_order not in (None, "xyzw", "wxyz"):
-        raise ValueError(f"quaternion_order must be 'xyzw' or 'wxyz', got {quaternion_order!r}")
+    rotations.check_order(quaternion_order)
     if not 0 < rate < np.inf:
         raise ValueError(f"rate must be positive, got {rate}")
     table = read_table(path)
     columns = _named_columns(table, quaternion_order) or _unnamed_columns(table, quaternion_order)
     rows = len(table.lines)
     position = table.numbers(columns.position) if columns.position else np.zeros((rows, 3))
-    if len(columns.rotation) == 4:
-        rotation = rotations.from_quaternions(table, columns.rotation)
-    else:
-        rotation = rotations.from_matrices(table, table.numbers(columns.rotation).reshape(-1, 3, 3))
+    rotation = rotations.read(table, columns.rotation)
     if columns.time is None:
         if table.names and len(columns.rotation) == 4:
             log.warning("%s: no column is named time, so rows are %g s apart", path, 1 / rate)

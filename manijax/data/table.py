@@ -6,7 +6,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -18,6 +18,7 @@ log = logging.getLogger("manijax")
 
 _SEPARATORS = (";", "\t", ",", " ")
 _VALUE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ]\d\S*)?")
+_MISSING = ("", "NA", "N/A", "NaN", "nan", "null")
 _UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 _DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
 
@@ -58,6 +59,36 @@ class Table:
         found = (k for p in patterns for k, name in enumerate(self.names) if re.fullmatch(p, name))
         return next(found, None)
 
+    def find_all(self, patterns: Sequence[str], parts: Sequence[str]) -> list[int] | None:
+        """A column for each of ``parts``, by the first pattern whose ``{}`` they all fill."""
+        for pattern in patterns:
+            found = [k for part in parts if (k := self.find(pattern.format(part))) is not None]
+            if len(found) == len(parts):
+                return found
+        return None
+
+    def filled(self, columns: Sequence[int]) -> "Table":
+        """Without the rows where all of these columns are missing, which are counted aloud."""
+        missing = self.cells[list(columns)].isin(_MISSING).all(axis=1).to_numpy()
+        if missing.all():
+            raise DataError(self.source, "every row is empty", int(self.lines[0]))
+        if missing.any():
+            log.warning("%s: dropped %d row(s) with no values", self.source, missing.sum())
+        return replace(self, cells=self.cells[~missing], lines=self.lines[~missing])
+
+    def column(self, index: int) -> np.ndarray:
+        """Numbers if the column has nothing else, with NaN where one is missing; or else text."""
+        cells = self.cells[index]
+        if pd.api.types.is_numeric_dtype(cells):
+            return cells.to_numpy()
+        text = cells.str.strip()
+        values = pd.to_numeric(text.str.replace(self.decimal, "."), errors="coerce")
+        return (
+            values.to_numpy()
+            if (values.notna() | text.isin(_MISSING)).all()
+            else text.to_numpy(str)
+        )
+
     def numbers(self, columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
         """The columns' values, all finite."""
         result = np.empty((len(self.lines), len(columns)))
@@ -82,7 +113,21 @@ def _fields(line: str, separator: str) -> list[str]:
 
 
 def _count_values(fields: Sequence[str]) -> int:
-    return sum(_VALUE.fullmatch(field) is not None for field in fields)
+    """A matrix of nine numbers in one cell counts as one value."""
+    cells = (parts if len(parts := field.split()) == 9 else [field] for field in fields)
+    return sum(all(map(_VALUE.fullmatch, cell)) for cell in cells)
+
+
+def _is_fragment(field: str, separator: str) -> bool:
+    """Whether a field still holds what looks like the true separator."""
+    if separator == " ":
+        return "," in field.strip(",") and not _VALUE.fullmatch(field)
+    # Cut at decimal commas, "1,5;2,5" would seem to hold values too.
+    return separator == "," and (";" in field or "\t" in field)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def _layout(lines: Sequence[str]) -> tuple[str, int, int]:
@@ -93,10 +138,9 @@ def _layout(lines: Sequence[str]) -> tuple[str, int, int]:
         rows = [_fields(line, separator) for line in sample]
         shapes = Counter((len(row), _count_values(row)) for row in rows)
         width, values = max(shapes, key=lambda shape: (shape[1] > 0, shapes[shape], shape))
-        # Cut at decimal commas, "1,5;2,5" would seem to hold values too, but also a fragment.
-        clean = not any(other in field for field in rows[0] for other in ";\t")
-        options.append((clean or separator != ",", values, separator, width))
-    _, values, separator, width = max(options, key=lambda option: option[:2])
+        clean = values > 0 and not any(_is_fragment(field, separator) for field in rows[0])
+        options.append((clean, values, -width, separator, width))
+    _, values, _, separator, width = max(options, key=lambda option: option[:3])
     return separator, width, values
 
 
@@ -116,7 +160,7 @@ def _header(above: Sequence[str], separator: str, width: int) -> tuple[list[str]
             fields = _fields(text, candidate) if text.strip() else []
             if len(fields) >= max(width, 2) and not _count_values(fields):
                 parts = [field.split("\1") for field in fields]
-                names = [re.sub(r"[\W_]", "", part[0].lower()) for part in parts]
+                names = [plain_name(part[0]) for part in parts]
                 return names, [units[int(p[1])] if len(p) > 1 else "" for p in parts], index
     return [], [], -1
 

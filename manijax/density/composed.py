@@ -72,9 +72,10 @@ class Placed:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Mixture:
-    """The mean of densities. ``members`` is one pytree, stacked on a first axis as by ``vmap``."""
+    """``members`` is one pytree, stacked on a first axis as by ``vmap``. ``weights`` sum to 1."""
 
     members: Density
+    weights: Float[Array, " members"]
 
     @property
     def manifold(self) -> Space:
@@ -91,7 +92,7 @@ class Mixture:
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
         each = jax.lax.map(lambda member: member.log_prob(x), self.members)
-        return jax.nn.logsumexp(each, 0) - jnp.log(len(each))
+        return jax.nn.logsumexp(jnp.moveaxis(each, 0, -1) + jnp.log(self.weights), -1)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
@@ -99,7 +100,7 @@ class Mixture:
         # One key serves all, as each point is taken from one member.
         each: Any = jax.lax.map(lambda member: member.sample(key, shape), self.members)
         leading = each.shape[1 : each.ndim - len(self.manifold.shape)]
-        return self._pick(each, jax.random.randint(choice_key, leading, 0, len(each)))
+        return self._pick(each, jax.random.choice(choice_key, len(each), leading, p=self.weights))
 
     @jax.jit
     def mode(self) -> Points:

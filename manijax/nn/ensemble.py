@@ -1,4 +1,4 @@
-"""The mean of several density models, each with its chart turned another way."""
+"""A mixture of several density models, each with its chart turned another way."""
 
 from collections.abc import Sequence
 
@@ -12,16 +12,23 @@ from manijax.nn.density_model import DensityModel
 
 
 class Ensemble(nnx.Module):
-    """Member k models ``frames[k].T @ x``. The mean hides each chart's edges and axes.
+    """Member k models ``frames[k].T @ x``. The mixture hides each chart's edges and axes.
 
     ``manijax.learn_density`` builds one. Calling it gives a distribution, as a member does.
     """
 
     def __init__(
-        self, members: Sequence[DensityModel], frames: Float[ArrayLike, "members 3 3"]
+        self,
+        members: Sequence[DensityModel],
+        frames: Float[ArrayLike, "members 3 3"],
+        weights: Float[ArrayLike, " members"],
     ) -> None:
-        if not members or jnp.shape(frames) != (len(members), 3, 3):
-            raise ValueError(f"give one frame for each member, got shape {jnp.shape(frames)}")
+        if not members or (jnp.shape(frames), jnp.shape(weights)) != (
+            (len(members), 3, 3),
+            (len(members),),
+        ):
+            raise ValueError("give one frame and one weight for each member")
+        self.weights = jnp.asarray(weights)
         self.members, self.frames = nnx.List(members), jnp.asarray(frames)
 
     @jax.jit
@@ -30,4 +37,4 @@ class Ensemble(nnx.Module):
             return Placed(member(context), frame, jnp.ones(member.chart.dim))
 
         stacked = jax.tree.map(lambda *a: jnp.stack(a), *self.members)
-        return Mixture(jax.vmap(placed)(stacked, self.frames))
+        return Mixture(jax.vmap(placed)(stacked, self.frames), self.weights / self.weights.sum())
