@@ -7,14 +7,16 @@ minutes on two cores, and ``paper`` averages three. Expect about 10% less rotati
 linear model on KITTI, and about the same as it on EuRoC.
 """
 
+import time
 from pathlib import Path
 
 import numpy as np
 import tyro
 
-from experiments.report import Preset, report
-from manijax import forecast, plot
+from experiments.report import UNITS, Preset, report
+from manijax import forecast
 from manijax.data import read_trajectory
+from manijax.demo import overview
 
 _EUROC = "MH_04_difficult", "MH_05_difficult", "V1_01_easy", "V1_02_medium", "V2_01_easy"
 SPLITS = {
@@ -34,17 +36,17 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         )
         runs = []
         for seed in seeds:
-            model, record = forecast.fit(train, seed=seed, steps=steps)
+            began = time.perf_counter()
+            model, _ = forecast.fit(train, seed=seed, steps=steps)
+            seconds = time.perf_counter() - began
             result = forecast.evaluate(model, test)
-            runs.append({**result.metrics(), "model/train_seconds": record.seconds})
+            runs.append({**result.metrics(), "model/train_seconds": seconds})
         for key in runs[0]:
             if "@" not in key and key != "data/windows":
                 metrics[f"{name}_{key}"] = np.mean([run[key] for run in runs])
         shown = test[0][: int(np.searchsorted(test[0].times, test[0].times[0] + 30))]
-        predicted = forecast.forecast(model, shown, rolling=True)
-        figure = plot.forecast(shown, predicted, result.seconds, result.rotation_deg)
-        figure.savefig(out / f"{name}.png")
-    report(out, {"preset": preset, "seeds": list(seeds), "splits": SPLITS}, metrics)
+        overview(model, shown, result).savefig(out / f"{name}.png")
+    report(out, {"preset": preset, "seeds": list(seeds), "splits": SPLITS}, metrics, note=UNITS)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from manijax.densities import learn_density
     from manijax.projection import learn_projection
     from manijax.store import load, save
 
 __version__ = "0.1.0"
-__all__ = ["learn_projection", "load", "save"]
+__all__ = ["learn_density", "learn_projection", "load", "save"]
 
-_HOMES = {"learn_projection": "projection", "load": "store", "save": "store"}
+_HOMES = {
+    "learn_density": "densities",
+    "learn_projection": "projection",
+    "load": "store",
+    "save": "store",
+}
 
 
 def __getattr__(name: str) -> Any:

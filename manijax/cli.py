@@ -1,11 +1,14 @@
 """The ``manijax`` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import hashlib
 import logging
+import os
+import shutil
 import sys
 from collections.abc import Sequence
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import tyro
 from tyro.conf import Positional
@@ -60,7 +63,7 @@ def fit(
     overwrite: bool = False,
     quaternion_order: Order = None,
 ) -> None:
-    """Train a forecaster on pose files.
+    """Train a forecaster on pose files. If it is stopped, the same command resumes it.
 
     Args:
         files: TUM, EuRoC or KITTI pose files, or tables with named columns.
@@ -76,13 +79,24 @@ def fit(
     """
     from manijax import forecast, store
 
-    store.check_free(out, overwrite)
     train, held = (_read(given, rate, quaternion_order) for given in (files, valid))
-    model, record = forecast.fit(
-        train, held, rate=rate, history=history, horizon=horizon, steps=steps, seed=seed
-    )
-    store.save(out, model, overwrite=overwrite)
-    print(f"Trained for {record.seconds:.0f} s and saved {out}")
+    settings: dict[str, Any] = {"rate": rate, "history": history, "horizon": horizon}
+    settings |= {"steps": steps, "seed": seed}
+    run = hashlib.sha256(repr((settings, len(train))).encode())
+    for trajectory in (*train, *held):
+        run.update(trajectory.times.tobytes() + trajectory.poses.tobytes())
+    checkpoint = out / f"checkpoint-{run.hexdigest()[:12]}"
+    # A model beside this run's checkpoint is one that the run was to replace, or left half done.
+    store.check_free(out, overwrite or checkpoint.exists())
+    model, record = forecast.fit(train, held, checkpoint=checkpoint, **settings)
+    store.save(out, model, overwrite=True)
+    if record.ended == "interrupted":
+        print(f"Saved the best model so far in {out}. The same command resumes the training.")
+        raise KeyboardInterrupt
+    for finished in out.glob(f"checkpoint-{'[0-9a-f]' * 12}*"):
+        # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
+        shutil.rmtree(finished.rename(finished.with_suffix(".done")))
+    print(f"Saved {out}")
 
 
 def forecast(
@@ -90,6 +104,10 @@ def forecast(
     file: Positional[Path],
     out: Path,
     rolling: bool = False,
+    uncertainty: Path | None = None,
+    samples: int = 0,
+    plot: Path | None = None,
+    seed: int = 0,
     quaternion_order: Order = None,
 ) -> None:
     """Continue a pose file past its end, and write the poses in TUM format.
@@ -100,17 +118,37 @@ def forecast(
         out: The TUM file to write.
         rolling: Write instead, for every moment with enough history, the pose predicted one
             horizon later, stamped with that later time.
+        uncertainty: A CSV file to write, with the 90% radius of the rotation at each time.
+        samples: Rotations to draw at each time, for that file and for the plot.
+        plot: An image file to draw the forecast in.
+        seed: The same seed gives the same samples.
         quaternion_order: For a file whose header does not say.
     """
-    from manijax.data import write_tum
+    from manijax.data.pose_files import write_tum, write_uncertainty
     from manijax.forecast import forecast
 
-    if out.resolve() == file.resolve():
-        raise ValueError(f"{out}: the forecast would replace its own input")
+    paths = [path.resolve() for path in (file, out, uncertainty, plot) if path]
+    if len(set(paths)) < len(paths):
+        raise ValueError("the forecast would replace its own input, or one output another")
+    if samples and not (uncertainty or plot):
+        raise ValueError("--samples needs --uncertainty FILE or --plot FILE to put them in")
     forecaster = _load(model)
     (trajectory,) = _read([file], forecaster.rate, quaternion_order)
-    poses = forecast(forecaster, trajectory, rolling=rolling)
+    radius = bool(uncertainty or plot)
+    poses = forecast(
+        forecaster, trajectory, rolling=rolling, radius=radius, samples=samples, seed=seed
+    )
     write_tum(out, poses)
+    if uncertainty and poses.radius_deg is not None:
+        write_uncertainty(uncertainty, poses.times, poses.radius_deg, poses.samples)
+    if plot:
+        from manijax._files import replacing
+        from manijax.plot import forecast as draw
+
+        since = -1e300 if rolling else poses.times[0] - 3 * forecaster.history / forecaster.rate
+        shown = trajectory[int(trajectory.times.searchsorted(since)) :]
+        with replacing(plot) as image:
+            draw(shown, poses).savefig(image, format=plot.suffix[1:] or None)
     print(f"Wrote {len(poses):,} poses to {out}")
 
 
@@ -142,6 +180,10 @@ def evaluate(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a subcommand. A user's mistake ends with status 2 and one line on standard error."""
+    # JAX reads these when it is imported. A second run then reuses the compiled code.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "manijax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     handler = logging.StreamHandler()
     logging.getLogger("manijax").addHandler(handler)
     try:

@@ -2,20 +2,34 @@
 
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from manijax import forecast, plot
-from manijax.data import tumbling_body, write_tum
+from manijax.data import Trajectory, tumbling_body, write_tum
 from manijax.store import save
+
+
+def overview(model: forecast.Forecaster, shown: Trajectory, result: forecast.Evaluation) -> Figure:
+    """A rolling forecast of one trajectory, above the errors and the calibration of all."""
+    figure = Figure(figsize=(12, 6), dpi=90, layout="constrained")
+    above, below = figure.subfigures(2)
+    predicted = forecast.forecast(model, shown, rolling=True, radius=True)
+    plot.forecast(shown, predicted, figure=above)
+    left, right = below.subfigures(1, 2)
+    plot.errors(result, figure=left)
+    plot.calibration(result.calibration, title="Calibration at the full horizon", figure=right)
+    return figure
 
 
 def run(out: Path, *, steps: int) -> forecast.Evaluation:
     """Train on 300 tumbling bodies and score 20 others. Save the model, one body and a plot."""
     out.mkdir(parents=True, exist_ok=True)
     unseen = [tumbling_body(seed) for seed in range(20)]
-    model, _ = forecast.fit([tumbling_body(seed) for seed in range(20, 320)], steps=steps)
-    result = forecast.evaluate(model, unseen)
+    model, record = forecast.fit([tumbling_body(seed) for seed in range(20, 320)], steps=steps)
     save(out / "model", model, overwrite=True)
+    if record.ended == "interrupted":
+        raise KeyboardInterrupt
+    result = forecast.evaluate(model, unseen)
     write_tum(out / "body.tum", unseen[0])
-    predicted = forecast.forecast(model, unseen[0], rolling=True)
-    figure = plot.forecast(unseen[0], predicted, result.seconds, result.rotation_deg)
-    figure.savefig(out / "forecast.png")
+    overview(model, unseen[0], result).savefig(out / "forecast.png")
     return result

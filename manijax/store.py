@@ -51,6 +51,7 @@ _CLASSES = {
         nn.Ensemble,
         nn.Features,
         nn.Image,
+        nn.LocalDensity,
         nn.Tokens,
         nn.Exponential,
         nn.Projected,

@@ -128,3 +128,18 @@ def write_tum(path: str | PathLike[str], trajectory: Trajectory) -> None:
     rows = np.column_stack([trajectory.times, trajectory.poses[:, :3, 3], q])
     with replacing(path) as file:
         np.savetxt(file, rows, "%.9f", header="timestamp tx ty tz qx qy qz qw")
+
+
+def write_uncertainty(
+    path: str | PathLike[str],
+    times: Float[np.ndarray, " n"],
+    radius_deg: Float[np.ndarray, " n"],
+    samples: Float[np.ndarray, "samples n 3 3"] | None = None,
+) -> None:
+    """Write a CSV table: a row for each time, or for each sample at each time."""
+    rows, header = np.column_stack([times, radius_deg]), "time,radius_90_deg"
+    if samples is not None:
+        q = Rotation.from_matrix(samples.swapaxes(0, 1).reshape(-1, 3, 3)).as_quat(canonical=True)
+        rows, header = np.c_[np.repeat(rows, len(samples), 0), q], f"{header},qx,qy,qz,qw"
+    with replacing(path) as file:
+        np.savetxt(file, rows, "%.9f", ",", header=header, comments="")

@@ -14,6 +14,28 @@ from manijax.geometry import SO3, quaternion
 from manijax.geometry._arrays import expect, matmul, norm
 from manijax.geometry.protocols import Points, Scalars
 
+Frames = Float[Array, "*batch 3 3"]
+
+
+def _factors(space: Space, scale: Float[Array, "*batch d-1"]) -> Float[Array, "*batch d"]:
+    expect((unit_size(space) - 1,), scale=scale)
+    return jnp.concatenate([scale, jnp.ones_like(scale[..., :1])], -1)
+
+
+def _turned(space: Space, unit: Float[Array, "*batch d"], frame: Frames) -> Array:
+    if space == SO3():
+        return quaternion.multiply(quaternion.from_matrix(frame), unit)
+    return matmul(frame, unit[..., None])[..., 0]
+
+
+def unplace(
+    space: Space, x: Points, frame: Frames, scale: Float[Array, "*batch d-1"]
+) -> tuple[Points, Scalars]:
+    """The base's point that `Placed` takes to ``x``, and what to add to its log-density."""
+    vector = _turned(space, to_unit(space, x), frame.mT) / _factors(space, scale)
+    log_jacobian = -jnp.log(scale).sum(-1) - vector.shape[-1] * jnp.log(norm(vector))
+    return from_unit(space, vector), log_jacobian
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -29,7 +51,7 @@ class Placed:
     """
 
     base: Density
-    frame: Float[Array, "*batch 3 3"]
+    frame: Frames
     scale: Float[Array, "*batch d-1"]
 
     @property
@@ -40,24 +62,15 @@ class Placed:
     def batch_shape(self) -> tuple[int, ...]:
         return self.base.batch_shape
 
-    def _factors(self) -> Float[Array, "*batch d"]:
-        expect((unit_size(self.manifold) - 1,), scale=self.scale)
-        return jnp.concatenate([self.scale, jnp.ones_like(self.scale[..., :1])], -1)
-
-    def _turned(self, unit: Array, back: bool = False) -> Array:
-        frame = self.frame.mT if back else self.frame
-        if self.manifold == SO3():
-            return quaternion.multiply(quaternion.from_matrix(frame), unit)
-        return matmul(frame, unit[..., None])[..., 0]
-
     def _place(self, x: Points) -> Points:
-        return from_unit(self.manifold, self._turned(to_unit(self.manifold, x) * self._factors()))
+        space = self.manifold
+        shrunk = to_unit(space, x) * _factors(space, self.scale)
+        return from_unit(space, _turned(space, shrunk, self.frame))
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
-        vector = self._turned(to_unit(self.manifold, x), back=True) / self._factors()
-        log_jacobian = -jnp.log(self.scale).sum(-1) - vector.shape[-1] * jnp.log(norm(vector))
-        return self.base.log_prob(from_unit(self.manifold, vector)) + log_jacobian
+        local, log_jacobian = unplace(self.manifold, x, self.frame, self.scale)
+        return self.base.log_prob(local) + log_jacobian
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
@@ -15,6 +16,7 @@ from manijax.density.protocols import Density
 from manijax.geometry._arrays import at_least
 from manijax.geometry.protocols import Points, Scalars
 
+_STATED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _by_count = functools.partial(jax.jit, static_argnames="count")
 
 
@@ -122,13 +124,17 @@ def credibility(
     return jnp.where(jnp.isnan(own), jnp.nan, ((score > own).sum(0) + ties) / (count + 1))
 
 
+def coverage(needed: ArrayLike, stated: tuple[float, ...] = _STATED) -> dict[float, float]:
+    """`calibration`, from the points' `credibility`."""
+    return {mass: float(np.mean(np.asarray(needed) <= mass)) for mass in stated}
+
+
 def calibration(
     distribution: Density,
     key: PRNGKeyArray,
     true: Points,
-    stated: tuple[float, ...] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99),
+    stated: tuple[float, ...] = _STATED,
     count: int = 255,
 ) -> dict[float, float]:
     """For each stated mass, the share of ``true`` points in the highest-density region of it."""
-    needed = credibility(distribution, key, true, count)
-    return {mass: float(jnp.mean(needed <= mass)) for mass in stated}
+    return coverage(credibility(distribution, key, true, count), stated)

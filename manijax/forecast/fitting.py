@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +13,7 @@ from manijax import train
 from manijax.data import Trajectory, resample
 from manijax.data.trajectory import period
 from manijax.data.windows import hold_out, window_starts
-from manijax.forecast import linear
+from manijax.forecast import linear, student, uncertainty
 from manijax.forecast.model import Forecaster
 from manijax.forecast.prediction import predict, usable
 from manijax.forecast.selection import safest
@@ -26,6 +27,7 @@ from manijax.forecast.twists import (
     step_twists,
     take,
 )
+from manijax.geometry import so3
 from manijax.geometry._arrays import at_least
 
 MAX_STEPS = 500
@@ -133,11 +135,13 @@ def fit(
     horizon: float = 1.0,
     steps: int | None = None,
     seed: int = 0,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> tuple[Forecaster, train.History]:
     """Learn to forecast ``horizon`` seconds from ``history`` seconds, at ``rate`` Hz.
 
     Without ``valid``, a piece of each trajectory's time is held out. ``steps`` is the number of
-    training steps, which by default grows with the data, up to 8,000.
+    training steps, which by default grows with the data, up to 8,000. With a ``checkpoint``
+    folder, the same call resumes where it stopped. The history is the point forecast's.
     """
     if not 0 < rate < np.inf:
         raise ValueError(f"rate must be positive, got {rate}")
@@ -176,7 +180,20 @@ def fit(
     config = train.Config(
         epochs=epochs, steps_per_epoch=steps // epochs, weight_decay=0.1, seed=seed
     )
-    model, record = train.fit(model, loss, copies, checks, config)
+    model, record = train.fit(model, loss, copies, checks, config, checkpoint=checkpoint)
     model = _damp(model, *checks)
+
+    def outcomes(past: Twists, future: Twists) -> uncertainty.Outcomes:
+        poses = in_chunks(lambda p: predict(model, p), past), in_chunks(follow, future)
+        return past, poses[0][..., :3, :3], poses[1][..., :3, :3]
+
+    # After Ctrl-C the model still needs a density, but the user is waiting.
+    steps = min(steps, 100 if record.ended == "interrupted" else 1000)
+    known, held_out = outcomes(*plain), outcomes(*checks)
+    model.density, last = uncertainty.learn(known, held_out, model.scales, steps, seed)
+    record.ended = last.ended if last.ended == "interrupted" else record.ended
+    simple = in_chunks(follow, linear.predict(baseline, plain[0]))[:, -1, :3, :3]
+    error = in_chunks(so3.log, simple.mT @ known[2][:, -1])
+    model.baseline_spread = jnp.asarray(student.fit(plain[0], error))
     model.path = jnp.asarray(final_path)
     return model, record

@@ -15,7 +15,7 @@ Twists = Float[np.ndarray, "windows steps 6"]
 CHUNK = 1024
 
 
-def in_chunks(function: Callable[..., Array], *arrays: np.ndarray) -> np.ndarray:
+def in_chunks(function: Callable[..., Array | np.ndarray], *arrays: np.ndarray) -> np.ndarray:
     """Apply a jitted function by rows. One chunk size means one compilation, and bounded memory."""
     rows = len(arrays[0])
     chunks = (np.minimum(np.arange(k, k + CHUNK), rows - 1) for k in range(0, rows, CHUNK))

@@ -6,6 +6,7 @@ from manijax.nn.contexts import Category, Features, Image, Tokens
 from manijax.nn.density_model import DensityModel
 from manijax.nn.ensemble import Ensemble
 from manijax.nn.ipdf import IPDF
+from manijax.nn.local_density import LocalDensity
 from manijax.nn.transformer import Transformer
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Exponential",
     "Features",
     "Image",
+    "LocalDensity",
     "Projected",
     "Readout",
     "Tokens",

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from manijax.nn.linear import linear
+
 DType = Literal["float32", "bfloat16"]
 Stream = Float[Array, "batch tokens width"]
 Sees = Bool[Array, "#batch tokens tokens"] | None
@@ -55,13 +57,13 @@ class Block(nnx.Module):
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {dropout}")
         self.heads, self.dropout = heads, dropout
-        narrow = None if dtype == "float32" else jnp.bfloat16
+        narrow = dtype == "bfloat16"
         self.attention_norm = nnx.LayerNorm(width, rngs=rngs)
-        self.qkv = nnx.Linear(width, 3 * width, dtype=narrow, rngs=rngs)
-        self.mix = nnx.Linear(width, width, dtype=narrow, rngs=rngs)
+        self.qkv = linear(width, 3 * width, rngs, narrow)
+        self.mix = linear(width, width, rngs, narrow)
         self.feed_norm = nnx.LayerNorm(width, rngs=rngs)
-        self.expand = nnx.Linear(width, hidden, dtype=narrow, rngs=rngs)
-        self.contract = nnx.Linear(hidden, width, dtype=narrow, rngs=rngs)
+        self.expand = linear(width, hidden, rngs, narrow)
+        self.contract = linear(hidden, width, rngs, narrow)
 
     def _split_heads(self, h: Float[Array, "*batch width"]) -> tuple[Array, ...]:
         # Products are faster on two axes.

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from manijax.geometry import GroupAction, Projector
 from manijax.geometry._arrays import expect
 from manijax.geometry.protocols import Points
+from manijax.nn.linear import zero_linear
 
 Updates = Float[Array, "*batch update_dim"]
 
@@ -93,7 +94,3 @@ class Readout(nnx.Module):
 
     def __call__(self, x: Points, hidden: Float[Array, "*batch width"]) -> Points:
         return self.constraint(x, self.linear(hidden))
-
-
-def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)

@@ -6,11 +6,13 @@ from typing import Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from manijax.geometry._arrays import at_least, expect
 from manijax.nn.block import Block, DType, Memory
+from manijax.nn.linear import linear
 
 Pieces = Float[Array, "*batch tokens size"]
 
@@ -81,6 +83,14 @@ class Features:
     scale: tuple[float, ...] | float = 1.0
     positions = 0
 
+    @staticmethod
+    def of(examples: Float[ArrayLike, "n size"]) -> "Features":
+        """With the examples' mean and deviation. A constant column is only shifted."""
+        rows = np.asarray(examples, float)
+        mean, deviation = rows.mean(0), rows.std(0)
+        scale = np.where(deviation > 1e-6 * np.abs(mean) + 1e-30, deviation, np.abs(mean) + 1)
+        return Features(rows.shape[1], tuple(mean.tolist()), tuple(scale.tolist()))
+
     def tokens(self, context: Array) -> Pieces:
         expect((self.size,), features=context)
         return ((context - jnp.asarray(self.mean)) / jnp.asarray(self.scale))[..., None, :]
@@ -113,7 +123,7 @@ class Trunk(nnx.Module):
     ) -> None:
         at_least(1, width=width, depth=depth, size=context.size if context else 1)
         self.context = nnx.static(context)
-        self.embed = nnx.Linear(context.size, width, rngs=rngs) if context else None
+        self.embed = linear(context.size, width, rngs) if context else None
         positions = context.positions if context else 0
         self.places = nnx.Param(0.5 * jax.random.normal(rngs(), (positions + 1, width)))
         self.blocks = nnx.List(

@@ -14,8 +14,8 @@ from manijax.density.units import Space
 from manijax.geometry._arrays import at_least
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType, Memory
-from manijax.nn.constraints import zero_linear
 from manijax.nn.contexts import Context, Trunk
+from manijax.nn.linear import linear, zero_linear
 
 # TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
 _exact = jax.default_matmul_precision
@@ -32,7 +32,7 @@ class _CoordinateToken(nnx.Module):
     def __init__(self, width: int, frequencies: int, rngs: nnx.Rngs) -> None:
         self.frequencies = frequencies
         sizes = 1 + 2 * frequencies, max(width // 4, 1), max(width // 2, 1), width
-        self.layers = nnx.List(nnx.Linear(a, b, rngs=rngs) for a, b in zip(sizes, sizes[1:]))
+        self.layers = nnx.List(linear(a, b, rngs) for a, b in zip(sizes, sizes[1:]))
         self.place = nnx.Param(0.5 * jax.random.normal(rngs(), (width,)))
 
     def __call__(self, value: Float[Array, "*batch 1"]) -> Float[Array, "*batch width"]:
@@ -82,7 +82,7 @@ class DensityModel(nnx.Module):
             _CoordinateToken(width, frequencies, rngs) for _ in range(chart.dim - 1)
         )
         several = chart.sheets > 1
-        self.sheet_token = nnx.Linear(chart.sheets, width, rngs=rngs) if several else None
+        self.sheet_token = linear(chart.sheets, width, rngs) if several else None
         self.sheet_output = zero_linear(width, chart.sheets, rngs) if several else None
         self.output = zero_linear(width, conditional.size, rngs)
 

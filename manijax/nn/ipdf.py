@@ -15,6 +15,7 @@ from manijax.geometry._arrays import at_least, expect, matmul
 from manijax.nn.block import DType
 from manijax.nn.contexts import Context, Trunk
 from manijax.nn.density_model import waves
+from manijax.nn.linear import linear
 
 Rotations = Float[Array, "*batch 3 3"]
 _CHUNK = 4608
@@ -45,10 +46,8 @@ class IPDF(nnx.Module):
         self.context, self.hidden, self.negatives, self.dtype = context, hidden, negatives, dtype
         self.width, self.depth, self.heads, self.dropout = width, depth, heads, dropout
         self.trunk = Trunk(context, width, depth, heads, dropout, dtype, rngs)
-        self.features, self.query = (nnx.Linear(n, hidden, rngs=rngs) for n in (width, 54))
-        self.layers = nnx.List(
-            nnx.Linear(hidden, n, rngs=rngs) for n in (hidden, hidden, hidden, 1)
-        )
+        self.features, self.query = (linear(n, hidden, rngs) for n in (width, 54))
+        self.layers = nnx.List(linear(hidden, n, rngs) for n in (hidden, hidden, hidden, 1))
 
     def _encode(self, context: ArrayLike, key: PRNGKeyArray | None = None) -> Array:
         opening = self.trunk.opening(context)

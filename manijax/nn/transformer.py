@@ -9,7 +9,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax.geometry._arrays import at_least, expect
 from manijax.nn.block import Block, DType
-from manijax.nn.constraints import Constraint, zero_linear
+from manijax.nn.constraints import Constraint
+from manijax.nn.linear import linear, zero_linear
 
 Sequences = Float[Array, "*batch_tokens_and_point"]
 
@@ -69,8 +70,7 @@ class Transformer(nnx.Module):
         stages = range(depth if every_block else 1)
         size = math.prod(constraint.shape)
         self.lifts = nnx.List(
-            nnx.Linear(size + (0 if k and carry_hidden else features), width, rngs=rngs)
-            for k in stages
+            linear(size + (0 if k and carry_hidden else features), width, rngs) for k in stages
         )
         self.blocks = nnx.List(
             Block(width, heads, hidden, dropout, dtype, rngs=rngs) for _ in range(depth)

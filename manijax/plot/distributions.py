@@ -1,7 +1,4 @@
-"""Distributions of rotations and of directions.
-
-Each function draws on a new figure, or on the ``figure`` or subfigure that it is given.
-"""
+"""Distributions of rotations and of directions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,17 +8,9 @@ from jaxtyping import ArrayLike, Float
 from matplotlib.figure import Figure
 from scipy.spatial.transform import Rotation
 
+from manijax.plot.canvas import new_axes
+
 Rotations = Float[ArrayLike, "*batch 3 3"]
-
-
-def _axes(figure: Any, projection: str, title: str) -> tuple[Any, Any]:
-    figure = figure or Figure(figsize=(6, 4), dpi=100, layout="constrained")
-    axes = figure.add_subplot(projection=projection)
-    axes.set_title(title, fontsize=10)
-    if projection == "mollweide":
-        axes.set(xticklabels=[], yticklabels=[])
-        axes.grid(alpha=0.3)
-    return figure, axes
 
 
 def _rotations(r: Rotations) -> Rotation:
@@ -39,7 +28,7 @@ def rotation_ball(
     figure: Any = None,
 ) -> Figure:
     """Rotation vectors in the ball of radius π, coloured by ``log_prob``. Rings mark ``true``."""
-    figure, axes = _axes(figure, "3d", title)
+    figure, axes = new_axes(figure, title, "3d")
     turn = np.linspace(0, 2 * np.pi, 100)
     for k in range(3):
         circle = np.roll([np.cos(turn), np.sin(turn), 0 * turn], k, 0)
@@ -60,7 +49,7 @@ def mollweide(
     samples: Rotations, true: Rotations | None = None, *, title: str = "", figure: Any = None
 ) -> Figure:
     """Where each rotation takes the x axis, coloured by its tilt about it. Rings mark ``true``."""
-    figure, axes = _axes(figure, "mollweide", title)
+    figure, axes = new_axes(figure, title, "mollweide")
 
     def angles(r: Rotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         m = _rotations(r).as_matrix()
@@ -84,7 +73,7 @@ def sphere_density(
     figure: Any = None,
 ) -> Figure:
     """A map of a density on S², with z up. ``most`` is the density at the top of the scale."""
-    figure, axes = _axes(figure, "mollweide", title)
+    figure, axes = new_axes(figure, title, "mollweide")
     latitude = ((np.arange(resolution) + 0.5) / resolution - 0.5) * np.pi
     lon, lat = np.meshgrid(((np.arange(2 * resolution) + 0.5) / resolution - 1) * np.pi, latitude)
     points = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)

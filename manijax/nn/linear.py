@@ -1,0 +1,30 @@
+"""Linear layers with Flax's initial weights, or with zeros."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+# The deviation of a standard normal that is cut at ±2.
+_CUT_DEVIATION = 0.87962566103423978
+
+
+def _lecun_normal(key: PRNGKeyArray, shape: Any, dtype: Any = float) -> Float[Array, "in out"]:
+    # Each new size of draw takes half a second to compile, so layers share a few sizes.
+    count = math.prod(shape)
+    size = 4 ** max(math.ceil(math.log(max(count, 1), 4)), 8)
+    values = jax.random.truncated_normal(key, -2, 2, (size,), dtype)[:count].reshape(shape)
+    return values * (math.sqrt(1 / max(shape[0], 1)) / _CUT_DEVIATION)
+
+
+def linear(inputs: int, outputs: int, rngs: nnx.Rngs, narrow: bool = False) -> nnx.Linear:
+    """With ``narrow``, its products run in bfloat16."""
+    dtype = jnp.bfloat16 if narrow else None
+    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=_lecun_normal, rngs=rngs)
+
+
+def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
