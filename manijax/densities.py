@@ -81,7 +81,7 @@ def _checked(points: ArrayLike, context: Any) -> tuple[np.ndarray, Any]:
     return np.asarray(points, np.float32), context
 
 
-def _mixing_weights(scores: Float[np.ndarray, "members n"]) -> Float[np.ndarray, " members"]:
+def mixing_weights(scores: Float[np.ndarray, "members n"]) -> Float[np.ndarray, " members"]:
     """By expectation-maximisation, with one pseudo-point each so that no member is dropped."""
     likelihood = np.exp(scores - scores.max(0))
     weights = np.ones(len(scores))
@@ -171,5 +171,5 @@ def learn_density(
         each = [
             m(check_context).log_prob(seen_by(k, None, checks)[1]) for k, m in enumerate(models)
         ]
-        weights = _mixing_weights(np.array(each, float))
+        weights = mixing_weights(np.array(each, float))
     return nn.Ensemble(models, frames, weights), histories[weights.argmax()]

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax.density.protocols import Density
-from manijax.geometry._arrays import at_least
+from manijax.geometry._arrays import at_least, expect
 from manijax.geometry.protocols import Points, Scalars
 
 _STATED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -117,9 +117,15 @@ def credibility(
     It is uniform on [0, 1] if the points come from the distribution, whatever the count.
     """
     key, tie_key = jax.random.split(key)
-    own = distribution.log_prob(true)
-    score = _draw(distribution, key, count)[1]
-    score = score.reshape(count, *[1] * (own.ndim + 1 - score.ndim), *score.shape[1:])
+    at_least(1, count=count)
+    samples, batch = distribution.sample(key, (count,)), distribution.batch_shape
+    expect(distribution.manifold.shape, true=true)
+    true = jnp.broadcast_to(true, jnp.broadcast_shapes(true.shape, samples.shape[1:]))
+    extra = true.shape[: true.ndim + 1 - samples.ndim]
+    # One call, so that the network is compiled once.
+    both = distribution.log_prob(jnp.concatenate([samples, true.reshape(-1, *samples.shape[1:])]))
+    own = both[count:].reshape((*extra, *batch))
+    score = both[:count].reshape(count, *[1] * len(extra), *batch)
     ties = (1 + (score == own).sum(0)) * jax.random.uniform(tie_key, own.shape)
     return jnp.where(jnp.isnan(own), jnp.nan, ((score > own).sum(0) + ties) / (count + 1))
 

@@ -190,7 +190,9 @@ def fit(
     # After Ctrl-C the model still needs a density, but the user is waiting.
     steps = min(steps, 100 if record.ended == "interrupted" else 1000)
     known, held_out = outcomes(*plain), outcomes(*checks)
-    model.density, last = uncertainty.learn(known, held_out, model.scales, steps, seed)
+    model.density, model.widening, last = uncertainty.learn(
+        known, held_out, model.scales, steps, seed
+    )
     record.ended = last.ended if last.ended == "interrupted" else record.ended
     simple = in_chunks(follow, linear.predict(baseline, plain[0]))[:, -1, :3, :3]
     error = in_chunks(so3.log, simple.mT @ known[2][:, -1])

@@ -1,5 +1,6 @@
 """The forecaster: a linear path proposes each future step, and a transformer corrects it."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -29,6 +30,7 @@ class Forecaster(nnx.Module):
         scales: the usual translation and rotation of a step, of its change from the step before,
             and of the linear path's error.
         density: of each future rotation, around the forecast.
+        widening: what held-out errors call for at each step, as a factor on that density's size.
         baseline_spread: the Student-t around the baseline, at the full horizon.
     """
 
@@ -40,6 +42,7 @@ class Forecaster(nnx.Module):
         scales: Float[ArrayLike, "3 2"],
         *,
         density: LocalDensity | None = None,
+        widening: Float[ArrayLike, " horizon"] | None = None,
         baseline_spread: Float[ArrayLike, " 10"] | None = None,
         width: int = 96,
         depth: int = 2,
@@ -50,6 +53,7 @@ class Forecaster(nnx.Module):
         self.baseline, self.path = jnp.asarray(baseline), jnp.asarray(path)
         self.scales = jnp.asarray(scales, jnp.float32)
         self.density: Any = nnx.data(density)
+        self.widening: Any = nnx.data(widening)
         self.baseline_spread: Any = nnx.data(baseline_spread)
         self.history, self.horizon = self.path.shape[0] + 1, self.path.shape[2]
         self.steps_per_token = -(-self.horizon // _TOKENS)
@@ -102,7 +106,8 @@ class Forecaster(nnx.Module):
     ) -> Placed:
         """The rotations' densities around this model's ``predicted``, at each step or at one."""
         rotations = predicted[..., :3, :3]
-        return self.density(features(past, rotations, self.scales)[:, step], rotations[:, step])
+        around = self.density(features(past, rotations, self.scales)[:, step], rotations[:, step])
+        return replace(around, scale=around.scale * self.widening[step, None])
 
     def damped(self, position: float, rotation: float) -> "Forecaster":
         """A copy whose corrections to the linear path are scaled by these factors."""

@@ -1,20 +1,23 @@
 """The density of each future rotation around the point forecast, and how it is learned."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from manijax import nn, train
+from manijax.density.summaries import credibility
 from manijax.forecast.twists import Twists, in_chunks
 from manijax.geometry import SO3, so3
-from manijax.geometry._arrays import norm
+from manijax.geometry._arrays import matmul, norm
 
 Rotations = Float[Array, "windows horizon 3 3"]
 # Windows: their past twists, and the predicted and the true rotations that follow.
 Outcomes = tuple[Twists, np.ndarray, np.ndarray]
-_WIDENINGS = np.geomspace(0.7, 3, 12)
+_WIDENINGS = np.geomspace(1, 4, 12)
 
 
 @jax.jit
@@ -40,19 +43,34 @@ def features(
     )
 
 
-def _rows(outcomes: Outcomes, scales: Array) -> tuple[np.ndarray, ...]:
-    """One for each step of each window."""
-    past, predicted, true = outcomes
+def _rows(outcomes: Outcomes, scales: Array, most: int) -> tuple[np.ndarray, ...]:
+    """One for each step of each of ``most`` windows, evenly spread, or of all."""
+    count = len(outcomes[0])
+    chosen = np.linspace(0, count - 1, min(most, count)).astype(int)
+    past, predicted, true = (a[chosen] for a in outcomes)
     inputs = in_chunks(lambda *window: features(*window, scales), past, predicted)
     return tuple(a.reshape(-1, *a.shape[2:]) for a in (inputs, predicted, true))
 
 
+@jax.jit
+def _covered(
+    model: nn.LocalDensity, inputs: Array, predicted: Array, true: Array
+) -> Bool[Array, "rows widenings"]:
+    """To widen a small region is to shrink the error, so one set of samples serves all factors."""
+    identity = jnp.broadcast_to(jnp.eye(3), predicted.shape)
+    errors = so3.log(matmul(predicted.mT, true)) / _WIDENINGS[:, None, None]
+    return (credibility(model(inputs, identity), jax.random.key(0), so3.exp(errors), 19) <= 0.9).T
+
+
 def learn(
     known: Outcomes, held: Outcomes, scales: Float[Array, "3 2"], steps: int, seed: int
-) -> tuple[nn.LocalDensity, train.History]:
-    """Train on the errors of known windows. They are too small, so held-out ones set the size."""
-    data, valid = _rows(known, scales), _rows(held, scales)
-    valid = tuple(a[np.random.default_rng(seed).permutation(len(a))[:16_384]] for a in valid)
+) -> tuple[nn.LocalDensity, Float[Array, " horizon"], train.History]:
+    """Train on the errors of known windows, which are too small.
+
+    So each step is also given the widening at which its 90% region holds 90% of held-out errors.
+    """
+    horizon = known[1].shape[1]
+    data, valid = _rows(known, scales, len(known[0])), _rows(held, scales, 1024)
     size = np.median(np.abs(in_chunks(so3.log, data[1].mT @ data[2])), 0) + 1e-6
     model = nn.LocalDensity(SO3(), nn.Features.of(data[0]), size, rngs=nnx.Rngs(seed))
     epochs = min(steps, 10)
@@ -65,5 +83,6 @@ def learn(
         seed=seed,
     )
     model, history = train.fit(model, nn.LocalDensity.loss, data, valid, config)
-    loss = jax.jit(nn.LocalDensity.loss)
-    return min(map(model.widened, _WIDENINGS), key=lambda m: loss(m, valid).item()), history
+    inside = in_chunks(functools.partial(_covered, model), *valid)
+    shares = np.maximum.accumulate(inside.reshape(-1, horizon, len(_WIDENINGS)).mean(0), 1)
+    return model, jnp.array([np.interp(0.9, share, _WIDENINGS) for share in shares]), history

@@ -72,9 +72,3 @@ class LocalDensity(nnx.Module):
             features += jnp.asarray(self.context.scale) * jax.random.normal(key, features.shape)
         log_jacobian += self.base.chart.locate(local).log_jacobian
         return self.base.loss((features, local)) - log_jacobian.mean()
-
-    def widened(self, factor: float) -> "LocalDensity":
-        """A copy with all errors scaled, as held-out data may call for."""
-        model = nnx.merge(*nnx.split(self), copy=True)
-        model.size = self.size * factor
-        return model

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike, Float
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from scipy.spatial.transform import Rotation
 
@@ -69,15 +70,21 @@ def sphere_density(
     *,
     resolution: int = 180,
     most: float | None = None,
+    log: bool = False,
     title: str = "",
     figure: Any = None,
 ) -> Figure:
-    """A map of a density on S², with z up. ``most`` is the density at the top of the scale."""
+    """A map of a density on S², with z up. ``most`` is the density at the top of the scale.
+
+    With ``log``, the scale is logarithmic, and spans five decades.
+    """
     figure, axes = new_axes(figure, title, "mollweide")
     latitude = ((np.arange(resolution) + 0.5) / resolution - 0.5) * np.pi
     lon, lat = np.meshgrid(((np.arange(2 * resolution) + 0.5) / resolution - 1) * np.pi, latitude)
     points = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
     density = np.exp(np.asarray(log_prob(points.astype(np.float32))))
-    image = axes.pcolormesh(lon, lat, density, vmin=0, vmax=most, rasterized=True)
+    most = most or np.nanquantile(density, 0.9999 if log else 1)
+    scale = LogNorm(1e-5 * most, most, clip=True) if log else Normalize(0, most)
+    image = axes.pcolormesh(lon, lat, np.maximum(density, 1e-30), norm=scale, rasterized=True)
     figure.colorbar(image, ax=axes, shrink=0.5, label="density")
     return figure
