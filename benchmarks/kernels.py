@@ -1,84 +1,122 @@
-"""Each geometry kernel, and the ways that it is usually written."""
+"""The geometry kernels, forward and with their gradient, beside each peer that has them."""
 
+import functools
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
-from manijax.geometry import SO3, psd, so3, stiefel
+from benchmarks import recipes
+from benchmarks.timing import Rival, eager, jitted
+from manijax import geometry as g
 
-Function = Callable[..., Array]
-
-
-@dataclass(frozen=True)
-class Case:
-    """A peer that is None cannot be imported."""
-
-    ours: Function
-    peers: dict[str, Function | None]
-    inputs: Callable[[int], tuple[Array, ...]]
-
-
-def _normal(*shape: int) -> Callable[[int], tuple[Array, ...]]:
-    return lambda n: (jax.random.normal(jax.random.key(0), (n, *shape)),)
-
-
-def _rotation_by_svd(u: Array) -> Array:
-    left, _, right = jnp.linalg.svd(u)
-    return left.at[..., 2].multiply(jnp.linalg.det(left @ right)[..., None]) @ right
-
-
-def _frame_by_svd(u: Array) -> Array:
-    left, _, right = jnp.linalg.svd(u, full_matrices=False)
-    return left @ right
-
-
-def _covariance_by_eigh(u: Array) -> Array:
-    values, q = jnp.linalg.eigh(u)
-    kept = jnp.maximum(values, 0)
-    return (q * (kept / kept.sum(-1, keepdims=True))[..., None, :]) @ q.mT
+# An input is a point of a set, or standard normal numbers of a shape.
+_SQUARE, _TALL, _VECTOR, _TWIST = (3, 3), (8, 3), (3,), (6,)
+_INPUTS: dict[str, tuple[Any, ...]] = {
+    "so3.project": (_SQUARE,),
+    "so3.exp": (_VECTOR,),
+    "so3.log": (g.SO3(),),
+    "so3.exp_step": (g.SO3(), _VECTOR),
+    "so3.distance": (g.SO3(), g.SO3()),
+    "se3.project": ((4, 4),),
+    "se3.exp": (_TWIST,),
+    "se3.log": (g.SE3(),),
+    "se3.exp_step": (g.SE3(), _TWIST),
+    "se3.compose": (g.SE3(), g.SE3()),
+    "se3.inverse": (g.SE3(),),
+    "quaternion.from_matrix": (g.SO3(),),
+    "quaternion.to_matrix": (g.Sphere(4),),
+    "quaternion.multiply": (g.Sphere(4), g.Sphere(4)),
+    "sphere.project": (_VECTOR,),
+    "sphere.exp_step": (g.Sphere(3), _VECTOR),
+    "sphere.distance": (g.Sphere(3), g.Sphere(3)),
+    "stiefel.project": (_TALL,),
+    "psd.project": (_SQUARE,),
+    "psd.project_nearest": (_SQUARE,),
+}
+NAMES = ("so3.project_vmap", *(name + form for name in _INPUTS for form in ("", "_grad")))
+PEERS = ("plain_jax", "jaxlie", "jaxlie_matmul", "roma", "scipy")
 
 
-def _gradient(project: Function) -> Function:
-    return jax.grad(lambda u: jnp.sum(project(u) * jnp.cos(u)))
-
-
-def cases() -> dict[str, Case]:
-    jaxlie: Any
+@functools.cache
+def _recipes(peer: str) -> recipes.Recipes:
     try:
-        import jaxlie
-    except ImportError:
-        jaxlie = None
+        return getattr(recipes, peer)()
+    except ImportError as error:
+        print(f"skipped {peer}: {error.name} is not installed", file=sys.stderr)
+        return {}
 
-    def by_quaternions(r: Array, w: Array) -> Array:
-        return (jaxlie.SO3.exp(w) @ jaxlie.SO3.from_matrix(r)).as_matrix()
 
-    def by_matrices(r: Array, w: Array) -> Array:
-        return jaxlie.SO3.exp(w).as_matrix() @ r
+@functools.lru_cache(64)
+def _draw(kind: Any, batch: int, seed: int) -> Array:
+    if isinstance(kind, tuple):
+        return jnp.asarray(np.random.default_rng(seed).standard_normal((batch, *kind), np.float32))
+    return jax.jit(kind.sample, static_argnums=1)(jax.random.key(seed), (batch,))
 
-    def step_inputs(n: int) -> tuple[Array, ...]:
-        return SO3().sample(jax.random.key(1), (n,)), *_normal(3)(n)
 
-    def near_identity(n: int) -> tuple[Array, ...]:
-        return (_normal(3, 3)(n)[0] + jnp.eye(3),)
+def _with_gradient(function: Callable[..., Array]) -> Callable[..., Any]:
+    def both(weights: Array, *inputs: Array) -> Any:
+        value, pull_back = jax.vjp(function, *inputs)
+        return value, pull_back(weights)
 
-    square = _normal(3, 3)
-    return {
-        "so3.project": Case(so3.project, {"svd": _rotation_by_svd}, square),
-        "so3.project_grad": Case(
-            _gradient(so3.project), {"svd": _gradient(_rotation_by_svd)}, square
-        ),
-        "so3.project_vmap": Case(
-            jax.vmap(so3.project), {"svd": jax.vmap(_rotation_by_svd)}, square
-        ),
-        "so3.exp_step": Case(
-            so3.exp_step,
-            {"jaxlie": jaxlie and by_quaternions, "jaxlie_matrix": jaxlie and by_matrices},
-            step_inputs,
-        ),
-        "stiefel.project": Case(stiefel.project, {"svd": _frame_by_svd}, _normal(8, 3)),
-        "psd.project": Case(psd.project, {"eigh": _covariance_by_eigh}, near_identity),
-    }
+    return both
+
+
+def _in_torch(function: Callable[..., Any], arguments: list[Array], gradient: bool) -> Rival:
+    import torch
+
+    from benchmarks.torch_models import finished, tensor
+
+    tensors = [tensor(a) for a in arguments]
+    if not gradient:
+        return eager(lambda: finished(function(*tensors)))
+    inputs = [a.requires_grad_() for a in tensors[1:]]
+
+    def both() -> Any:
+        value = function(*inputs)
+        return finished((value.detach(), torch.autograd.grad(value, inputs, tensors[0])))
+
+    return eager(both)
+
+
+def _copy(ours: Rival, arguments: list[Array]) -> Rival:
+    """The machine's limit: one pass that reads and writes as many bytes as the kernel must."""
+    size = sum(a.size for a in jax.tree.leaves((arguments, ours.result)))
+    return replace(jitted(jnp.negative, jnp.ones(-(-size // 2))), result=None)
+
+
+def rivals(name: str, batch: int, skip: tuple[str, ...]) -> dict[str, Rival]:
+    """Ours, then the peers, then the limit."""
+    kernel, gradient = name.removesuffix("_grad").removesuffix("_vmap"), name.endswith("_grad")
+    sets, (module, function) = _INPUTS[kernel], kernel.split(".")
+    ours = getattr(getattr(g, module), function)
+    arguments = [_draw(kind, batch, seed) for seed, kind in enumerate(sets)]
+    if module == "psd":
+        # The recipe is 0/0 where no eigenvalue is positive.
+        arguments = [arguments[0] + 2 * jnp.eye(3)]
+    if gradient:
+        arguments.insert(0, _draw(jax.eval_shape(ours, *arguments).shape[1:], batch, 9))
+    form: Any = _with_gradient if gradient else jax.vmap if name != kernel else lambda f: f
+
+    # The peers get full float32 products too, or their results would not be rotations.
+    with jax.default_matmul_precision("highest"):
+        found = {"ours": jitted(form(ours), *arguments)}
+        for peer in PEERS:
+            if peer in skip or not (recipe := _recipes(peer).get(kernel)):
+                continue
+            if "jax" in peer:
+                found[peer] = jitted(form(recipe), *arguments)
+            elif peer == "roma":
+                found[peer] = _in_torch(recipe, arguments, gradient)
+            elif not gradient and jax.default_backend() == "cpu":
+                found[peer] = eager(functools.partial(recipe, *map(np.array, arguments)))
+    limit = _copy(found["ours"], arguments)
+    if gradient and not all(isinstance(kind, tuple) for kind in sets):
+        # Off its set a function is not defined, so libraries differ in that part of a gradient.
+        found = {peer: replace(rival, result=rival.result[0]) for peer, rival in found.items()}
+    return found | {"limit": limit}

@@ -49,6 +49,8 @@ class Distribution:
 
     def _by_chunks(self, function: Callable[..., Array], rows: Array, *key: PRNGKeyArray) -> Array:
         """``function`` over ``rows``, of shape (queries, contexts, ...), contexts first inside."""
+        if any(map(jax.export.is_symbolic_dim, rows.shape)):
+            return function(rows.swapaxes(0, 1), *key).swapaxes(0, 1)
         queries = len(rows)
         most = _CHUNK // (rows.shape[1] * max(self.conditional.size, 1024) or 1)
         chunks = max(-(-queries // max(most, 1)), 1)
@@ -78,7 +80,7 @@ class Distribution:
             return sheet + coordinates + at.log_jacobian
 
         x = jnp.broadcast_to(x.astype(jnp.promote_types(x.dtype, jnp.float32)), (*shape, *point))
-        rows = x.reshape(math.prod(queries), len(self.sheet_logits), *point)
+        rows = x.reshape(math.prod(queries), self.sheet_logits.shape[0], *point)
         return self._by_chunks(score, rows).reshape(shape)
 
     @functools.partial(jax.jit, static_argnames="shape")
@@ -95,7 +97,7 @@ class Distribution:
             return self.chart.point(sheet, values)
 
         count = shape if isinstance(shape, tuple) else (shape,)
-        blank = jnp.zeros((math.prod(count), len(self.sheet_logits)), self.sheet_logits.dtype)
+        blank = jnp.zeros((math.prod(count), self.sheet_logits.shape[0]), self.sheet_logits.dtype)
         return self._by_chunks(draw, blank, key).reshape(
             *count, *self.batch_shape, *self.manifold.shape
         )
@@ -119,7 +121,7 @@ class Distribution:
         values = jnp.zeros((*sheet.shape, 0), score.dtype)
         for _ in range(self.chart.dim):
             options, gains = self.conditional.best(*self._next(sheet, values), beams)
-            totals = (score[..., None] + gains).reshape(len(score), -1)
+            totals = (score[..., None] + gains).reshape(score.shape[0], -1)
             score, chosen = lax.top_k(totals, min(beams, totals.shape[1]))
             parent = chosen // options.shape[-1]
             sheet = jnp.take_along_axis(sheet, parent, 1)

@@ -54,6 +54,14 @@ class VonMisesFisher:
         return self._parameters()[0]
 
 
+def _bessel(x: Array) -> Array:
+    """``exp(-x) I₀(x)``. The derivative of ``i0e`` is wrong at 0, and cancels for large x."""
+    small, large = jnp.minimum(x, 0.1), jnp.maximum(x, 100)
+    near = jnp.exp(-small) * (1 + small**2 / 4 + small**4 / 64)
+    far = (1 + (1 + 9 / 16 / large) / (8 * large)) * lax.rsqrt(2 * jnp.pi * large)
+    return jnp.where(x < 0.1, near, jnp.where(x > 100, far, i0e(x)))
+
+
 def _log_mean(z: Float[Array, " 4"]) -> Float[Array, ""]:
     """The log of the mean of ``exp(-z · q²)`` over the 3-sphere, for ascending z.
 
@@ -62,7 +70,7 @@ def _log_mean(z: Float[Array, " 4"]) -> Float[Array, ""]:
     """
     nodes = jnp.linspace(-32, 32, 257, dtype=z.dtype)
     t, s = jax.nn.sigmoid(nodes), jax.nn.sigmoid(-nodes)
-    pairs = i0e(s * (z[1] - z[0]) / 2) * i0e(t * (z[3] - z[2]) / 2)
+    pairs = _bessel(s * (z[1] - z[0]) / 2) * _bessel(t * (z[3] - z[2]) / 2)
     return jnp.log(jnp.sum(pairs * jnp.exp(-t * (z[2] - z[0])) * t * s) / 4) - z[0]
 
 

@@ -80,7 +80,7 @@ class Forecaster(nnx.Module):
         that the data lacks does no harm.
         """
         expect((self.history - 1, 6), past=past)
-        batch, tokens = len(past), -(-self.horizon // self.steps_per_token)
+        batch, tokens = past.shape[0], -(-self.horizon // self.steps_per_token)
         step, change, _ = jnp.repeat(self.scales, 3, -1)
         parts = past / step, jnp.diff(past, axis=1) / change
         inputs = jnp.concatenate([jnp.arcsinh(part).reshape(batch, -1) for part in parts], -1)

@@ -35,7 +35,7 @@ def _attention(q: Array, k: Array, v: Array, mask: Bool[Array, "#batch 1 q k"] |
     if not (fits and capable and mask is not None and q.shape[1] >= 32):
         return jax.nn.dot_product_attention(q, k, v, mask=mask)
     queries, odd = q.shape[1], [(0, a.shape[1] % 2) for a in (q, k)]
-    mask = jnp.broadcast_to(mask, (len(mask), 1, queries, k.shape[1]))
+    mask = jnp.broadcast_to(mask, (mask.shape[0], 1, queries, k.shape[1]))
     mask = jnp.pad(jnp.pad(mask, [(0, 0)] * 3 + odd[1:]), [(0, 0), (0, 0), odd[0], (0, 0)], "edge")
     q, k, v = (jnp.pad(a, [(0, 0), (0, a.shape[1] % 2), (0, 0), (0, 0)]) for a in (q, k, v))
     return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")[:, :queries]

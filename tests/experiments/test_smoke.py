@@ -4,15 +4,28 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmarks
-from benchmarks.timing import race
-from experiments import covariance, pairs, projection, storms, trajectories
+from benchmarks.timing import eager, race
+from experiments import (
+    bingham,
+    covariance,
+    cylinder,
+    die,
+    earth,
+    pairs,
+    peak,
+    projection,
+    sphere_mixture,
+    toy,
+    trajectories,
+)
+from experiments.storms import __main__ as storms
 
 
-def results(out, figure=True):
+def results(out):
     metrics = json.loads((out / "results.json").read_text())["metrics"]
     assert np.isfinite(list(metrics.values())).all()
     assert all(value < 1e-5 for key, value in metrics.items() if key.endswith("model/violation"))
-    assert not figure or list(out.glob("*.png"))
+    assert list(out.glob("*.png"))
     return metrics
 
 
@@ -42,8 +55,45 @@ def test_trajectories(public_data, tmp_path):
     assert results(tmp_path)["euroc_persistence/rotation_deg"] == pytest.approx(24.8, abs=0.1)
 
 
+def test_earth(public_data, tmp_path):
+    earth.main(public_data, tmp_path, "smoke")
+    metrics = results(tmp_path)
+    assert metrics["fire/kernel_nll"] < metrics["fire/nll"] < 3
+
+
+def test_toy(tmp_path):
+    toy.main(tmp_path, "smoke")
+    metrics = results(tmp_path)
+    assert metrics["aquamam/log_likelihood"] < metrics["ceiling/log_likelihood"]
+    best = (toy.ceiling(toy.rotations(), 50_257) + np.log(toy.SHARE)) * toy.SHARE / 6
+    assert best.sum() == pytest.approx(27.123, abs=1e-3)
+
+
+def test_die(tmp_path):
+    die.main(tmp_path, "smoke")
+    # Barely trained, each model is close to uniform.
+    for name in ("aquamam", "ipdf", "default"):
+        assert results(tmp_path)[f"{name}/log_likelihood"] == pytest.approx(-2.289, abs=0.6)
+
+
+def test_cylinder(tmp_path):
+    cylinder.main(tmp_path, "smoke", ("default",))
+    assert 7.24 < results(tmp_path)["ceiling_500_bins/log_likelihood"] < 10
+
+
+def test_peak(tmp_path):
+    peak.main(tmp_path, "smoke")
+    assert results(tmp_path)["ceiling/fisher_log_likelihood"] == pytest.approx(11.64, abs=0.03)
+
+
+@pytest.mark.parametrize("experiment", [bingham, sphere_mixture])
+def test_the_small_examples(experiment, tmp_path):
+    experiment.main(tmp_path, "smoke")
+    assert "aquamam/log_likelihood" in results(tmp_path)
+
+
 def test_benchmarks_check_their_rivals(tmp_path):
-    benchmarks.main(tmp_path, batches=(4,), only=("so3.project",), rounds=1)
-    assert "so3.project_vs_svd_4/speedup" in results(tmp_path, figure=False)
+    benchmarks.main(tmp_path, batches=(4,), only=("so3.project", "sphere.project_*"), rounds=1)
+    assert {"so3.project/speedup", "sphere.project_grad@4/limit"} <= set(results(tmp_path))
     with pytest.raises(AssertionError, match="wrong disagrees"):
-        race({"ours": lambda x: x, "wrong": lambda x: -x}, [np.ones(3)], 1)
+        race({"ours": eager(lambda: np.ones(3)), "wrong": eager(lambda: -np.ones(3))}, 1)

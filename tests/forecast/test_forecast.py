@@ -67,6 +67,23 @@ def test_a_rolling_forecast_uses_the_past_alone_and_skips_gaps(model):
     np.testing.assert_allclose(rolling.poses[5], forecast(model, body[:25]).poses[-1], atol=2e-3)
 
 
+def test_uncertainty_is_calibrated_on_unseen_bodies(model):
+    metrics = evaluate(model, [tumbling_body(seed) for seed in range(1000, 1014)]).metrics()
+    assert 0.8 < metrics["model/coverage_90"] < 0.97
+    assert metrics["model/log_likelihood"] > metrics["linear/log_likelihood"] + 1
+
+
+def test_written_samples_fill_the_written_radius(demo, tmp_path):
+    poses, table, image = (str(tmp_path / name) for name in ("f.tum", "u.csv", "f.png"))
+    options = ["--out", poses, "--uncertainty", table, "--samples", "300", "--plot", image]
+    main(["forecast", str(demo / "model"), str(demo / "body.tum"), *options])
+    rows = np.loadtxt(table, delimiter=",", skiprows=1)
+    centres = Rotation.from_quat(np.repeat(np.loadtxt(poses)[:, 4:], 300, 0))
+    angles = np.degrees((centres.inv() * Rotation.from_quat(rows[:, 2:])).magnitude())
+    assert np.mean(angles < rows[:, 1]) == pytest.approx(0.9, abs=0.03)
+    assert rows[-1, 1] > 2 * rows[0, 1] and Path(image).stat().st_size > 10_000
+
+
 def test_evo_agrees_with_evaluate(demo, tmp_path, capsys):
     pytest.importorskip("evo")
     saved, truth, rolled = (str(p) for p in (demo / "model", demo / "body.tum", tmp_path / "f.tum"))
@@ -109,7 +126,7 @@ def test_settings_out_of_range():
         ("evaluate {model} {short}", "short.tum: too short"),
         ("forecast {model} {short} --out {dir}/f.tum", "short.tum: too short"),
         ("forecast {model} {short} --out {short}", "replace its own input"),
-        ("fit {short} --out {model}", "already holds a model"),
+        ("fit {short} --out {model} --steps 1", "already holds a model"),
         ("fit {short} --out {dir}/m --rate 0", "rate must be positive"),
     ],
 )

@@ -7,18 +7,11 @@ from flax import nnx
 from manijax import geometry as g
 from manijax.nn import Exponential, Projected, Readout, Transformer, Unconstrained
 from manijax.nn.block import drop
+from tests.models import shaken
 
 KEY = jax.random.key(0)
 SHEAR = g.MatrixGroup([[[0, 1], [0, 0]]])
 call = jax.jit(lambda model, *args, **kwargs: model(*args, **kwargs))
-
-
-def shaken(model):
-    """Untrained readouts are zero, which would hide everything before them."""
-    random = np.random.default_rng(0)
-    graph, params, rest = nnx.split(model, nnx.Param, ...)
-    noisy = jax.tree.map(lambda p: np.float32(p + 0.2 * random.normal(size=p.shape)), params)
-    return nnx.merge(graph, noisy, rest)
 
 
 def small(constraint, **options):

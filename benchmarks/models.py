@@ -1,0 +1,177 @@
+"""Training, sampling and scoring at the papers' sizes. Ours comes first, then the main peer."""
+
+import functools
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array
+
+import manijax
+from benchmarks.timing import Rival, jitted
+from manijax import data, nn, train
+from manijax.density import BallChart, Bins
+from manijax.flow.matching import velocity
+from manijax.geometry import SO3
+from manijax.nn.block import DType
+from manijax.train.epoch import Epoch
+
+Rivals = dict[str, Rival]
+Skip = tuple[str, ...]
+PEERS = ("torch_eager", "torch_compiled")
+_IMAGE = nn.Image(224, 224, 1, 16)
+_PUBLISHED: dict[str, Any] = {"width": 512, "depth": 6, "heads": 8, "dropout": 0.1}
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _rotations(*shape: int, seed: int = 0) -> Array:
+    return SO3().sample(jax.random.key(seed), shape)
+
+
+def _stirred(model: Any) -> Any:
+    """Readouts start at zero, where any two models would agree."""
+    random = np.random.default_rng(0)
+    return jax.tree.map(lambda a: np.float32(a + 0.01 * random.normal(size=a.shape)), model)
+
+
+def _aquamam(dtype: DType = "float32") -> nn.DensityModel:
+    options = {"conditional": Bins(500), "dtype": dtype, **_PUBLISHED}
+    return _stirred(nn.DensityModel(BallChart(SO3()), _IMAGE, rngs=nnx.Rngs(0), **options))
+
+
+def _first_loss(model: Any, loss: Any, batch: Any) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return jax.jit(loss)(model, batch, None)
+
+
+def _training(model: Any, loss: Any, batch: Any, steps: int) -> Rival:
+    """An epoch of the library's own loop."""
+    graph, params, frozen = nnx.split(model, nnx.Param, ...)
+    config = train.Config(batch_size=len(batch[0]), steps_per_epoch=steps, learning_rate=1e-4)
+    epoch = Epoch(config, functools.partial(nnx.merge, graph), loss, loss, None)
+    rival = jitted(epoch.__call__, jax.jit(epoch.start)(params), frozen, batch, None)
+    return replace(rival, result=None, jobs=steps)
+
+
+def _in_torch(kind: str, model: Any, batch: Any, steps: int, narrow: bool, skip: Skip) -> Rivals:
+    if set(PEERS) <= set(skip):
+        return {}
+    try:
+        from benchmarks import torch_models as t
+    except ImportError as error:
+        print(f"skipped {' and '.join(PEERS)}: {error.name} is not installed", file=sys.stderr)
+        return {}
+    return {
+        peer: t.training(getattr(t, kind)(model), batch, steps, narrow, peer == "torch_compiled")
+        for peer in PEERS
+        if peer not in skip
+    }
+
+
+def train_table2(skip: Skip) -> Rivals:
+    """A step of the projected SO(3) model, on 128 points."""
+    options: dict[str, Any] = {"heads": 8, "dropout": 0.1, "carry_hidden": False}
+    model, free = (
+        _stirred(nn.Transformer(constraint, rngs=nnx.Rngs(0), **options))
+        for constraint in (nn.Projected(SO3()), nn.Unconstrained((3, 3)))
+    )
+    batch, steps = (_rotations(128, 1), _rotations(128, 1, seed=1)), 31
+    ours = _training(model, train.mse, batch, steps)
+    return {
+        "ours": replace(ours, result=_first_loss(model, train.mse, batch)),
+        **_in_torch("Projected", model, batch, steps, False, skip),
+        "unconstrained": _training(free, train.mse, batch, steps),
+    }
+
+
+def train_aquamam(skip: Skip) -> Rivals:
+    """A step at the published size: 128 images in bfloat16, or on a CPU 8 in float32."""
+    size, steps, narrow = (8, 2, False) if _on_cpu() else (128, 10, True)
+    r, loss, exact = _rotations(size), nn.DensityModel.loss, _aquamam()
+    batch = data.render_die(r, 224, 1), r
+    ours = _training(_aquamam("bfloat16") if narrow else exact, loss, batch, steps)
+    ours = replace(ours, result=_first_loss(exact, loss, batch))
+    return {"ours": ours, **_in_torch("AQuaMaM", exact, batch, steps, narrow, skip)}
+
+
+def sample_1000(_: Skip) -> Rivals:
+    """1,000 poses for one image. On a CPU the peer draws 20, and its time is scaled up."""
+    model, key, some = _aquamam(), jax.random.key(0), 20 if _on_cpu() else 1000
+    r = _rotations(some)
+    image = data.render_die(r[0], 224)
+    copies = jnp.repeat(image[None], some, 0)
+    ours = jitted(lambda m, x: m(x).sample(key, (1000,)), model, image)
+    each = jitted(lambda m, x: m(x).sample(key), model, copies)
+    return {
+        "ours": replace(ours, result=model(image).log_prob(r)),
+        "encode_each": replace(each, result=model(copies).log_prob(r), jobs=some / 1000),
+    }
+
+
+def log_prob_vs_ipdf(_: Skip) -> Rivals:
+    """One likelihood, beside IPDF's on 2,359,296 rotations. The two models differ."""
+    r = _rotations(1)
+    image, ipdf = data.render_die(r, 224), nn.IPDF(_IMAGE, rngs=nnx.Rngs(0), **_PUBLISHED)
+    ours = jitted(lambda m, x, r: m(x).log_prob(r), _aquamam(), image, r)
+    return {"ours": ours, "ipdf": replace(jitted(nn.IPDF.log_prob, ipdf, image, r), result=None)}
+
+
+def learned_projection(_: Skip) -> Rivals:
+    """16 Euler steps for 1,024 points, beside a hand-written scan."""
+    config = train.Config(epochs=1, steps_per_epoch=20, progress=False)
+    projection, _history = manijax.learn_projection(_rotations(1024), config=config)
+
+    def by_scan(p: Any, u: Array) -> Array:
+        y = (u.reshape(-1, 9) - p.centre) / p.scale
+        times = jnp.arange(16, 0, -1) / 16
+        y = jax.lax.scan(lambda y, t: (y - velocity(p.layers, y, t) / 16, None), y, times)[0]
+        return (y * p.scale + p.centre).reshape(u.shape)
+
+    u = 1.1 * _rotations(1024, seed=1)
+    ours = jitted(lambda p, u: p.project(u), projection, u)
+    return {"ours": ours, "scan": jitted(by_scan, projection, u)}
+
+
+def _scoring(model: nn.DensityModel, poses: int) -> Rivals:
+    return {"ours": jitted(lambda m, r: m().log_prob(r), model, _rotations(poses))}
+
+
+def score_1e6(_: Skip) -> Rivals:
+    """The memory to score a million poses, with the default model."""
+    return _scoring(nn.DensityModel(SO3(), rngs=nnx.Rngs(0)), 10**6)
+
+
+def score_50257_bins(_: Skip) -> Rivals:
+    """The memory to score 4,096 poses with the toy set's bins."""
+    model = nn.DensityModel(BallChart(SO3()), conditional=Bins(50_257), rngs=nnx.Rngs(0))
+    return _scoring(model, 4096)
+
+
+def product() -> Rival:
+    """The machine's limit: a large matrix product, in bfloat16 on an accelerator."""
+    a = jnp.ones((2048, 2048)) if _on_cpu() else jnp.ones((8192, 8192), jnp.bfloat16)
+    return replace(jitted(jnp.matmul, a, a), result=None, flops=2.0 * len(a) ** 3)
+
+
+CASES: dict[str, Callable[[Skip], Rivals]] = {
+    case.__name__: case
+    for case in (
+        train_table2,
+        train_aquamam,
+        sample_1000,
+        log_prob_vs_ipdf,
+        learned_projection,
+        score_1e6,
+        score_50257_bins,
+    )
+}
+# XLA counts the body of a loop once. In these cases that body is the whole job, or there is none.
+COUNTED = ("train_table2", "train_aquamam", "sample_1000", "log_prob_vs_ipdf")

@@ -1,0 +1,1 @@
+"""Atlantic storm tracks. Run ``python -m experiments.storms --help``."""

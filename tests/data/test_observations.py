@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from manijax.data import DataError, read_locations, read_orientations
+
+TURN = Rotation.from_quat([0, 0, 0.6, 0.8]).as_matrix()
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return tmp_path / "table.csv"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "30,90\n-90,0",
+        "\ufeffLongitude;Name;LATITUDE\r\n90,0;a b;30,0\r\n;c;\r\n0,0;d;-90,0\r\n",
+        "Fires of 2020\n\n  lat (deg)   lon (deg)\n   30.0   90.0\n  -90.0    0.0\n",
+    ],
+)
+def test_locations(file, text):
+    wanted = [[0, 0.75**0.5, 0.5], [0, 0, -1]]
+    np.testing.assert_allclose(read_locations(file(text)).points, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,Qw,Qx,Qy,Qz\n7,-0.8,0,0,-0.6\n8,NA,NA,NA,NA",
+        "id\tR\n7\t0.28 -0.96 0 0.96 0.28 0 0 0 1",
+        "r11 r12 r13 r21 r22 r23 r31 r32 r33 ID\n0.28 -0.96 0 0.96 0.28 0 0 0 1 7",
+    ],
+)
+def test_orientations_keep_their_other_columns(file, text):
+    table = read_orientations(file(text))
+    np.testing.assert_allclose(table.points, [TURN], atol=1e-12)
+    assert table["Id"].tolist() == [7]
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "message"),
+    [
+        (read_locations, "lat,lon\n10,20\n95,20", "line 3: the latitude, in column 1, is past 90"),
+        (read_locations, "lat,lon\n10,20\n10,\n3,4", "line 3: column 2 is empty"),
+        (read_locations, "1,2,3", "name them lat and lon"),
+        (read_orientations, "0,0,0.6,0.8", "quaternion_order"),
+        (read_orientations, "1 0 0 0 1 0 0 0 1\n1 0 0 0 1 0 0 0 -1", "line 2: .* a reflection"),
+    ],
+)
+def test_faults(file, reader, text, message):
+    with pytest.raises(DataError, match=f"table.csv.*{message}"):
+        reader(file(text))
+
+
+def test_real_tables(public_data, caplog):
+    drill = read_orientations(public_data / "orientations/drill.csv", quaternion_order="wxyz")
+    assert len(drill) == 614 and set(drill["Joint"]) == {"Wrist", "Elbow", "Shoulder"}
+    poses = read_orientations(public_data / "orientations/lmo_poses.csv").points
+    assert np.abs(poses.mT @ poses - np.eye(3)).max() < 1e-12
+    assert "dropped 106 row" in caplog.text and "nearest rotation in 348 row" in caplog.text

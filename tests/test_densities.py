@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.transform import Rotation
+
+import manijax
+from manijax import plot, train
+from manijax.density import sphere_grid
+
+
+def test_it_learns_a_known_density_for_each_category(tmp_path):
+    truths = stats.vonmises_fisher([0, 0, 1], 50), stats.vonmises_fisher([0.6, -0.8, 0], 5)
+    points = np.concatenate([truth.rvs(1000, random_state=0) for truth in truths])
+    config = train.Config(epochs=5, steps_per_epoch=80, learning_rate=1e-2)
+    model, _ = manijax.learn_density(points, np.repeat([0, 1], 1000), members=2, config=config)
+    manijax.save(tmp_path, model)
+    both = manijax.load(tmp_path)(np.arange(2))
+    grid = np.asarray(sphere_grid(5), float)
+    learned = np.asarray(both.log_prob(grid[:, None]))
+    np.testing.assert_allclose(4 * np.pi * np.exp(learned).mean(0), 1, atol=0.01)
+    for truth, scores in zip(truths, learned.T):
+        true = truth.logpdf(grid / np.linalg.norm(grid, axis=1, keepdims=True))
+        assert 4 * np.pi * np.mean(np.exp(true) * (true - scores)) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("points", "context", "message"),
+    [
+        (np.ones((20, 4)), None, "points must have shape"),
+        (np.ones((20, 3)), None, "point 0 is not a unit vector"),
+        (np.tile(np.eye(3), (7, 1)), np.arange(5), "a context for each point"),
+        (np.tile(np.eye(3), (7, 1)), np.full((21, 2), np.nan), "point 0 are not finite"),
+    ],
+)
+def test_mistakes(points, context, message):
+    with pytest.raises(ValueError, match=message):
+        manijax.learn_density(points, context)
+
+
+def test_the_mollweide_view_shows_the_x_axis_and_the_tilt():
+    r = Rotation.from_euler("ZYX", [[40, -20, 100]], degrees=True).as_matrix()
+    (dots,) = plot.mollweide(r).axes[0].collections
+    np.testing.assert_allclose(np.degrees(dots.get_offsets()), [[40, 20]])
+    np.testing.assert_allclose(dots.get_array(), [100])
