@@ -11,8 +11,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/manijax demo --out out/demo
 
+# The kernels' rounding depends on the optimiser, so they are tested as users compile them.
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 tests/geometry
+	$(BIN)/pytest -q -n 2 --dist loadfile --quick-compile --ignore tests/geometry
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -17,14 +17,13 @@ from matplotlib.figure import Figure
 
 from experiments.report import UNITS, Preset, report
 from manijax import density, metrics, nn, plot, train
-from manijax.density.composed import Mixture
 from manijax.geometry import SO3, so3
 
 
 def main(out: Path, preset: Preset = "cpu") -> None:
     first = so3.exp(jnp.array([0.6, -0.9, 0.3]))
     pair = jnp.stack([first, so3.exp_step(first, jnp.array([0, 0.8, 0.6]), np.pi / 2)])
-    true = Mixture(jax.vmap(density.matrix_fisher)(500 * pair), jnp.full(2, 0.5))
+    true = density.Mixture(jax.vmap(density.matrix_fisher)(500 * pair), jnp.full(2, 0.5))
     known, valid, test = (
         true.sample(jax.random.key(k), (n,)) for k, n in enumerate((50_000, 1000, 2000))
     )

@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 
 from experiments.report import UNITS, Preset, report
 from manijax import density, nn, plot, train
-from manijax.density.composed import Mixture
 from manijax.geometry import Sphere
 
 STEPS = {"smoke": 1, "cpu": 200, "paper": 1000}
@@ -23,7 +22,7 @@ STEPS = {"smoke": 1, "cpu": 200, "paper": 1000}
 
 def main(out: Path, preset: Preset = "cpu") -> None:
     means = jnp.array([[0.5, -0.6, 0.6], [0.2, 0.8, -0.55]])
-    true = Mixture(density.VonMisesFisher(means, jnp.array([30.0, 12.0])), jnp.full(2, 0.5))
+    true = density.Mixture(density.VonMisesFisher(means, jnp.array([30.0, 12.0])), jnp.full(2, 0.5))
     options: dict = {"depth": 1 if preset == "smoke" else 2, "rngs": nnx.Rngs(0)}
     models = {
         "aquamam": nn.DensityModel(

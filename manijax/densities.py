@@ -43,6 +43,11 @@ def _describe(context: Any) -> Context | None:
         height, width, channels = context.shape[1:]
         common = np.gcd(height, width)
         patch = next((p for p in range(max(height // 8, 8), common) if not common % p), common)
+        if height * width > 1024 * patch**2:
+            raise ValueError(
+                f"{height}×{width} images do not cut into 1,024 square patches or fewer: "
+                "resize them to multiples of 8"
+            )
         return nn.Image(height, width, channels, int(patch))
     if context.ndim == 1 and np.issubdtype(context.dtype, np.integer) and context.min() >= 0:
         return nn.Category(int(context.max()) + 1)

@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,21 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick-compile", action="store_true", help="compile without optimising")
+
+
 def pytest_configure(config):
     """Compilation is most of the tests' time, so all their processes share what they compile."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
         config.add_cleanup(lambda: shutil.rmtree(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if config.getoption("--quick-compile"):
+        flags = " --xla_backend_optimization_level=0"
+        if version("jaxlib").startswith("0.10."):
+            flags += " --xla_cpu_use_fusion_emitters=false"
+        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + flags
 
 
 @pytest.fixture(scope="session")

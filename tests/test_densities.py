@@ -27,6 +27,7 @@ def test_it_learns_a_known_density_for_each_category(tmp_path):
     ("points", "context", "message"),
     [
         (np.ones((20, 4)), None, "points must have shape"),
+        (np.eye(3), np.ones((3, 97, 101, 1)), "resize them"),
         (np.ones((20, 3)), None, "point 0 is not a unit vector"),
         (np.tile(np.eye(3), (7, 1)), np.arange(5), "a context for each point"),
         (np.tile(np.eye(3), (7, 1)), np.full((21, 2), np.nan), "point 0 are not finite"),

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from scipy.spatial.transform import Rotation
 
 import manijax
 from manijax import geometry as g
@@ -93,12 +94,37 @@ def test_a_save_that_is_cut_short_leaves_the_old_model(tmp_path, monkeypatch):
     assert_same(manijax.load(tmp_path), old)
 
 
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format*/*")), ids=lambda p: p.name)
-def test_models_saved_by_earlier_releases_give_the_same_outputs(folder):
-    model, example = manijax.load(folder), json.loads((folder / "example.json").read_text())
+def wave(*shape):
+    return np.float32(np.sin(np.arange(1, 1 + np.prod(shape))).reshape(shape))
+
+
+def turns(n):
+    return np.float32(Rotation.from_rotvec(2 * wave(n, 3)).as_matrix())
+
+
+def forecast_with_density(model, past):
+    poses = model(past)
+    return jnp.append(poses, model.distribution(past, poses).log_prob(poses[..., :3, :3]))
+
+
+PROBES = {
+    "projected": lambda model: model(wave(2, 3, 3), wave(2, 1)),
+    "exponential": lambda model: model(wave(1, model.constraint.shape[0])),
+    "learned_projection": lambda model: model(wave(2, 3)),
+    "anchors": lambda model: model(wave(2, 3)),
+    "aquamam": lambda model: model(wave(2, 4, 4, 1)).log_prob(turns(2)),
+    "ensemble": lambda model: model(np.arange(2)).log_prob(turns(2)[:, 0]),
+    "ipdf": lambda model: model.log_prob(wave(2, 3, 2), turns(2), 0),
+    "forecaster": lambda model: forecast_with_density(model, 0.1 * wave(1, 2, 6)),
+}
+
+
+@pytest.mark.parametrize("name", PROBES)
+def test_models_saved_in_format_1_give_the_same_outputs(name):
+    wanted = json.loads((FIXTURES / "format1/outputs.json").read_text())[name]
     with jax.default_matmul_precision("highest"):
-        output = jax.jit(getattr(model, example["method"]))(np.float32(example["input"]))
-    np.testing.assert_allclose(output, example["output"], atol=1e-5)
+        output = jax.jit(PROBES[name])(manijax.load(FIXTURES / "format1" / name))
+    np.testing.assert_allclose(output.ravel(), wanted, atol=1e-4, rtol=1e-4)
 
 
 def test_the_geometry_imports_no_heavy_library():

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int
 
 log = logging.getLogger("manijax")
 
+MAX_ROWS, MAX_BYTES = 10_000_000, 2 * 10**9
 _SEPARATORS = (";", "\t", ",", " ")
 _VALUE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ]\d\S*)?")
 _MISSING = ("", "NA", "N/A", "NaN", "nan", "null")
@@ -170,11 +171,15 @@ def read_table(path: str | PathLike[str]) -> Table:
     """Read values separated by commas, semicolons, tabs or spaces, below any title and header."""
     source = str(path)
     try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise DataError(source, f"is over the limit of {MAX_BYTES:,} bytes: split it")
         text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise DataError(source, f"cannot be read: {error.strerror}") from None
     if "\0" in text:
         raise DataError(source, "is not UTF-8 text")
+    if text.count("\n") > MAX_ROWS:
+        raise DataError(source, f"is over the limit of {MAX_ROWS:,} lines: split it")
     filled = {
         n: line.strip(" ") for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')
     }

@@ -4,7 +4,7 @@ from manijax.density import ball
 from manijax.density.autoregressive import Distribution
 from manijax.density.ball import BallChart
 from manijax.density.bins import Bins
-from manijax.density.composed import Placed
+from manijax.density.composed import Mixture, Placed
 from manijax.density.cube import CubeChart
 from manijax.density.grid import rotation_grid, sphere_grid
 from manijax.density.logistics import Logistics
@@ -24,6 +24,7 @@ __all__ = [
     "CubeChart",
     "Distribution",
     "Logistics",
+    "Mixture",
     "Placed",
     "VonMisesFisher",
     "ball",

@@ -114,16 +114,26 @@ def _scales(path: linear.Weights, past: Twists, future: Twists) -> Float[np.ndar
     return np.maximum(scales, np.maximum(1e-3 * scales[0], 1e-7))
 
 
+def _damped(model: Forecaster, position: float, rotation: float) -> Forecaster:
+    """A copy whose corrections to the linear path are scaled by these factors."""
+    model = nnx.merge(*nnx.split(model), copy=True)
+    factors = jnp.tile(jnp.repeat(jnp.array([position, rotation]), 3), model.steps_per_token)
+    for param in (model.transformer.readouts[-1].kernel, model.transformer.readouts[-1].bias):
+        assert param is not None
+        param[...] = param[...] * factors.astype(param.dtype)
+    return model
+
+
 def _damp(model: Forecaster, past: Twists, future: Twists) -> Forecaster:
     """Keep the share of the transformer's correction that validates: rotation, then position."""
 
     def miss(candidate: Forecaster) -> Float[np.ndarray, "windows 2"]:
         return in_chunks(lambda p, f: errors(predict(candidate, p), follow(f))[:, -1], past, future)
 
-    turns = np.array([miss(model.damped(0.0, share))[:, 1] for share in _DAMPING])
+    turns = np.array([miss(_damped(model, 0.0, share))[:, 1] for share in _DAMPING])
     rotation = _DAMPING[safest(turns, past, 1)]
-    moves = np.array([miss(model.damped(share, rotation))[:, 0] for share in _DAMPING])
-    return model.damped(_DAMPING[safest(moves, past, 0)], rotation)
+    moves = np.array([miss(_damped(model, share, rotation))[:, 0] for share in _DAMPING])
+    return _damped(model, _DAMPING[safest(moves, past, 0)], rotation)
 
 
 def fit(

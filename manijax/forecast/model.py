@@ -108,12 +108,3 @@ class Forecaster(nnx.Module):
         rotations = predicted[..., :3, :3]
         around = self.density(features(past, rotations, self.scales)[:, step], rotations[:, step])
         return replace(around, scale=around.scale * self.widening[step, None])
-
-    def damped(self, position: float, rotation: float) -> "Forecaster":
-        """A copy whose corrections to the linear path are scaled by these factors."""
-        model = nnx.merge(*nnx.split(self), copy=True)
-        factors = jnp.tile(jnp.repeat(jnp.array([position, rotation]), 3), self.steps_per_token)
-        for param in (model.transformer.readouts[-1].kernel, model.transformer.readouts[-1].bias):
-            assert param is not None
-            param[...] = param[...] * factors.astype(param.dtype)
-        return model

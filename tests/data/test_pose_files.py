@@ -108,6 +108,11 @@ def test_a_fault_names_the_file_the_line_and_the_cause(read, text, message):
         read(text)
 
 
+def test_a_file_over_the_limit_is_refused(read):
+    with pytest.raises(DataError, match="limit of 10,000,000 lines"):
+        read("1\n" * 10_000_001)
+
+
 def test_repairs_are_counted(read, caplog):
     read("Title\n" + FORMS["repeats"].replace("0.96", "0.97").replace("\n11", "\n\n11"))
     for repair in ("1 line(s) of text", "1 empty row", "quaternion in 1 row", "dropped 1 row"):

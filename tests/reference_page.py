@@ -1,0 +1,82 @@
+"""The public names and signatures, as docs/api.md. Rewrite it with ``python -m`` on this module."""
+
+import dataclasses
+import importlib
+import inspect
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs/api.md"
+PACKAGES = [
+    "geometry",
+    "nn",
+    "train",
+    "flow",
+    "density",
+    "data",
+    "forecast",
+    "metrics",
+    "plot",
+    "testing",
+]
+HEAD = """# Public API
+
+These names and signatures keep working in later releases. Whatever is not listed may change.
+`help(name)` has the shapes and the details. Sets also have the methods of their
+[protocols](manifolds.md#protocols).
+"""
+# Models come from `fit` and `learn_density`, and tables from their readers.
+NOT_BUILT_BY_HAND = {"Forecaster", "Observations", "Evaluation", "LearnedProjection"}
+INTERNAL_METHODS = {"full_pass", "index", "legal", "span"}
+
+
+def signature(function):
+    parameters = [
+        p.replace(annotation=p.empty)
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self"
+    ]
+    return str(inspect.Signature(parameters))
+
+
+def entry(label, value, indent=""):
+    summary = " ".join((value.__doc__ or "").split("\n\n")[0].split()).replace("``", "`")
+    return f"{indent}- `{label}`" + (f": {summary}" if summary else "")
+
+
+def describe(name, value):
+    if not inspect.isclass(value):
+        return [entry(name + signature(value), value)]
+    built = name not in NOT_BUILT_BY_HAND and not getattr(value, "_is_protocol", False)
+    lines = [entry(name + (signature(value.__init__) if built else ""), value)]
+    if not built and dataclasses.is_dataclass(value):
+        fields = [f"`{f.name}`" for f in dataclasses.fields(value) if f.name[0] != "_"]
+        lines.append(f"  - Fields: {', '.join(fields)}")
+    is_set = value.__module__.startswith("manijax.geometry") and built
+    for key in vars(value):
+        member = getattr(value, key, None)
+        shared = is_set and key not in ("exp", "log", "split", "join", "hat")
+        public = (key[0] != "_" or key == "__call__") and key not in INTERNAL_METHODS
+        if public and not shared and callable(member) and not inspect.isclass(member):
+            lines.append(entry(f".{key}{signature(member)}", member, "  "))
+    return lines
+
+
+def section(module):
+    lines, inner = [f"\n## `{module.__name__}`\n"], []
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.ismodule(value):
+            inner += section(value)
+        elif module.__name__.count(".") < 2 or not inspect.isclass(value):
+            lines += describe(name, value)
+    return lines + inner
+
+
+def page():
+    names = ["manijax", *(f"manijax.{name}" for name in PACKAGES)]
+    lines = [line for name in names for line in section(importlib.import_module(name))]
+    return HEAD + "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
