@@ -1,4 +1,4 @@
-"""The public names and signatures, as docs/api.md. Rewrite it with ``python -m`` on this module."""
+"""The public names and signatures, as docs/api.md. Run this module to rewrite the page."""
 
 import dataclasses
 import importlib
@@ -6,18 +6,7 @@ import inspect
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
-PACKAGES = [
-    "geometry",
-    "nn",
-    "train",
-    "flow",
-    "density",
-    "data",
-    "forecast",
-    "metrics",
-    "plot",
-    "testing",
-]
+PACKAGES = "geometry nn train flow density data forecast metrics plot testing"
 HEAD = """# Public API
 
 These names and signatures keep working in later releases. Whatever is not listed may change.
@@ -73,7 +62,7 @@ def section(module):
 
 
 def page():
-    names = ["manijax", *(f"manijax.{name}" for name in PACKAGES)]
+    names = ["manijax", *(f"manijax.{name}" for name in PACKAGES.split())]
     lines = [line for name in names for line in section(importlib.import_module(name))]
     return HEAD + "\n".join(lines) + "\n"
 
