@@ -46,7 +46,7 @@ def measure(rivals: Mapping[str, Rival], rounds: int) -> dict[str, float]:
 
 
 def table(rows: Mapping[str, Mapping[str, float]]) -> str:
-    cells = {}
+    cells: dict[str, str] = {}
     for name, row in rows.items():
         cells |= {f"{name}/{key}": f"{row[key]:.3g}" if key in row else "" for key in _COLUMNS}
         peers = (p for p in row if p.startswith("vs_") and p != "vs_fastest")
@@ -96,7 +96,7 @@ def main(
     if unknown := [p for p in only if not fnmatch.filter(cases, p)] + sorted({*skip} - {*peers}):
         sys.exit(f"unknown: {unknown}. The cases are {cases}, and the peers {peers}")
     config = {"batches": batches, "rounds": rounds, "skip": skip}
-    rows, sweeps, flat = {}, {}, {}
+    rows, sweeps = {}, {}
     for name in (case for case in cases if any(fnmatch.fnmatch(case, p) for p in only)):
         if name in models.CASES:
             limit = {"product": models.product()} if name in models.COUNTED else {}
@@ -104,8 +104,8 @@ def main(
         else:
             sweeps[name] = {n: measure(kernels.rivals(name, n, skip), rounds) for n in batches}
             rows[name] = sweeps[name][min(batches, key=lambda n: abs(n - 131_072))]
-            flat |= {f"{name}@{n}": row for n, row in sweeps[name].items()}
         print(table({name: rows[name]}).splitlines()[-1], file=sys.stderr)
+    flat = {f"{name}@{n}": row for name in sweeps for n, row in sweeps[name].items()}
     metrics = {f"{name}/{k}": v for name, row in (rows | flat).items() for k, v in row.items()}
     report(out, config, metrics, table(rows))
     if sweeps:

@@ -54,7 +54,8 @@ def _first_loss(model: Any, loss: Any, batch: Any) -> Array:
 
 def _training(model: Any, loss: Any, batch: Any, steps: int) -> Rival:
     """An epoch of the library's own loop."""
-    graph, params, frozen = nnx.split(model, nnx.Param, ...)
+    graph, *states = nnx.split(model, nnx.Param, ...)
+    params, frozen = states
     config = train.Config(batch_size=len(batch[0]), steps_per_epoch=steps, learning_rate=1e-4)
     epoch = Epoch(config, functools.partial(nnx.merge, graph), loss, loss, None)
     rival = jitted(epoch.__call__, jax.jit(epoch.start)(params), frozen, batch, None)

@@ -35,7 +35,9 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     found: dict = {"true": true, "bingham": density.Bingham.fit(known), "aquamam": model()}
     figure = Figure(figsize=(9, 3), dpi=90, layout="constrained")
     results = {}
-    for part, (name, distribution) in zip(figure.subfigures(1, 3), found.items()):
+    for part, (name, distribution) in zip(
+        figure.subfigures(1, 3, squeeze=False).flat, found.items()
+    ):
         results[f"{name}/log_likelihood"] = distribution.log_prob(test).mean()
         results[f"{name}/mode_error_deg"] = metrics.error_deg(distribution.mode(), pair).min()
         plot.rotation_ball(

@@ -10,6 +10,7 @@ and take under a minute. With so few months, expect the moving average to be har
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import tyro
 from flax import nnx
@@ -93,7 +94,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         errors = squared(forecast, test)
         metrics[f"{name}/frobenius"] = np.sqrt(errors).mean()
         metrics[f"{name}/mse"] = errors.mean() / months[0].size
-        metrics[f"{name}/violation"] = manifold.violation(forecast).max()
+        metrics[f"{name}/violation"] = manifold.violation(jnp.asarray(forecast)).max()
         axes.plot(test, np.sqrt(errors), label=name.replace("_", " "), lw=1)
     axes.set(xlabel="month", ylabel="Frobenius error", title="Test months")
     axes.legend()

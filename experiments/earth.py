@@ -69,9 +69,10 @@ def one_split(points: Directions, seed: int, options: dict) -> tuple[dict[str, f
 
 
 def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
-    smoke, results = preset == "smoke", {}
+    smoke = preset == "smoke"
+    results: dict[str, Any] = {}
     figure = Figure(figsize=(11, 5.6), dpi=90, layout="constrained")
-    for part, (name, file) in zip(figure.subfigures(2, 2).flat, FILES.items()):
+    for part, (name, file) in zip(figure.subfigures(2, 2, squeeze=False).flat, FILES.items()):
         points = read_locations(data / "earth" / f"{file}.csv").points[: 500 if smoke else None]
         rows, densities = zip(
             *(one_split(points, k, PRESETS[preset]) for k in range(1 if smoke else 5))

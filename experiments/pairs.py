@@ -8,6 +8,7 @@ Expect a test MSE of 0.003 or less on the sphere, and 0.02 or less on SO(3).
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tyro
@@ -29,7 +30,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         (train.Config(epochs=1), 1) if preset == "smoke" else (train.Config(epochs=500), 4)
     )
     figure = Figure(figsize=(9, 3.4), dpi=90, layout="constrained")
-    metrics = {}
+    metrics: dict[str, Any] = {}
     for axes, (name, (manifold, horizon)) in zip(figure.subplots(1, 2), SYSTEMS.items()):
         arrays = np.load(data / "pairs" / f"{name}_pairs.npz")
         pairs, valid, (x, y) = (

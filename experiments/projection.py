@@ -10,6 +10,7 @@ trains for as many steps as the paper's velocity networks could (1,000 epochs of
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -33,7 +34,7 @@ CONFIGS: dict[str, train.Config | None] = {
 @dataclass(frozen=True)
 class Target:
     sample: Callable[[jax.Array, tuple[int, ...]], jax.Array | np.ndarray]
-    nearest: Callable[[np.ndarray], jax.Array | np.ndarray]
+    nearest: Callable[[Any], jax.Array | np.ndarray]
 
 
 def trefoil(t: np.ndarray) -> np.ndarray:
@@ -86,7 +87,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     out.mkdir(parents=True, exist_ok=True)
     figure = Figure(figsize=(11, 9), dpi=80, layout="constrained")
     train_key, test_key, noise_key = jax.random.split(jax.random.key(0), 3)
-    metrics = {}
+    metrics: dict[str, Any] = {}
     for column, (name, target) in zip(figure.subplots(3, 3).T, TARGETS.items()):
         learned, _ = manijax.learn_projection(
             target.sample(train_key, (20_000,)), config=CONFIGS[preset]

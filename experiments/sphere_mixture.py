@@ -39,7 +39,9 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     test = true.sample(jax.random.key(1), (200 if preset == "smoke" else 100_000,))
     figure = Figure(figsize=(12, 2.4), dpi=90, layout="constrained")
     results, most = {}, 1.1 * float(jnp.exp(true.log_prob(true.mode())))
-    for part, (name, distribution) in zip(figure.subfigures(1, 3), found.items()):
+    for part, (name, distribution) in zip(
+        figure.subfigures(1, 3, squeeze=False).flat, found.items()
+    ):
         results[f"{name}/log_likelihood"] = distribution.log_prob(test).mean()
         results[f"{name}/gap"] = results["true/log_likelihood"] - results[f"{name}/log_likelihood"]
         resolution = 10 if preset == "smoke" else 120

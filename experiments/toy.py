@@ -63,7 +63,7 @@ PUBLISHED = {
 
 
 def rotations() -> Float[Array, "63 3 3"]:
-    return quaternion.to_matrix(np.random.RandomState(2010).normal(size=(63, 4)))
+    return quaternion.to_matrix(jnp.asarray(np.random.RandomState(2010).normal(size=(63, 4))))
 
 
 def ceiling(r: Float[Array, "n 3 3"], bins: int) -> Float[Array, " n"]:
@@ -123,7 +123,8 @@ def main(out: Path, preset: Preset = "cpu") -> None:
             ipdf_history,
         ),
     }
-    results, shares = {}, {}
+    results: dict[str, float] = {}
+    shares = {}
     for name, (likelihood, samples, record) in found.items():
         distance, shares[name] = tally(samples)
         results |= {

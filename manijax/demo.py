@@ -12,7 +12,7 @@ from manijax.store import save
 def overview(model: forecast.Forecaster, shown: Trajectory, result: forecast.Evaluation) -> Figure:
     """A rolling forecast of one trajectory, above the errors and the calibration of all."""
     figure = Figure(figsize=(12, 6), dpi=90, layout="constrained")
-    above, below = figure.subfigures(2)
+    above, below = figure.subfigures(2, squeeze=False).flat
     predicted = forecast.forecast(model, shown, rolling=True, radius=True)
     plot.forecast(shown, predicted, figure=above)
     left, right = below.subfigures(1, 2)

@@ -4,6 +4,7 @@ from os import PathLike
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
@@ -30,7 +31,7 @@ def _space(points: np.ndarray) -> Space:
     if points.shape[1:] not in ((3,), (3, 3)):
         raise ValueError(f"points must have shape (n, 3) or (n, 3, 3), got {points.shape}")
     space = Sphere(3) if points.ndim == 2 else SO3()
-    if (bad := ~(np.asarray(space.violation(points)) < 0.05)).any():
+    if (bad := ~np.asarray(space.violation(jnp.asarray(points)) < 0.05)).any():
         kind = "a unit vector" if points.ndim == 2 else "a rotation"
         raise ValueError(f"point {bad.argmax()} is not {kind}")
     return space

@@ -57,7 +57,9 @@ def learn_projections(
     if noise is not None and not 0 < noise < np.inf:
         raise ValueError(f"noise must be positive, got {noise}")
     config = config or _DEFAULT
-    blanks, data, valid = [], [], []
+    blanks = []
+    data: list[tuple[Array, Array]] = []
+    valid: list[tuple[Array, Array]] = []
     for samples in sample_sets:
         points = np.asarray(samples, np.float64)
         if points.ndim < 2 or len(points) < 10 or not np.isfinite(points).all():

@@ -12,6 +12,7 @@ radius holds about that share of the true positions.
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -63,7 +64,7 @@ def draw(
         rows = np.flatnonzero(test.storm == name)
         track = degrees(test, test.past)[:, rows, -1]
         axes.plot(*track, c="k", lw=1, label="true track")
-        axes.annotate(name, track[:, 0], fontsize=8)
+        axes.annotate(name, tuple(track[:, 0]), fontsize=8)
         for row in rows[::16]:
             rings = lift(circle * radii[row, :, None, None] / RADIUS_KM)
             rings = rings @ frames(flatten(forecasts["model"][row])).mT
@@ -119,7 +120,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
     model, _ = train.fit(model, loss, fitting, valid, config)
 
     def outcomes(start: np.ndarray, extra: np.ndarray, future: np.ndarray) -> Outcomes:
-        predicted = nnx.jit(nn.Transformer.__call__)(model, start, extra)
+        predicted = jax.jit(nn.Transformer.__call__)(model, start, extra)
         return extra[:, 0], np.asarray(predicted), future
 
     start, tested = wide(test), outcomes(*inputs(test))
@@ -130,9 +131,9 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         "constant_velocity": lift(test.steps()[:, None, -2:] * AHEAD[:, None]),
         "persistence": np.broadcast_to(POLE, start.shape),
     }
-    metrics = {}
-    for name, points in forecasts.items():
-        km = RADIUS_KM * np.nanmean(sphere.distance(points, test.future), 0)
+    metrics: dict[str, Any] = {}
+    for name, points in zip(forecasts, map(jnp.asarray, forecasts.values())):
+        km = RADIUS_KM * np.nanmean(sphere.distance(points, jnp.asarray(test.future)), 0)
         metrics |= {f"{name}/error_{hours}h_km": error for hours, error in zip(HOURS, km)}
         metrics[f"{name}/violation"] = Sphere(3).violation(points).max()
     radii, coverage = cones(outcomes(*fitting), outcomes(*valid), tested, config.epochs)

@@ -1,6 +1,7 @@
 """Forecast cones: a density on the sphere around each forecast, and the radius that holds 90%."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Float
@@ -27,7 +28,7 @@ def _rows(outcomes: Outcomes) -> tuple[np.ndarray, ...]:
 
 
 def _misses_km(outcomes: Outcomes) -> Float[np.ndarray, "windows 2"]:
-    return RADIUS_KM * np.asarray(sphere.distance(*outcomes[1:]))
+    return RADIUS_KM * np.asarray(sphere.distance(*map(jnp.asarray, outcomes[1:])))
 
 
 def cones(
@@ -44,7 +45,8 @@ def cones(
         "model": RADIUS_KM * np.radians(np.asarray(angle)),
         "fixed_radius": np.nanquantile(_misses_km(valid), 0.9, 0, keepdims=True),
     }
-    misses, metrics = _misses_km(test), {}
+    misses = _misses_km(test)
+    metrics: dict[str, float] = {}
     for name, radius in radii.items():
         inside = np.mean(misses <= radius, 0, where=np.isfinite(misses))
         for hours, share, size in zip(HOURS, inside, radius.mean(0)):

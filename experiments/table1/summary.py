@@ -40,12 +40,14 @@ def metrics(scores: Scores) -> dict[str, float]:
         flat[f"{name}/data_sets"] = len(runs)
         for key in runs[0]:
             values = [run[key] for run in runs]
-            flat[f"{name}/{key}"], flat[f"{name}/{key}_std"] = np.mean(values), np.std(values)
+            flat[f"{name}/{key}"] = float(np.mean(values))
+            flat[f"{name}/{key}_std"] = float(np.std(values))
     return flat
 
 
 def table(scores: Scores) -> str:
-    flat, cells = metrics(scores), {}
+    flat = metrics(scores)
+    cells: dict[str, str] = {}
     for name, runs in scores.items():
         size = "norm" if "norm" in runs[0] else "det"
         ours, theirs = f"{name}/mse", PUBLISHED.get(name)

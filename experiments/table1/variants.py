@@ -128,7 +128,7 @@ def run(variant: Variant, numbers: Sequence[int], settings: Settings) -> list[di
 
 
 @jax.jit
-def _predict(model: nn.Transformer, x: np.ndarray) -> jax.Array:
+def _predict(model: nn.Transformer, x: jax.Array) -> jax.Array:
     return model(x)
 
 

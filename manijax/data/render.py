@@ -33,8 +33,9 @@ def _render(shade: Callable[[Vector, Vector], Lane], r: Rotations, size: int, ra
     direction = [a * across - b * across[:, None] - c for a, b, c in zip(right, up, back)]
     fine = shade([_DISTANCE * c for c in back], direction)
     fine = jnp.where(jnp.isfinite(r).all((-4, -3)), fine, jnp.nan)
-    lines = sum(fine[..., k::rays, :] for k in range(rays))
-    return sum(lines[..., k::rays] for k in range(rays))[..., None] / rays**2  # type: ignore[index]
+    lines = functools.reduce(jnp.add, (fine[..., k::rays, :] for k in range(rays)))
+    total = functools.reduce(jnp.add, (lines[..., k::rays] for k in range(rays)))
+    return total[..., None] / rays**2
 
 
 def _slab(origin: Lane, direction: Lane, half: float) -> tuple[Lane, Lane]:

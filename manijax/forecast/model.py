@@ -100,7 +100,7 @@ class Forecaster(nnx.Module):
 
     def distribution(
         self,
-        past: Float[Array, "batch history-1 6"],
+        past: Float[ArrayLike, "batch history-1 6"],
         predicted: Float[Array, "batch horizon 4 4"],
         step: int | slice = slice(None),
     ) -> Placed:

@@ -49,7 +49,7 @@ def _small_frame(u: Frames) -> Frames:
         head, *tail = lanes.settle(one, *columns[0])
         length = jnp.sqrt(lanes.dot([head, *tail], [head, *tail]))
         sign = jnp.where(head < 0, one, -1)
-        v = [head - sign * jnp.maximum(length, jnp.finfo(u.dtype).eps ** 2), *tail]
+        v: lanes.Vector = [head - sign * jnp.maximum(length, jnp.finfo(u.dtype).eps ** 2), *tail]
         weight = lanes.dot(v, v) / 2
         rest = [reflect(v, weight, column) for column in columns[1:]]
         # The diagonal is made positive, so that the triangle's polar factor is a rotation.

@@ -65,7 +65,7 @@ class Checkpoint:
             )
         blank, structure = jax.tree.flatten(jax.device_get(like))
         arrays = self._read(state=ocp.args.StandardRestore(blank))["state"]
-        return devices.replicate(structure.unflatten(arrays)), about["histories"]
+        return devices.replicate(jax.tree.unflatten(structure, arrays)), about["histories"]
 
     def save(self, epochs: int, state: PyTree, histories: list[Any], *, last: bool) -> None:
         began = time.perf_counter()

@@ -14,7 +14,7 @@ def _sharding(*axes: str) -> NamedSharding:
 
 
 def _alone() -> bool:
-    return jax.device_count() == 1 or jax.config.jax_default_device is not None
+    return jax.device_count() == 1 or jax.default_device.value is not None
 
 
 def replicate(tree: PyTree) -> PyTree:

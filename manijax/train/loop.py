@@ -147,8 +147,8 @@ def fit_many(
 
 def _split(model: Any) -> tuple[Callable[[PyTree, PyTree], Any], PyTree, PyTree]:
     if isinstance(model, nnx.Module):
-        graph, params, frozen = nnx.split(model, nnx.Param, ...)
-        return functools.partial(nnx.merge, graph, copy=True), params, frozen
+        graph, *states = nnx.split(model, nnx.Param, ...)
+        return functools.partial(nnx.merge, graph, copy=True), states[0], states[1]
     return (lambda params, _: params), model, None
 
 
