@@ -80,7 +80,9 @@ def _part(array: Any, rows: np.ndarray) -> Any:
 
 
 def _checked(points: ArrayLike, context: Any) -> tuple[np.ndarray, Any]:
-    if context is not None and (np.ndim(context) != 4 or isinstance(context, jax.Array | list)):
+    # Images on disk are told by their shape alone, as `np.ndim` would read them all.
+    on_disk = len(getattr(context, "shape", ())) == 4 and not isinstance(context, jax.Array)
+    if context is not None and not on_disk:
         context = np.asarray(context)
     if context is not None and np.shape(context)[:1] != np.shape(points)[:1]:
         raise ValueError(f"expected a context for each point, got shape {np.shape(context)}")

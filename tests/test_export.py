@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -31,7 +32,7 @@ def test_models_run_at_any_batch_size_without_the_library(tmp_path):
 
     def serve(r):
         d = density(r[:, 0])
-        return predictor(r[:, None]), d.log_prob(r), d.mode(1), d.sample(jax.random.key(0))
+        return predictor(r[:, None]), d.log_prob(r), d.mode(), d.sample(jax.random.key(0))
 
     (tmp_path / "model").write_bytes(for_any_batch(serve).serialize())
     np.save(tmp_path / "r", R)
@@ -49,4 +50,4 @@ def test_the_kernels_and_their_gradients_lower_for_accelerators_without_a_solver
         return sum(a.sum() for a in (*projected, g.so3.log(r), g.se3.log(g.se3.project(t))))
 
     text = for_any_batch(jax.grad(total)).mlir_module()
-    assert "custom_call" not in text
+    assert set(re.findall(r"custom_call @(\w+)", text)) == {"shape_assertion"}

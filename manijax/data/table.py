@@ -139,7 +139,8 @@ def _layout(lines: Sequence[str]) -> tuple[str, int, int]:
         rows = [_fields(line, separator) for line in sample]
         shapes = Counter((len(row), _count_values(row)) for row in rows)
         width, values = max(shapes, key=lambda shape: (shape[1] > 0, shapes[shape], shape))
-        clean = values > 0 and not any(_is_fragment(field, separator) for field in rows[0])
+        cuts = width > 1 or separator == " "
+        clean = cuts and values > 0 and not any(_is_fragment(f, separator) for f in rows[0])
         numbers = values + 8 * sum(len(f.split()) == 9 and _count_values([f]) for f in rows[0])
         options.append((clean, numbers, -width, separator, width, values))
     *_, separator, width, values = max(options, key=lambda option: option[:3])

@@ -72,8 +72,9 @@ def test_a_table_and_a_bop_file_agree(folder, caplog):
         read_image_poses(path, path / "poses.csv")
 
 
-def test_a_density_learns_from_images_on_disk(folder):
+def test_a_density_learns_from_images_on_disk(folder, monkeypatch):
     images, poses = read_image_poses(folder[0], size=16)
+    monkeypatch.setattr(type(images), "__array__", lambda *_: pytest.fail("read whole"), False)
     config = train.Config(epochs=2, steps_per_epoch=40, batch_size=8)
     model, _ = manijax.learn_density(poses, images, valid=(poses, images), config=config)
     right, wrong = model(images[:]).log_prob(np.stack([poses, poses[::-1]])).mean(1)
