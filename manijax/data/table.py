@@ -21,6 +21,8 @@ _SEPARATORS = (";", "\t", ",", " ")
 _VALUE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ]\d\S*)?")
 _MISSING = ("", "NA", "N/A", "NaN", "nan", "null")
 _UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
+# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
+_COMMENT = re.compile(r'[\t"]*#(?!(N/A|[A-Z/0]+[!?])([\s,;"]|$))')
 _DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
 
 
@@ -147,25 +149,38 @@ def _layout(lines: Sequence[str]) -> tuple[str, int, int]:
     return separator, width, values
 
 
-def _header(above: Sequence[str], separator: str, width: int) -> tuple[list[str], list[str], int]:
-    """Names and units from the nearest line above the rows that fits them, and its index."""
-    for index in reversed(range(len(above))):
-        line = above[index]
-        units: list[str] = []
+def _labels(line: str, separator: str, width: int) -> tuple[list[str], list[str]] | None:
+    """A name and a unit for each column, if the line has them."""
+    units: list[str] = []
 
-        def hide(match: re.Match[str], units: list[str] = units) -> str:
-            units.append(match[1].strip().lower())
-            return f"\1{len(units) - 1}\1"
+    def hide(match: re.Match[str]) -> str:
+        units.append(match[1].strip().lower())
+        return f"\1{len(units) - 1}\1"
 
-        # Units may hold spaces or commas, so they are set aside before the line is cut.
-        text = _UNIT.sub(hide, line.strip('"#% ') if line.startswith(("#", '"#', "%")) else line)
-        for candidate in (separator, *_SEPARATORS):
-            fields = _fields(text, candidate) if text.strip() else []
-            if len(fields) >= max(width, 2) and not _count_values(fields):
-                parts = [field.split("\1") for field in fields]
-                names = [plain_name(part[0]) for part in parts]
-                return names, [units[int(p[1])] if len(p) > 1 else "" for p in parts], index
-    return [], [], -1
+    # Units may hold spaces or commas, so they are set aside before the line is cut.
+    text = _UNIT.sub(hide, line.strip('"#% ') if line.startswith(("#", '"#', "%")) else line)
+    for candidate in (separator, *_SEPARATORS):
+        fields = _fields(text, candidate) if text.strip() else []
+        if len(fields) >= max(width, 2) and not _count_values(fields):
+            parts = [field.split("\1") for field in fields]
+            names = [plain_name(part[0]) for part in parts]
+            return names, [units[int(p[1])] if len(p) > 1 else "" for p in parts]
+    return None
+
+
+def _header(
+    above: Sequence[str], separator: str, width: int
+) -> tuple[list[str], list[str], list[int]]:
+    """Names and units from the nearest lines above the rows that fit them, and those lines."""
+    for k in reversed(range(len(above))):
+        if labels := _labels(above[k], separator, width):
+            names, units = labels
+            higher = _labels(above[k - 1], separator, width) if k else None
+            # Units repeat, as in "s, m, m, m", and names do not.
+            if higher and len(set(names)) < len(set(higher[0])) == len(names):
+                return higher[0], [unit or name for name, unit in zip(names, units)], [k - 1, k]
+            return names, units, [k]
+    return [], [], []
 
 
 def read_table(path: str | PathLike[str]) -> Table:
@@ -184,7 +199,7 @@ def read_table(path: str | PathLike[str]) -> Table:
     filled = {
         n: line.strip(" ") for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')
     }
-    numbers = [n for n, line in filled.items() if not line.lstrip('\t"').startswith("#")]
+    numbers = [n for n, line in filled.items() if not _COMMENT.match(line)]
     if not numbers:
         raise DataError(source, "holds no data")
     try:
@@ -207,8 +222,8 @@ def _parse(source: str, filled: dict[int, str], numbers: list[int]) -> Table:
     above = [n for n in filled if n < first]
     # A separator may end each row.
     needed = width - (_fields(filled[first], separator)[-1] == "")
-    names, units, index = _header([filled[n] for n in above], separator, needed)
-    titles = [n for n in numbers if n < first and (index < 0 or n != above[index])]
+    names, units, used = _header([filled[n] for n in above], separator, needed)
+    titles = [n for k, n in enumerate(above) if k not in used and not _COMMENT.match(filled[n])]
     if titles:
         log.warning("%s: skipped %d line(s) of text above line %d", source, len(titles), first)
     lines = np.array([n for n in numbers if n >= first])

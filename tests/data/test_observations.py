@@ -20,6 +20,8 @@ def file(tmp_path):
     "text",
     [
         "30,90\n-90,0",
+        "lon,lat\ndeg,deg\n90,30\n0,-90",
+        "lat,lon\n[rad],[rad]\n0.5235987755982988,1.5707963267948966\n-1.5707963267948966,0",
         "\ufeffLongitude;Name;LATITUDE\r\n90,0;a b;30,0\r\n;c;\r\n0,0;d;-90,0\r\n",
         "Fires of 2020\n\n  lat (deg)   lon (deg)\n   30.0   90.0\n  -90.0    0.0\n",
     ],
@@ -48,6 +50,7 @@ def test_orientations_keep_their_other_columns(file, text):
     [
         (read_locations, "lat,lon\n10,20\n95,20", "line 3: the latitude, in column 1, is past 90"),
         (read_locations, "lat,lon\n10,20\n10,\n3,4", "line 3: column 2 is empty"),
+        (read_locations, "lat,lon\n10,20\n#N/A,5\n3,4", "line 3: column 1 holds '#N/A'"),
         (read_locations, "1,2,3", "name them lat and lon"),
         (read_orientations, "0,0,0.6,0.8", "quaternion_order"),
         (read_orientations, "1 0 0 0 1 0 0 0 1\n1 0 0 0 1 0 0 0 -1", "line 2: .* a reflection"),
