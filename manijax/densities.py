@@ -21,7 +21,7 @@ _IMAGES = train.Config(epochs=20, steps_per_epoch=250, batch_size=64)
 _TABLES = train.Config(epochs=20, steps_per_epoch=125, batch_size=128, learning_rate=5e-3)
 _SIZES: dict[str, dict[str, Any]] = {
     "images": {"width": 96, "depth": 3},
-    "tables": {"width": 32, "depth": 1, "frequencies": 8, "conditional": Logistics(48)},
+    "tables": {"width": 32, "depth": 1, "frequencies": 8, "conditional": Logistics(48, 0.02)},
 }
 # The most blurred member's noise, in gaps between neighbouring points. Each next has a fifth.
 _BLUR = 3.0

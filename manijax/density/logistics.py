@@ -23,12 +23,20 @@ def _log_logistic(z: Array) -> Array:
 
 @dataclass(frozen=True)
 class Logistics:
-    """The parameters are each component's logit, mean and log-scale. Zeros are nearly uniform."""
+    """The parameters are each component's logit, mean and log-scale. Zeros are nearly uniform.
+
+    Attributes:
+        stride: how far a unit of its parameter moves a mean. An optimiser's steps shake the means,
+            which keeps components wide. A short stride lets them settle on fine, fixed detail.
+    """
 
     components: int = 16
+    stride: float = 1.0
 
     def __post_init__(self) -> None:
         at_least(1, components=self.components)
+        if not self.stride > 0:
+            raise ValueError(f"stride must be positive, got {self.stride}")
 
     @property
     def size(self) -> int:
@@ -43,7 +51,7 @@ class Logistics:
         # The least scale is reached smoothly, and so is the most, 4.
         scale = _FINEST + 4 * jax.nn.sigmoid(log_scale - jnp.log(4.0 * self.components))
         # From farther out, the tail in the interval is the same, but its mass would cancel badly.
-        mean = jnp.clip(home + shift, -limit - 16 * scale, limit + 16 * scale)
+        mean = jnp.clip(home + self.stride * shift, -limit - 16 * scale, limit + 16 * scale)
         return jax.nn.log_softmax(logits), mean, scale, limit
 
     def _heights(self, parameters: Parameters, limit: Scalars) -> tuple[Components, ...]:
