@@ -57,7 +57,7 @@ class _Cutter:
                 grids += resample(stretch[skip:], rate)
         starts = window_starts(grids, length)
         if len(starts) * length > _STORED_STEPS:
-            starts = self.random.choice(starts, _STORED_STEPS // length, replace=False)
+            starts = np.sort(self.random.choice(starts, _STORED_STEPS // length, replace=False))
         both = take(step_twists(grids), starts, length - 1)
         return both[:, : self.history - 1], both[:, self.history - 1 :]
 

@@ -17,7 +17,8 @@ from manijax.geometry._arrays import matmul, norm
 Rotations = Float[Array, "windows horizon 3 3"]
 # Windows: their past twists, and the predicted and the true rotations that follow.
 Outcomes = tuple[Twists, np.ndarray, np.ndarray]
-_WIDENINGS = np.geomspace(1, 4, 12)
+_WIDENINGS = np.geomspace(0.5, 4, 17)
+_PARTS = 6
 
 
 @jax.jit
@@ -41,6 +42,27 @@ def features(
     return jnp.concatenate(
         [jnp.broadcast_to(c, (*turn.shape[:2], c.shape[-1])) for c in columns], -1
     )
+
+
+def _amplified(outcomes: Outcomes, seed: int) -> Outcomes:
+    """Each window with its turns and its errors scaled by one random gain."""
+    past, predicted, true = outcomes
+    gain = np.random.default_rng(seed).lognormal(0, 0.5, (len(past), 1, 1)).astype(np.float32)
+    turn, error = (
+        in_chunks(so3.exp, gain * in_chunks(so3.log, r)) for r in (predicted, predicted.mT @ true)
+    )
+    return np.concatenate([past[..., :3], gain * past[..., 3:]], -1), turn, turn @ error
+
+
+def _widening(inside: Bool[np.ndarray, "windows horizon widenings"]) -> Float[Array, " horizon"]:
+    """One deviation above what consecutive parts of the windows need to reach 90%.
+
+    Recordings differ, so the factor that suits them all together is too small for half of them.
+    """
+    parts = np.array_split(inside, np.clip(len(inside) // 50, 1, _PARTS))
+    shares = np.maximum.accumulate([part.mean(0) for part in parts], -1)
+    needs = np.apply_along_axis(lambda share: np.interp(0.9, share, np.log(_WIDENINGS)), -1, shares)
+    return jnp.exp(np.maximum(needs.mean(0) + needs.std(0), 0))
 
 
 def _rows(outcomes: Outcomes, scales: Array, most: int) -> tuple[np.ndarray, ...]:
@@ -67,9 +89,10 @@ def learn(
 ) -> tuple[nn.LocalDensity, Float[Array, " horizon"], train.History]:
     """Train on the errors of known windows, which are too small.
 
-    So each step is also given the widening at which its 90% region holds 90% of held-out errors.
+    So each step is also given a widening, from held-out errors. The known windows are made calmer
+    and wilder at random, so that the density's size follows motion beyond their range.
     """
-    horizon = known[1].shape[1]
+    known, horizon = _amplified(known, seed), known[1].shape[1]
     data, valid = _rows(known, scales, len(known[0])), _rows(held, scales, 1024)
     size = np.median(np.abs(in_chunks(so3.log, data[1].mT @ data[2])), 0) + 1e-6
     model = nn.LocalDensity(SO3(), nn.Features.of(data[0]), size, rngs=nnx.Rngs(seed))
@@ -84,5 +107,4 @@ def learn(
     )
     model, history = train.fit(model, nn.LocalDensity.loss, data, valid, config)
     inside = in_chunks(functools.partial(_covered, model), *valid)
-    shares = np.maximum.accumulate(inside.reshape(-1, horizon, len(_WIDENINGS)).mean(0), 1)
-    return model, jnp.array([np.interp(0.9, share, _WIDENINGS) for share in shares]), history
+    return model, _widening(inside.reshape(-1, horizon, len(_WIDENINGS))), history

@@ -14,7 +14,7 @@ from manijax.density.units import Space
 from manijax.geometry._arrays import at_least
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType, Memory
-from manijax.nn.contexts import Context, Trunk
+from manijax.nn.contexts import Category, Context, Trunk
 from manijax.nn.linear import linear, zero_linear
 
 # TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
@@ -51,7 +51,8 @@ class DensityModel(nnx.Module):
     Args:
         chart: ``SO3()`` or ``Sphere(3)``, for their `CubeChart`; or another chart.
         context: ``Image(...)``, ``Category(n)``, ``Features(n)``, ``Tokens(n)``, or None.
-        conditional: ``Logistics()`` by default. The paper has ``Bins(500)`` on a `BallChart`.
+        conditional: ``Logistics()`` by default, with a stride of 0.02 for a category or no context.
+            The paper has ``Bins(500)`` on a `BallChart`.
         frequencies: how many octaves of waves encode a coordinate for the later ones.
         dropout: its rate. It applies only in `loss`, when that is given a key.
         dtype: of the blocks' products. Weights and densities stay in float32.
@@ -73,7 +74,8 @@ class DensityModel(nnx.Module):
     ) -> None:
         at_least(0, frequencies=frequencies)
         chart = chart if isinstance(chart, Chart) else CubeChart(chart)
-        conditional = conditional or Logistics()
+        fixed = context is None or isinstance(context, Category)
+        conditional = conditional or Logistics(stride=0.02 if fixed else 1.0)
         self.chart, self.conditional, self.context = chart, conditional, context
         self.frequencies, self.dtype = frequencies, dtype
         self.width, self.depth, self.heads, self.dropout = width, depth, heads, dropout

@@ -89,6 +89,10 @@ def test_the_default_is_finite_and_differentiable_at_half_turns():
     np.testing.assert_allclose(slope, (along(0.003) - along(-0.003)) / 0.006, atol=5e-3)
 
 
+def test_a_short_stride_obeys_the_laws():
+    obeys_the_laws(distribution(CubeChart(Sphere(3)), Logistics(2, stride=0.1)))
+
+
 def test_the_default_resolves_a_hundredth_of_a_degree():
     """Near a sheet's centre, a coordinate is 2/π of the angle. A logistic's entropy is ln s + 2."""
     sigma = np.radians(0.01)
