@@ -2,7 +2,7 @@
 
     python -m experiments.die --preset cpu --out out/die
 
-``cpu`` has 32-pixel images and a transformer of width 96, and takes about 10 minutes a model.
+``cpu`` has 32-pixel images and a transformer of width 96, and takes about 8 minutes a model.
 Expect a median error near 2°, and a higher log-likelihood from the default than from AQuaMaM.
 ``paper`` is the published size (14.01 and 4.32°), for a GPU. Run it again to resume it.
 """
