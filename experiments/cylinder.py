@@ -2,8 +2,8 @@
 
     python -m experiments.cylinder --preset cpu --out out/cylinder
 
-``cpu`` is the die's size with fewer steps, and takes about 5 minutes a model. Expect
-log-likelihoods of 4 to 6. ``paper`` is the published size (7.24), for a GPU, and resumes.
+``cpu`` is the die's size with fewer steps, and takes about 4 minutes a model. Expect
+log-likelihoods of 2.5 to 5. ``paper`` is the published size (7.24), for a GPU, and resumes.
 """
 
 from pathlib import Path

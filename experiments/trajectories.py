@@ -2,9 +2,9 @@
 
     python -m experiments.trajectories --preset cpu --data DIR --out out/trajectories
 
-DIR holds kitti/00.txt to 10.txt and euroc/SEQUENCE.csv. ``cpu`` trains one seed, in about three
-minutes on two cores, and ``paper`` averages three. Expect about 10% less rotation error than the
-linear model on KITTI, and about the same as it on EuRoC.
+DIR holds kitti/00.txt to 10.txt and euroc/SEQUENCE.csv. ``cpu`` trains one seed, in about five
+minutes, and ``paper`` averages three. Expect a rotation error within 3% of the linear model's, a
+higher log-likelihood than its Student-t, and 90% regions that hold about that share.
 """
 
 import time
