@@ -3,8 +3,8 @@
     python -m experiments.toy --preset cpu --out out/toy
 
 AQuaMaM has its published size, with 50,257 bins. Expect a log-likelihood of 27.10 or more, under
-a ceiling of 27.123, and samples within 0.04° of a true rotation. ``cpu`` takes about 10 minutes on
-two cores, and gives IPDF 255 negatives for the published 4,095.
+a ceiling of 27.123, and samples within 0.04° of a true rotation. ``cpu`` takes about 15 minutes.
+It gives IPDF 255 negatives for the published 4,095, and a grid of 294,912 for 2,359,296.
 """
 
 from pathlib import Path
@@ -41,7 +41,7 @@ PRESETS: dict[str, dict[str, int]] = {
         "steps": 100,
         "ipdf_steps": 150,
         "negatives": 255,
-        "level": 5,
+        "level": 4,
         "samples": 4000,
     },
     "paper": {
@@ -108,7 +108,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     aquamam = nn.DensityModel(
         BallChart(SO3()), nn.Category(6), conditional=Bins(size["bins"]), **options
     )
-    aquamam, history = fit(aquamam, size["steps"], 3e-3)
+    aquamam, history = fit(aquamam, size["steps"], 3e-2)
     ipdf = nn.IPDF(nn.Category(6), negatives=size["negatives"], **options)
     ipdf, ipdf_history = fit(ipdf, size["ipdf_steps"], 2e-3)
     found = {
