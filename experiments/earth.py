@@ -3,8 +3,8 @@
     python -m experiments.earth --preset cpu --data DIR --out out/earth
 
 DIR holds earth/volerup.csv, quakes_all.csv, flood.csv and fire.csv. Each is split at random
-80/10/10, five times. ``cpu`` uses the defaults of ``learn_density``, and ``paper`` four times the
-steps and twice the members.
+80/10/10, five times. ``cpu`` uses the defaults of ``learn_density``, and takes about 12 minutes.
+Expect -5.3, -0.4, 0.44 and -1.6. ``paper`` has four times the steps and twice the members.
 """
 
 import sys

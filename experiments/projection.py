@@ -2,7 +2,7 @@
 
     python -m experiments.projection --preset cpu --out out/projection
 
-Inputs are points of each set with noise of 0.1 a coordinate. ``cpu`` takes about three minutes on
+Inputs are points of each set with noise of 0.1 a coordinate. ``cpu`` takes about a minute on
 two cores; expect them to land a mean 0.001, 0.003 and 0.005 from the sets, or nearer. ``paper``
 trains for as many steps as the paper's velocity networks could (1,000 epochs of 4,000 points).
 """

@@ -3,7 +3,7 @@
     python -m experiments.table1 --preset cpu --out out/table1
 
 ``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and the paper's models
-from 500 epochs to 100; it takes about 30 minutes on two cores. Each job leaves a file in OUT/jobs,
+from 500 epochs to 100; it takes about 20 minutes on two cores. Each job leaves a file in OUT/jobs,
 and a rerun skips those that have one. ``table1.sbatch`` runs the jobs as a SLURM array.
 """
 
