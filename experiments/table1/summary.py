@@ -104,6 +104,7 @@ def figure(scores: Scores) -> Figure:
             axes.plot(np.mean(values or np.nan), k, "|", c="k", ms=16)
             axes.plot(PUBLISHED.get(f"{system}_{model}", [np.nan])[0], k, "x", c="C3", ms=8)
         axes.set(xscale="log", xlabel="validation MSE", title=system, ylim=(len(rows) - 0.5, -0.5))
+        axes.tick_params(which="minor", labelbottom=False)
         axes.set_yticks(range(len(rows)), [row.replace("_", " ") for row in rows])
     labels = "one data set", "mean", "published (other data)"
     result.legend(axes.lines[:3], labels, loc="outside lower center", ncols=3)
