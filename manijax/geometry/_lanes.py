@@ -15,6 +15,8 @@ from manijax.geometry._arrays import unit_scale
 Lane = Float[Array, "*batch"]
 Vector = Sequence[Lane]
 Matrix = Sequence[Vector]
+# Vectors of any length go on lanes up to this one, and stay arrays beyond it.
+SHORT = 4
 
 
 def entries(u: Float[Array, "*batch d"]) -> list[Lane]:

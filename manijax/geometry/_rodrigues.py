@@ -30,6 +30,11 @@ def sinc_of_root(square: Lane) -> Lane:
     return series(square, lambda k: 1 / math.factorial(2 * k + 1))
 
 
+def arctan_of_root(square: Lane) -> Lane:
+    """``arctan(t) / t`` from ``t²``, for ``|t| <= tan(π/8)``."""
+    return series(square, lambda k: 1 / (2 * k + 1), 10)
+
+
 class HalfAngle(NamedTuple):
     """A rotation vector as the unit quaternion ``(sine * w, cosine)``, of either sign."""
 
@@ -96,5 +101,5 @@ def rotation_vector(r: Matrix) -> list[Lane]:
     first = 1 + w
     second = first + jnp.sqrt(2 * first)
     inverse = 1 / second
-    ratio = 8 * inverse * series(dot(v, v) * inverse * inverse, lambda k: 1 / (2 * k + 1), 10)
+    ratio = 8 * inverse * arctan_of_root(dot(v, v) * inverse * inverse)
     return [entry * ratio for entry in v]

@@ -8,12 +8,12 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax.geometry import _lanes as lanes
 from manijax.geometry import _rodrigues, quaternion
+from manijax.geometry._angles import angle, chord
 from manijax.geometry._arrays import (
     expect,
     frame_tangent,
     kernel,
     method,
-    norm,
     orthonormality_error,
     scaled,
 )
@@ -78,11 +78,11 @@ def exp_step(r: Rotations, w: Vectors, dt: Step = 1.0) -> Rotations:
 def distance(x: Rotations, y: Rotations) -> Scalars:
     """The angle of the rotation between two rotations, in radians."""
     expect((3, 3), x=x, y=y)
-    x, y = jnp.broadcast_arrays(x, y)
+    a, b = map(lanes.rows, jnp.broadcast_arrays(x, y))
     # xᵀ y - I, in the form that is exact for equal rotations and accurate for close ones.
-    d = lanes.multiply(lanes.rows(x.mT), lanes.rows(y - x))
-    sine = norm(lanes.pack_vector([d[2][1] - d[1][2], d[0][2] - d[2][0], d[1][0] - d[0][1]]))
-    return jnp.arctan2(sine, 2 + d[0][0] + d[1][1] + d[2][2])
+    d = lanes.multiply(lanes.transpose(a), [[q - p for p, q in zip(*two)] for two in zip(a, b)])
+    sine = chord(lanes.pack_vector([d[2][1] - d[1][2], d[0][2] - d[2][0], d[1][0] - d[0][1]]))
+    return angle(sine, 2 + d[0][0] + d[1][1] + d[2][2])
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from manijax.geometry import _lanes as lanes
 from manijax.geometry import son
+from manijax.geometry._angles import angle, chord
 from manijax.geometry._arrays import at_least, expect, kernel, method, norm, scaled, unit_scale
 from manijax.geometry.protocols import Scalars, Step
 
@@ -20,9 +22,17 @@ Vectors = Float[Array, "*batch d"]
 def project(u: Vectors) -> Vectors:
     """``u / |u|`` at any scale. The zero vector gives the first axis."""
     expect(("d",), u=u)
+    tiny = jnp.finfo(u.dtype).tiny
+    if u.shape[-1] <= lanes.SHORT:
+        v = lanes.entries(u)
+        largest = lanes.largest(v)
+        v = [entry * unit_scale(largest) for entry in v]
+        v[0] = jnp.where(largest < tiny, 1, v[0])
+        length = jnp.sqrt(lanes.dot(v, v))
+        return lanes.pack_vector([entry / length for entry in v])
     largest = jnp.max(jnp.abs(u), -1, keepdims=True)
     first_axis = lax.broadcasted_iota(jnp.int32, u.shape, u.ndim - 1) == 0
-    u = jnp.where(first_axis & (largest < jnp.finfo(u.dtype).tiny), 1, u * unit_scale(largest))
+    u = jnp.where(first_axis & (largest < tiny), 1, u * unit_scale(largest))
     return u * lax.rsqrt(jnp.sum(u * u, -1, keepdims=True))
 
 
@@ -39,7 +49,7 @@ def distance(x: Vectors, y: Vectors) -> Scalars:
     expect(("d",), x=x)
     expect(x.shape[-1:], y=y)
     x, y = jnp.broadcast_arrays(x, y)
-    return 2 * jnp.arctan2(norm(x - y), norm(x + y))
+    return 2 * angle(chord(x - y), chord(x + y))
 
 
 @dataclass(frozen=True)
