@@ -5,35 +5,31 @@ has its derivative in closed form, since that of a series would be copied into e
 """
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._lanes import Lane
 from manijax.geometry._primitive import Rule
 from manijax.geometry._rodrigues import arctan_of_root
 
-Columns = Float[Array, "*batch d 1"]
 # A fixed scale saves a pass over the data. In float32 it serves lengths from 1e-28 to 1e10.
 _SCALE = 2.0**30
 
 
-def _over(a: Array, b: Array) -> Array:
+def _over(a: Lane, b: Lane) -> Lane:
     return a / jnp.where(b == 0, 1, b)
 
 
-def _length(u: Columns) -> Float[Array, "*batch 1 1"]:
-    u = u[..., 0] * _SCALE
-    square = lanes.dot(*[lanes.entries(u)] * 2) if u.shape[-1] <= lanes.SHORT else (u * u).sum(-1)
-    return jnp.sqrt(square)[..., None, None] / _SCALE
+def _length(*v: Lane) -> Lane:
+    scaled = [entry * _SCALE for entry in v]
+    return jnp.sqrt(lanes.dot(scaled, scaled)) / _SCALE
 
 
-def _length_tangent(size: Array, primals: list[Columns], tangents: list[Columns]) -> Array:
-    return jnp.sum(_over(primals[0], size) * tangents[0], -2, keepdims=True)
+def _length_tangent(size: Lane, primals: list[Lane], tangents: list[Lane]) -> Lane:
+    return lanes.dot([_over(entry, size) for entry in primals], tangents)
 
 
-def chord(u: Float[Array, "*batch d"]) -> Lane:
-    """The length of a vector of moderate size, with gradient 0 at 0."""
-    return Rule(_length, _length_tangent, shape=(1, 1))(u[..., None])[..., 0, 0]
+# ``chord(*entries)`` is the length of a vector of moderate size, with gradient 0 at 0.
+chord = Rule(_length, _length_tangent)
 
 
 def _angle(sine: Lane, cosine: Lane) -> Lane:

@@ -81,7 +81,7 @@ def distance(x: Rotations, y: Rotations) -> Scalars:
     a, b = map(lanes.rows, jnp.broadcast_arrays(x, y))
     # xᵀ y - I, in the form that is exact for equal rotations and accurate for close ones.
     d = lanes.multiply(lanes.transpose(a), [[q - p for p, q in zip(*two)] for two in zip(a, b)])
-    sine = chord(lanes.pack_vector([d[2][1] - d[1][2], d[0][2] - d[2][0], d[1][0] - d[0][1]]))
+    sine = chord(d[2][1] - d[1][2], d[0][2] - d[2][0], d[1][0] - d[0][1])
     return angle(sine, 2 + d[0][0] + d[1][1] + d[2][2])
 
 

@@ -49,7 +49,8 @@ def distance(x: Vectors, y: Vectors) -> Scalars:
     expect(("d",), x=x)
     expect(x.shape[-1:], y=y)
     x, y = jnp.broadcast_arrays(x, y)
-    return 2 * angle(chord(x - y), chord(x + y))
+    short = x.shape[-1] <= lanes.SHORT
+    return 2 * angle(*(chord(*lanes.entries(u)) if short else norm(u) for u in (x - y, x + y)))
 
 
 @dataclass(frozen=True)
