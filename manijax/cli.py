@@ -36,7 +36,7 @@ def _load(path: Path) -> "Forecaster":
     return model
 
 
-def demo(out: Path = Path("manijax-demo"), steps: int = 2000) -> None:
+def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
     """Simulate tumbling bodies, train on them, print the errors and draw a forecast.
 
     Args:

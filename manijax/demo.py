@@ -22,10 +22,10 @@ def overview(model: forecast.Forecaster, shown: Trajectory, result: forecast.Eva
 
 
 def run(out: Path, *, steps: int) -> forecast.Evaluation:
-    """Train on 300 tumbling bodies and score 20 others. Save the model, one body and a plot."""
+    """Train on 120 tumbling bodies and score 20 others. Save the model, one body and a plot."""
     out.mkdir(parents=True, exist_ok=True)
     unseen = [tumbling_body(seed) for seed in range(20)]
-    model, record = forecast.fit([tumbling_body(seed) for seed in range(20, 320)], steps=steps)
+    model, record = forecast.fit([tumbling_body(seed) for seed in range(20, 140)], steps=steps)
     save(out / "model", model, overwrite=True)
     if record.ended == "interrupted":
         raise KeyboardInterrupt

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from manijax.data import DataError, Trajectory, resample
@@ -23,9 +24,16 @@ log = logging.getLogger("manijax")
 
 
 @jax.jit
-def predict(model: Forecaster, past: Float[Array, "batch steps 6"]) -> Float[Array, "batch n 4 4"]:
+def _poses(model: Forecaster, past: Float[Array, "batch steps 6"]) -> Float[Array, "batch n 4 4"]:
     # Rounding grows along a long chain of steps, and the projection removes it.
     return se3.project(model(past))
+
+
+def predict(model: Forecaster, past: Twists) -> Float[Array, "batch n 4 4"]:
+    # One compilation then serves before and after the density is learned.
+    bare = nnx.clone(model)
+    bare.density = bare.widening = bare.baseline_spread = None
+    return _poses(bare, past)
 
 
 def usable(trajectory: Trajectory, rate: float, length: int) -> list[Trajectory]:

@@ -59,7 +59,8 @@ def errors(
 
 def sizes(twists: Twists) -> Float[np.ndarray, "windows steps 2"]:
     """The lengths of the translation and of the rotation."""
-    return np.linalg.norm(twists.reshape(*twists.shape[:-1], 2, 3), axis=-1)
+    parts = twists.reshape(*twists.shape[:-1], 2, 3)
+    return np.sqrt(np.einsum("...i,...i", parts, parts))
 
 
 def mirror(twists: Twists, axis: int) -> Twists:

@@ -94,7 +94,9 @@ class Epoch:
 
         rows = count_rows(valid)
         # With no gradient to hold, a few batches fit where one training step does.
-        size = min(4 * self.config.batch_size, rows)
+        most = min(4 * self.config.batch_size, rows)
+        # A size that leaves no rows over saves compiling the model for those.
+        size = next((n for n in range(most, most // 8, -1) if rows % n == 0), most)
         whole = rows - rows % size
         total = size * lax.map(mean, with_next(jnp.arange(whole).reshape(-1, size))).sum()
         if rows > whole:
