@@ -42,6 +42,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     results = {}
     for axes, (target, draw) in zip(figure.subplots(1, 2), targets.items()):
         test = draw(jax.random.key(1), 20_000)
+        scored = test[:256] if preset == "smoke" else test
         options: dict = {"depth": 1 if preset == "smoke" else 3, "rngs": nnx.Rngs(0)}
         models = {
             "aquamam": nn.DensityModel(
@@ -58,8 +59,9 @@ def main(out: Path, preset: Preset = "cpu") -> None:
                 None,
                 config,
             )
-            results[f"{name}/{target}_log_likelihood"] = model().log_prob(test).mean()
-            drawn[name] = model().sample(jax.random.key(2), (len(test) if len(test) > 1 else 2000,))
+            results[f"{name}/{target}_log_likelihood"] = model().log_prob(scored).mean()
+            count = len(scored) if len(scored) > 1 else 2000
+            drawn[name] = model().sample(jax.random.key(2), (count,))
         for name, points in drawn.items():
             angles = np.sort(metrics.error_deg(points, centre))
             results[f"{name}/{target}_median_angle_deg"] = np.median(angles)
