@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from manijax.data import DataError, Trajectory, resample
@@ -31,7 +30,7 @@ def _poses(model: Forecaster, past: Float[Array, "batch steps 6"]) -> Float[Arra
 
 def predict(model: Forecaster, past: Twists) -> Float[Array, "batch n 4 4"]:
     # One compilation then serves before and after the density is learned.
-    bare = nnx.clone(model)
+    bare = jax.tree.map(lambda leaf: leaf, model)
     bare.density = bare.widening = bare.baseline_spread = None
     return _poses(bare, past)
 
