@@ -33,7 +33,7 @@ def _attention(q: Array, k: Array, v: Array, mask: Bool[Array, "#batch 1 q k"] |
     capable = device.platform == "gpu" and float(getattr(device, "compute_capability", 0)) >= 8
     # cuDNN needs even lengths where there is a mask, and pays only for long sequences.
     if not (fits and capable and mask is not None and q.shape[1] >= 32):
-        # With the heads in front, a training step is a tenth faster than with JAX's own function.
+        # With the heads in front, the gradient is a tenth faster than with JAX's own function.
         q, k, v = (a.swapaxes(1, 2) for a in (q * q.shape[-1] ** -0.5, k, v))
         scores = jnp.matmul(q, k.mT, preferred_element_type=jnp.promote_types(q.dtype, "float32"))
         weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -1e30))
