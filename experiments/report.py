@@ -13,7 +13,7 @@ from typing import Any, Literal
 import jax
 
 import manijax
-from manijax._files import replacing
+from manijax._core.files import replacing
 
 Preset = Literal["smoke", "cpu", "paper"]
 UNITS = "Log-densities are in nats. SO(3) has volume π², and the sphere has area 4π."

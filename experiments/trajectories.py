@@ -16,7 +16,7 @@ import tyro
 from experiments.report import UNITS, Preset, report
 from manijax import forecast
 from manijax.data import read_trajectory
-from manijax.demo import overview
+from manijax.forecast.overview import overview
 
 _EUROC = "MH_04_difficult", "MH_05_difficult", "V1_01_easy", "V1_02_medium", "V2_01_easy"
 SPLITS = {

@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from manijax.densities import learn_density
     from manijax.projection import learn_projection
     from manijax.store import load, save
+    from manijax.tables import learn_density
 
 __version__ = "0.1.0"
 __all__ = ["learn_density", "learn_projection", "load", "save"]
 
 _HOMES = {
-    "learn_density": "densities",
+    "learn_density": "tables",
     "learn_projection": "projection",
     "load": "store",
     "save": "store",

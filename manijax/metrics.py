@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from manijax._core.arrays import expect, matmul
 from manijax.geometry import so3
-from manijax.geometry._arrays import expect, matmul
 from manijax.geometry.protocols import Scalars
 
 __all__ = ["accuracy", "error_deg", "spread_deg"]

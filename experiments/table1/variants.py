@@ -11,7 +11,7 @@ from flax import nnx
 
 from experiments.table1.systems import HORIZONS, MANIFOLDS, Splits, System, data_set
 from manijax import nn, train
-from manijax.projection import learn_projections
+from manijax.projection.learning import learn_projections
 
 MODELS = (
     "regular",

@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
+from manijax._core.arrays import at_least
 from manijax.data import rotations
 from manijax.data.observations import rotation_columns
 from manijax.data.rotations import QuaternionOrder
 from manijax.data.table import DataError, log, read_table
-from manijax.geometry._arrays import at_least
 
 MAX_SIZE = 1024
 Rotations = Float[np.ndarray, "n 3 3"]

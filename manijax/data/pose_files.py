@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from manijax._files import replacing
+from manijax._core.files import replacing
 from manijax.data import rotations
 from manijax.data.rotations import QuaternionOrder
 from manijax.data.table import DataError, Table, log, read_table

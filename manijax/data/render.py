@@ -5,15 +5,17 @@ levels in [0, 1] on black, of shape (size, size, 1). Each pixel is the mean of `
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from manijax.geometry._arrays import at_least, expect
-from manijax.geometry._lanes import Lane, Vector
+from manijax._core.arrays import at_least, expect
 
+# One number for each ray, and three of those.
+Lane = Float[Array, "*batch rows columns"]
+Vector = Sequence[Lane]
 Rotations = Float[Array, "*batch 3 3"]
 Images = Float[Array, "*batch size size 1"]
 

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from manijax._core.errors import DataError
+
 log = logging.getLogger("manijax")
 
 MAX_ROWS, MAX_BYTES = 10_000_000, 2 * 10**9
@@ -24,17 +26,6 @@ _UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 _COMMENT = re.compile(r'[\t"]*#(?!(N/A|[A-Z/0]+[!?])([\s,;"]|$))')
 _DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
-
-
-class DataError(ValueError):
-    """A fault in a user's data. The message names the file, the line if there is one, and why."""
-
-    def __init__(self, source: object, cause: str, line: int | None = None) -> None:
-        super().__init__(source, cause, line)
-
-    def __str__(self) -> str:
-        source, cause, line = self.args
-        return f"{source}: {cause}" if line is None else f"{source}, line {line}: {cause}"
 
 
 @dataclass(frozen=True)

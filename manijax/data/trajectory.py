@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from manijax.data.table import DataError
+from manijax._core.errors import DataError
 
 Poses = Float[np.ndarray, "*batch 4 4"]
 

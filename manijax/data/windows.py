@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from manijax.data.table import DataError
+from manijax._core.errors import DataError
 from manijax.data.trajectory import Trajectory, count_ticks, unbroken
 
 # The part of a long stretch that validates. Recordings tend to start and end at rest.

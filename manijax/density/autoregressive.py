@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from manijax._core.arrays import at_least, expect
 from manijax.density.protocols import Chart, Conditional
 from manijax.density.units import Space
-from manijax.geometry._arrays import at_least, expect
 from manijax.geometry.protocols import Points, Scalars
 
 Network = Callable[

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from manijax._core.arrays import expect, kernel
 from manijax.density.bins import Bins
 from manijax.density.protocols import Located
 from manijax.density.units import Space, check_space, from_unit, to_unit, unit_size
 from manijax.geometry import SO3, sphere
-from manijax.geometry._arrays import expect, kernel
 from manijax.geometry.protocols import Points, Scalars
 
 __all__ = ["BallChart", "classification_loss", "from_quaternion", "log_prob", "to_quaternion"]

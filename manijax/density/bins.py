@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from manijax._core.arrays import at_least, expect
 from manijax.density.protocols import Parameters
-from manijax.geometry._arrays import at_least, expect
 from manijax.geometry.protocols import Scalars
 
 Indices = Int[Array, "*batch"]

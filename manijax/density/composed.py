@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from manijax._core.arrays import expect, matmul, norm
 from manijax.density.protocols import Density
 from manijax.density.units import Space, from_unit, to_unit, unit_size
 from manijax.geometry import SO3, quaternion
-from manijax.geometry._arrays import expect, matmul, norm
 from manijax.geometry.protocols import Points, Scalars
 
 Frames = Float[Array, "*batch 3 3"]

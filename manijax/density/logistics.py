@@ -8,8 +8,8 @@ from jax import lax
 from jax.nn import log_sigmoid
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from manijax._core.arrays import at_least, expect
 from manijax.density.protocols import Parameters
-from manijax.geometry._arrays import at_least, expect
 from manijax.geometry.protocols import Scalars
 
 Components = Float[Array, "*batch components"]

@@ -13,8 +13,8 @@ from jax import lax
 from jax.scipy.special import i0e
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from manijax._core.arrays import expect, matmul
 from manijax.geometry import SO3, Sphere, quaternion, sphere
-from manijax.geometry._arrays import expect, matmul
 from manijax.geometry.protocols import Scalars
 
 Rotations = Float[Array, "*batch 3 3"]

@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from manijax._core.arrays import at_least, expect
 from manijax.density.protocols import Density
-from manijax.geometry._arrays import at_least, expect
 from manijax.geometry.protocols import Points, Scalars
 
 _STATED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -2,8 +2,8 @@
 
 from jaxtyping import Array, Float
 
+from manijax._core.arrays import expect
 from manijax.geometry import SO3, Sphere, quaternion, sphere
-from manijax.geometry._arrays import expect
 from manijax.geometry.protocols import Points
 
 Space = SO3 | Sphere

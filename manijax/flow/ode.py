@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
+from manijax._core.arrays import expect
 from manijax.flow.stepping import Field, Solver, Time, check, march, stepper
 from manijax.geometry import GroupAction, Manifold, Projector
-from manijax.geometry._arrays import expect
 from manijax.geometry.protocols import Points
 
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from manijax._core.arrays import expect, matmul, nan_unless_finite, norm
 from manijax.flow.matching import Layers, Vectors, velocity
 from manijax.flow.stepping import Solver, check, march, stepper
-from manijax.geometry._arrays import expect, matmul, nan_unless_finite, norm
 from manijax.geometry.protocols import Points
 
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax.geometry._arrays import at_least
+from manijax._core.arrays import at_least
 from manijax.geometry.protocols import Points
 
 Time = Float[Array, ""]

@@ -10,6 +10,7 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax import train
+from manijax._core.arrays import at_least
 from manijax.data import Trajectory, resample
 from manijax.data.trajectory import period
 from manijax.data.windows import hold_out, window_starts
@@ -28,7 +29,6 @@ from manijax.forecast.twists import (
     take,
 )
 from manijax.geometry import so3
-from manijax.geometry._arrays import at_least
 
 MAX_STEPS = 500
 _SPEEDS = (1.0, 0.7, 0.85, 1.2, 1.4)

@@ -8,11 +8,11 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from manijax._core.arrays import expect
 from manijax.density import Placed
 from manijax.forecast.twists import chain
 from manijax.forecast.uncertainty import features
 from manijax.geometry import SE3, Power, se3
-from manijax.geometry._arrays import expect
 from manijax.nn import Exponential, LocalDensity, Transformer
 
 # A token carries as many future steps as it takes to cover the horizon with this many.

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from manijax._core.arrays import at_least
 from manijax.data import DataError, Trajectory, resample
 from manijax.data.trajectory import MAX_POSES, count_ticks, interpolate, period, unbroken
 from manijax.data.windows import long_enough, window_starts
@@ -17,7 +18,6 @@ from manijax.density import credible_radius_deg
 from manijax.forecast.model import Forecaster
 from manijax.forecast.twists import Twists, in_chunks, step_twists, take
 from manijax.geometry import se3
-from manijax.geometry._arrays import at_least
 
 log = logging.getLogger("manijax")
 

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from manijax._core.arrays import norm
 from manijax.data.trajectory import Trajectory, relative
 from manijax.geometry import se3, so3
-from manijax.geometry._arrays import norm
 
 Twists = Float[np.ndarray, "windows steps 6"]
 CHUNK = 1024

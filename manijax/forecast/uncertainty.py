@@ -9,10 +9,10 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float
 
 from manijax import nn, train
+from manijax._core.arrays import matmul, norm
 from manijax.density.summaries import credibility
 from manijax.forecast.twists import Twists, in_chunks
 from manijax.geometry import SO3, so3
-from manijax.geometry._arrays import matmul, norm
 
 Rotations = Float[Array, "windows horizon 3 3"]
 # Windows: their past twists, and the predicted and the true rotations that follow.

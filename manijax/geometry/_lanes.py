@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from manijax.geometry._arrays import unit_scale
+from manijax._core.arrays import unit_scale
 
 Lane = Float[Array, "*batch"]
 Vector = Sequence[Lane]

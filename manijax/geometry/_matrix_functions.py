@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from manijax.geometry._arrays import (
+from manijax._core.arrays import (
     frobenius,
     identity_like,
     matmul,

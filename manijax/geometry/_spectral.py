@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from manijax._core.arrays import identity_like, matmul, symmetric
 from manijax.geometry import _closed_form
 from manijax.geometry import _lanes as lanes
-from manijax.geometry._arrays import identity_like, matmul, symmetric
 from manijax.geometry._primitive import Rule
 
 Matrices = Float[Array, "*batch n n"]

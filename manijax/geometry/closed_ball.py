@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from manijax._core.arrays import at_least, expect, method, norm
 from manijax.geometry import sphere
-from manijax.geometry._arrays import at_least, expect, method, norm
 from manijax.geometry.protocols import Scalars
 
 Vectors = Float[Array, "*batch d"]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax.geometry._arrays import at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax._core.arrays import at_least, expect, method, nan_unless_finite, norm, scaled
 from manijax.geometry.protocols import Scalars, Step
 
 Vectors = Float[Array, "*batch d"]

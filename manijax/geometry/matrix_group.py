@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import ArrayLike, Float, PRNGKeyArray
 
-from manijax.geometry._arrays import (
+from manijax._core.arrays import (
     expect,
     frobenius,
     identity_like,

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax.geometry._arrays import at_least, expect, nan_unless_finite, norm
+from manijax._core.arrays import at_least, expect, nan_unless_finite, norm
 from manijax.geometry.protocols import Points, Scalars, Step
 
 Coefficients = Float[Array, "*batch m"]

@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax.geometry import _spectral as spectral
-from manijax.geometry._arrays import (
+from manijax._core.arrays import (
     at_least,
     expect,
     frobenius,
@@ -19,6 +18,7 @@ from manijax.geometry._arrays import (
     symmetric,
     unit_scale,
 )
+from manijax.geometry import _spectral as spectral
 from manijax.geometry._spectral import Matrices
 from manijax.geometry.protocols import Scalars, Step
 

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from manijax._core.arrays import expect, kernel
 from manijax.geometry import _lanes as lanes
 from manijax.geometry import _rodrigues
-from manijax.geometry._arrays import expect, kernel
 
 __all__ = ["conjugate", "from_matrix", "multiply", "to_matrix"]
 

@@ -7,9 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax.geometry import _lanes as lanes
-from manijax.geometry import _rodrigues, so3
-from manijax.geometry._arrays import (
+from manijax._core.arrays import (
     expect,
     kernel,
     matmul,
@@ -18,6 +16,8 @@ from manijax.geometry._arrays import (
     norm,
     scaled,
 )
+from manijax.geometry import _lanes as lanes
+from manijax.geometry import _rodrigues, so3
 from manijax.geometry._lanes import Lane, Matrix, Vector
 from manijax.geometry.protocols import Scalars, Step
 

@@ -6,10 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax.geometry import _lanes as lanes
-from manijax.geometry import _rodrigues, quaternion
-from manijax.geometry._angles import angle, chord
-from manijax.geometry._arrays import (
+from manijax._core.arrays import (
     expect,
     frame_tangent,
     kernel,
@@ -17,6 +14,9 @@ from manijax.geometry._arrays import (
     orthonormality_error,
     scaled,
 )
+from manijax.geometry import _lanes as lanes
+from manijax.geometry import _rodrigues, quaternion
+from manijax.geometry._angles import angle, chord
 from manijax.geometry._polar import polar
 from manijax.geometry.protocols import Scalars, Step
 

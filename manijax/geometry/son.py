@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax.geometry import so3
-from manijax.geometry._arrays import (
+from manijax._core.arrays import (
     at_least,
     expect,
     frame_tangent,
@@ -26,6 +25,7 @@ from manijax.geometry._arrays import (
     orthonormality_error,
     scaled,
 )
+from manijax.geometry import so3
 from manijax.geometry._matrix_functions import Coefficients, expm, inverse_of, rotation_logm
 from manijax.geometry._polar import polar
 from manijax.geometry._spectral import Matrices

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from manijax._core.arrays import at_least, expect, kernel, method, norm, scaled, unit_scale
 from manijax.geometry import _lanes as lanes
 from manijax.geometry import son
 from manijax.geometry._angles import angle, chord
-from manijax.geometry._arrays import at_least, expect, kernel, method, norm, scaled, unit_scale
 from manijax.geometry.protocols import Scalars, Step
 
 __all__ = ["Sphere", "distance", "exp_step", "project"]

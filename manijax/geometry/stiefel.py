@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax.geometry import son
-from manijax.geometry._arrays import (
+from manijax._core.arrays import (
     at_least,
     expect,
     frame_tangent,
@@ -16,6 +15,7 @@ from manijax.geometry._arrays import (
     orthonormality_error,
     scaled,
 )
+from manijax.geometry import son
 from manijax.geometry._polar import Frames, polar
 from manijax.geometry.protocols import Scalars, Step
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from manijax._core.arrays import expect, matmul
 from manijax.geometry import Projector
-from manijax.geometry._arrays import expect, matmul
 from manijax.geometry.protocols import Points
 from manijax.nn.constraints import Updates, holding
 from manijax.nn.transformer import Transformer

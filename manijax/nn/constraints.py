@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from manijax._core.arrays import expect
 from manijax.geometry import GroupAction, Projector
-from manijax.geometry._arrays import expect
 from manijax.geometry.protocols import Points
 from manijax.nn.linear import zero_linear
 

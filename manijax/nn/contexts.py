@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from manijax.geometry._arrays import at_least, expect
+from manijax._core.arrays import at_least, expect
 from manijax.nn.block import Block, DType, Memory
 from manijax.nn.linear import linear
 

@@ -8,10 +8,10 @@ from flax import nnx
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from manijax._core.arrays import at_least
 from manijax.density import CubeChart, Distribution, Logistics
 from manijax.density.protocols import Chart, Conditional
 from manijax.density.units import Space
-from manijax.geometry._arrays import at_least
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType, Memory
 from manijax.nn.contexts import Category, Context, Trunk

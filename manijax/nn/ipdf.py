@@ -9,9 +9,9 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from manijax._core.arrays import at_least, expect, matmul
 from manijax.density import rotation_grid
 from manijax.geometry import SO3, so3
-from manijax.geometry._arrays import at_least, expect, matmul
 from manijax.nn.block import DType
 from manijax.nn.contexts import Context, Trunk
 from manijax.nn.density_model import waves

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from manijax.geometry._arrays import at_least, expect
+from manijax._core.arrays import at_least, expect
 from manijax.nn.block import Block, DType
 from manijax.nn.constraints import Constraint
 from manijax.nn.linear import linear, zero_linear

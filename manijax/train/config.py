@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from manijax.geometry._arrays import at_least
+from manijax._core.arrays import at_least
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax import train
+from manijax._core.arrays import at_least, norm
 from manijax.flow import LearnedProjection, ray_loss
 from manijax.flow.matching import Layers, initial_layers, velocity
 from manijax.flow.stepping import Solver
-from manijax.geometry._arrays import at_least, norm
 
 _DEFAULT = train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3)
 _LANDMARKS, _CHECKS = 256, 4096

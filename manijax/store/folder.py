@@ -19,8 +19,8 @@ import safetensors.numpy
 from flax import nnx
 
 from manijax import __version__, density, flow, forecast, geometry, nn
-from manijax._files import replacing
-from manijax.data import DataError
+from manijax._core.errors import DataError
+from manijax._core.files import replacing
 
 FORMAT = 1
 _CLASSES = {

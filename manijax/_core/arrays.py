@@ -1,4 +1,4 @@
-"""What every geometry function does with its arguments: shapes, precision, scale and NaN."""
+"""What every function of arrays does with its arguments: shapes, precision, scale and NaN."""
 
 import functools
 from collections.abc import Callable

@@ -11,10 +11,10 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from scipy.spatial import KDTree
 
 from manijax import nn, train
+from manijax._core.arrays import at_least
 from manijax.density import Logistics
 from manijax.density.units import Space
 from manijax.geometry import SO3, Sphere
-from manijax.geometry._arrays import at_least
 from manijax.nn.contexts import Context
 
 _IMAGES = train.Config(epochs=20, steps_per_epoch=250, batch_size=64)

@@ -1,16 +1,12 @@
-"""The ``manijax`` command. Each subcommand imports what it needs, so that help comes at once."""
+"""``manijax fit``, ``forecast`` and ``evaluate``."""
 
 import hashlib
-import logging
-import os
 import shutil
-import sys
 from collections.abc import Sequence
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import tyro
 from tyro.conf import Positional
 
 if TYPE_CHECKING:
@@ -34,21 +30,6 @@ def _load(path: Path) -> "Forecaster":
     if not isinstance(model, Forecaster):
         raise ValueError(f"{path}: holds a {type(model).__name__}, not a model from `manijax fit`")
     return model
-
-
-def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
-    """Simulate tumbling bodies, train on them, print the errors and draw a forecast.
-
-    Args:
-        out: The folder for the model, a held-out pose file and the plot.
-        steps: Training steps.
-    """
-    import rich
-
-    from manijax.demo import run
-
-    rich.print(run(out, steps=steps))
-    print(f"Wrote model, body.tum and forecast.png in {out}")
 
 
 def fit(
@@ -142,7 +123,7 @@ def forecast(
     if uncertainty and poses.radius_deg is not None:
         write_uncertainty(uncertainty, poses.times, poses.radius_deg, poses.samples)
     if plot:
-        from manijax._files import replacing
+        from manijax._core.files import replacing
         from manijax.plot import forecast as draw
 
         since = -1e300 if rolling else poses.times[0] - 3 * forecaster.history / forecaster.rate
@@ -176,28 +157,3 @@ def evaluate(
         print(dumps(result.metrics(), indent=1))
     else:
         rich.print(result)
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a subcommand. A user's mistake ends with status 2 and one line on standard error."""
-    # JAX reads these when it is imported. A second run then reuses the compiled code.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "manijax"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    handler = logging.StreamHandler()
-    logging.getLogger("manijax").addHandler(handler)
-    try:
-        tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in (demo, fit, forecast, evaluate)},  # type: ignore[misc]
-            prog="manijax",
-            description="Forecast poses with a transformer whose outputs are rigid motions.",
-            args=arguments,
-            config=(tyro.conf.FlagCreatePairsOff,),
-        )
-    except (ValueError, OSError) as error:
-        print(f"manijax: {error}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    finally:
-        logging.getLogger("manijax").removeHandler(handler)

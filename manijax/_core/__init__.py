@@ -1,0 +1,1 @@
+"""What every layer needs: array and argument checks, errors, and atomic writes."""

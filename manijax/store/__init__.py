@@ -1,0 +1,5 @@
+"""Saving and loading models."""
+
+from manijax.store.folder import check_free, load, save
+
+__all__ = ["check_free", "load", "save"]
