@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from manijax.nn.attention import attention
+from manijax.nn.dropout import drop
 from manijax.nn.linear import linear
 
 DType = Literal["float32", "bfloat16"]
@@ -14,35 +16,6 @@ Stream = Float[Array, "batch tokens width"]
 Sees = Bool[Array, "#batch tokens tokens"] | None
 # A block's keys and values.
 Memory = tuple[Float[Array, "batch tokens heads size"], Float[Array, "batch tokens heads size"]]
-
-
-def drop(h: Array, rate: float, seed: Array | None) -> Array:
-    """Dropout. A hash of the position fuses with its neighbours, where Threefry would not."""
-    if seed is None:
-        return h
-    bits = jnp.arange(h.size, dtype=jnp.uint32).reshape(h.shape) * jnp.uint32(0x9E3779B1) + seed
-    # The finaliser of MurmurHash3 (Appleby).
-    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
-    return jnp.where(bits >= jnp.uint32(rate * 2**32), h / (1 - rate), 0)
-
-
-def _attention(q: Array, k: Array, v: Array, mask: Bool[Array, "#batch 1 q k"] | None) -> Array:
-    device = jax.local_devices()[0]
-    fits = q.dtype == jnp.bfloat16 and q.shape[-1] in range(8, 129, 8)
-    capable = device.platform == "gpu" and float(getattr(device, "compute_capability", 0)) >= 8
-    # cuDNN needs even lengths where there is a mask, and pays only for long sequences.
-    if not (fits and capable and mask is not None and q.shape[1] >= 32):
-        # With the heads in front, the gradient is a tenth faster than with JAX's own function.
-        q, k, v = (a.swapaxes(1, 2) for a in (q * q.shape[-1] ** -0.5, k, v))
-        scores = jnp.matmul(q, k.mT, preferred_element_type=jnp.promote_types(q.dtype, "float32"))
-        weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -1e30))
-        return (weights.astype(v.dtype) @ v).swapaxes(1, 2)
-    queries, odd = q.shape[1], [(0, a.shape[1] % 2) for a in (q, k)]
-    mask = jnp.broadcast_to(mask, (mask.shape[0], 1, queries, k.shape[1]))
-    mask = jnp.pad(jnp.pad(mask, [(0, 0)] * 3 + odd[1:]), [(0, 0), (0, 0), odd[0], (0, 0)], "edge")
-    q, k, v = (jnp.pad(a, [(0, 0), (0, a.shape[1] % 2), (0, 0), (0, 0)]) for a in (q, k, v))
-    return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")[:, :queries]
 
 
 class Block(nnx.Module):
@@ -99,7 +72,7 @@ class Block(nnx.Module):
         q, k, v = self._split_heads(h)
         kept = slice(-keep if keep else None, None)
         mask = None if sees is None else sees[:, None, kept]
-        attended = _attention(q[:, kept], k, v, mask)
+        attended = attention(q[:, kept], k, v, mask)
         return self._finish(h[:, kept], attended, key), (k, v)
 
     def extend(self, h: Float[Array, "batch branches tokens width"], memory: Memory) -> Array:

@@ -6,7 +6,7 @@ from flax import nnx
 
 from manijax import geometry as g
 from manijax.nn import Exponential, Projected, Readout, Transformer, Unconstrained
-from manijax.nn.block import drop
+from manijax.nn.dropout import drop
 from tests.models import shaken
 
 KEY = jax.random.key(0)
