@@ -2,24 +2,16 @@
 
 import hashlib
 import shutil
-from collections.abc import Sequence
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
+from manijax.cli.reading import AS_WRITTEN, ReadingFlags
+
 if TYPE_CHECKING:
-    from manijax.data import Trajectory
     from manijax.forecast import Forecaster
-
-Order = Literal["xyzw", "wxyz"] | None
-
-
-def _read(files: Sequence[Path], rate: float, order: Order) -> list["Trajectory"]:
-    from manijax.data import read_trajectory
-
-    return [read_trajectory(file, rate=rate, quaternion_order=order) for file in files]
 
 
 def _load(path: Path) -> "Forecaster":
@@ -42,7 +34,7 @@ def fit(
     seed: int = 0,
     steps: int | None = None,
     overwrite: bool = False,
-    quaternion_order: Order = None,
+    reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Train a forecaster on pose files. If it is stopped, the same command resumes it.
 
@@ -56,11 +48,10 @@ def fit(
         seed: The same seed gives the same model.
         steps: Training steps. By default they grow with the data, up to 8,000.
         overwrite: Replace a model that is already in the folder.
-        quaternion_order: For files whose header does not say.
     """
     from manijax import forecast, store
 
-    train, held = (_read(given, rate, quaternion_order) for given in (files, valid))
+    train, held = (reading.trajectories(given, rate, announce=True) for given in (files, valid))
     settings: dict[str, Any] = {"rate": rate, "history": history, "horizon": horizon}
     settings |= {"steps": steps, "seed": seed}
     run = hashlib.sha256(repr((settings, len(train))).encode())
@@ -89,7 +80,7 @@ def forecast(
     samples: int = 0,
     plot: Path | None = None,
     seed: int = 0,
-    quaternion_order: Order = None,
+    reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Continue a pose file past its end, and write the poses in TUM format.
 
@@ -103,7 +94,6 @@ def forecast(
         samples: Rotations to draw at each time, for that file and for the plot.
         plot: An image file to draw the forecast in.
         seed: The same seed gives the same samples.
-        quaternion_order: For a file whose header does not say.
     """
     from manijax.data.pose_files import write_tum, write_uncertainty
     from manijax.forecast import forecast
@@ -114,7 +104,9 @@ def forecast(
     if samples and not (uncertainty or plot):
         raise ValueError("--samples needs --uncertainty FILE or --plot FILE to put them in")
     forecaster = _load(model)
-    (trajectory,) = _read([file], forecaster.rate, quaternion_order)
+    trajectory, *others = reading.trajectories([file], forecaster.rate)
+    if others:
+        raise ValueError(f"{file}: holds {len(others) + 1} tracks, and a forecast continues one")
     radius = bool(uncertainty or plot)
     poses = forecast(
         forecaster, trajectory, rolling=rolling, radius=radius, samples=samples, seed=seed
@@ -137,7 +129,7 @@ def evaluate(
     model: Positional[Path],
     files: Positional[list[Path]],
     json: bool = False,
-    quaternion_order: Order = None,
+    reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Print errors by horizon, beside persistence, constant velocity and a linear model.
 
@@ -145,14 +137,13 @@ def evaluate(
         model: A folder from `manijax fit`.
         files: Pose files that the model was not trained on.
         json: Print a flat JSON map instead.
-        quaternion_order: For files whose header does not say.
     """
     import rich
 
     from manijax.forecast import evaluate
 
     forecaster = _load(model)
-    result = evaluate(forecaster, _read(files, forecaster.rate, quaternion_order))
+    result = evaluate(forecaster, reading.trajectories(files, forecaster.rate))
     if json:
         print(dumps(result.metrics(), indent=1))
     else:

@@ -3,7 +3,7 @@
 from manijax._core.errors import DataError
 from manijax.data.images import ImageFiles, read_image_poses
 from manijax.data.observations import Observations, read_locations, read_orientations
-from manijax.data.pose_files import read_trajectory, write_tum
+from manijax.data.pose_files import read_trajectories, read_trajectory, write_tum
 from manijax.data.render import render_cylinder, render_die
 from manijax.data.simulate import tumbling_body
 from manijax.data.trajectory import Trajectory, resample
@@ -16,6 +16,7 @@ __all__ = [
     "read_image_poses",
     "read_locations",
     "read_orientations",
+    "read_trajectories",
     "read_trajectory",
     "render_cylinder",
     "render_die",

@@ -1,7 +1,11 @@
 """TUM, EuRoC and KITTI pose files, and tables with named columns."""
 
-from dataclasses import dataclass
+import glob
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from manijax._core.files import replacing
 from manijax.data import rotations
 from manijax.data.rotations import QuaternionOrder
-from manijax.data.table import DataError, Table, log, read_table
+from manijax.data.table import DataError, Table, log, plain_name, read_table
 from manijax.data.trajectory import Trajectory, rigid
 
 _PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "ms": 10**3, "us": 10**6, "µs": 10**6, "ns": 10**9}
@@ -90,36 +94,99 @@ def _ticks(table: Table, column: int) -> tuple[Float[np.ndarray, " rows"], int]:
     return ticks, 10**9 if (euroc or coarse) and np.all(ticks == ticks.round()) else 1
 
 
-def read_trajectory(
-    path: str | PathLike[str],
-    *,
-    rate: float = 10.0,
-    quaternion_order: QuaternionOrder | None = None,
-) -> Trajectory:
-    """Read a pose file, whose format is recognised by its content.
+def _column(table: Table, name: str) -> int:
+    if plain_name(name) not in table.names:
+        raise DataError(table.source, f"has no column {name!r}: its header has {table.names}")
+    return table.names.index(plain_name(name))
 
-    Without time stamps, row i is at time ``i / rate``. ``quaternion_order`` is for files whose
-    header does not give it. Repairs are logged as warnings, and faults raise `DataError`.
-    """
-    rotations.check_order(quaternion_order)
-    if not 0 < rate < np.inf:
-        raise ValueError(f"rate must be positive, got {rate}")
-    table = read_table(path)
-    columns = _named_columns(table, quaternion_order) or _unnamed_columns(table, quaternion_order)
+
+def _read_file(
+    path: str,
+    rate: float,
+    order: QuaternionOrder | None,
+    stated: str | None,
+    time_unit: str | None,
+    encoding: str,
+    track: str | None,
+    signals: Sequence[str],
+) -> list[Trajectory]:
+    table = read_table(path, encoding)
+    names = list(table.names)
+    for role, _, name in (pair.partition("=") for pair in (stated.split(",") if stated else ())):
+        names[_column(table, name)] = role
+    table = replace(table, names=names)
+    columns = _named_columns(table, order) or _unnamed_columns(table, order)
+    table = table.filled(columns.rotation)
     rows = len(table.lines)
     position = table.numbers(columns.position) if columns.position else np.zeros((rows, 3))
-    rotation = rotations.read(table, columns.rotation)
+    poses = rigid(rotations.read(table, columns.rotation), position)
     if columns.time is None:
         if table.names and len(columns.rotation) == 4:
             log.warning("%s: no column is named time, so rows are %g s apart", path, 1 / rate)
         times = np.arange(rows) / rate
     else:
-        times = np.divide(*_ticks(table, columns.time))
-    steps = np.diff(times, prepend=-np.inf)
-    table.refuse(steps < 0, "time runs backward")
-    if repeats := np.count_nonzero(steps == 0):
-        log.warning("%s: dropped %d row(s) that repeat a time stamp", path, repeats)
-    return Trajectory(times[steps > 0], rigid(rotation, position)[steps > 0], str(path))
+        ticks, per_second = _ticks(table, columns.time)
+        times = ticks / (_PER_SECOND[time_unit] if time_unit else per_second)
+    values = {name: table.column(_column(table, name)).astype(float) for name in signals}
+    key = _column(table, track) if track else table.find("track")
+    codes, labels = (np.zeros(rows), [""]) if key is None else pd.factorize(table.cells[key])
+    tracks = []
+    for code, label in enumerate(labels):
+        own = np.flatnonzero(codes == code)
+        steps = np.diff(times[own], prepend=-np.inf)
+        if (steps < 0).any():
+            raise DataError(path, "time runs backward", int(table.lines[own[steps < 0][0]]))
+        if repeats := np.count_nonzero(steps == 0):
+            log.warning("%s: dropped %d row(s) that repeat a time stamp", path, repeats)
+        own = own[steps > 0]
+        kept = {name: v[own] for name, v in values.items()}
+        name = path if key is None else f"{path}, track {label}"
+        tracks.append(Trajectory(times[own], poses[own], name, signals=kept))
+    return tracks
+
+
+def read_trajectories(
+    paths: str | PathLike[str] | Sequence[str | PathLike[str]],
+    *,
+    rate: float = 10.0,
+    quaternion_order: QuaternionOrder | None = None,
+    columns: str | None = None,
+    time_unit: str | None = None,
+    encoding: str = "utf-8",
+    track: str | None = None,
+    signals: Sequence[str] = (),
+) -> list[Trajectory]:
+    """A trajectory for each track of each file. A path may also be a folder or a glob.
+
+    Without time stamps, row i is at time ``i / rate``. ``signals`` names other columns to keep.
+    Repairs are logged as warnings, and faults raise `DataError`.
+    """
+    rotations.check_order(quaternion_order)
+    if not 0 < rate < np.inf:
+        raise ValueError(f"rate must be positive, got {rate}")
+    files = []
+    for path in map(str, [paths] if isinstance(paths, str | PathLike) else paths):
+        pattern = f"{glob.escape(path)}/*" if Path(path).is_dir() else path
+        files += [path] if Path(path).is_file() else sorted(glob.glob(pattern)) or [path]
+    options = rate, quaternion_order, columns, time_unit, encoding, track, signals
+    return [trajectory for file in files for trajectory in _read_file(file, *options)]
+
+
+def read_trajectory(
+    path: str | PathLike[str],
+    *,
+    rate: float = 10.0,
+    quaternion_order: QuaternionOrder | None = None,
+    **options: Any,
+) -> Trajectory:
+    """Read a pose file, whose format is recognised by its content.
+
+    It must hold one track. The options are those of `read_trajectories`.
+    """
+    found = read_trajectories(path, rate=rate, quaternion_order=quaternion_order, **options)
+    if len(found) > 1:
+        raise DataError(path, f"holds {len(found)} tracks: read them with read_trajectories")
+    return found[0]
 
 
 def write_tum(path: str | PathLike[str], trajectory: Trajectory) -> None:

@@ -174,13 +174,13 @@ def _header(
     return [], [], []
 
 
-def read_table(path: str | PathLike[str]) -> Table:
+def read_table(path: str | PathLike[str], encoding: str = "utf-8") -> Table:
     """Read values separated by commas, semicolons, tabs or spaces, below any title and header."""
     source = str(path)
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise DataError(source, f"is over the limit of {MAX_BYTES:,} bytes: split it")
-        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+        text = Path(path).read_text(encoding, errors="replace").removeprefix("\ufeff")
     except OSError as error:
         raise DataError(source, f"cannot be read: {error.strerror}") from None
     if "\0" in text:

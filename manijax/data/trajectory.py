@@ -1,6 +1,7 @@
 """Timed poses, and their resampling to a fixed rate."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Float
@@ -17,11 +18,15 @@ _GAP = 2.5
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """Body-to-world poses at increasing times in seconds. ``name`` appears in messages."""
+    """Body-to-world poses at increasing times in seconds. ``name`` appears in messages.
+
+    ``signals`` maps a column's name to its value at each pose, which is NaN where it is unknown.
+    """
 
     times: Float[np.ndarray, " n"]
     poses: Float[np.ndarray, "n 4 4"]
     name: str = "trajectory"
+    signals: Mapping[str, Float[np.ndarray, " n"]] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         times, poses = np.asarray(self.times, np.float64), np.asarray(self.poses, np.float64)
@@ -32,6 +37,11 @@ class Trajectory:
             raise DataError(self.name, "times and poses must be finite")
         if np.any(np.diff(times) <= 0):
             raise DataError(self.name, "times must increase")
+        signals = {name: np.asarray(values, np.float64) for name, values in self.signals.items()}
+        for name, values in signals.items():
+            if values.shape != times.shape:
+                raise ValueError(f"signal {name} must have shape {times.shape}, got {values.shape}")
+        object.__setattr__(self, "signals", signals)
         object.__setattr__(self, "times", times)
         object.__setattr__(self, "poses", poses)
 
@@ -39,7 +49,8 @@ class Trajectory:
         return len(self.times)
 
     def __getitem__(self, rows: slice) -> "Trajectory":
-        return Trajectory(self.times[rows], self.poses[rows], self.name)
+        signals = {name: values[rows] for name, values in self.signals.items()}
+        return Trajectory(self.times[rows], self.poses[rows], self.name, signals=signals)
 
 
 def rigid(
@@ -91,6 +102,7 @@ def resample(trajectory: Trajectory, rate: float) -> list[Trajectory]:
     """The stretches between gaps, each sampled at ``rate`` Hz from its own first pose.
 
     A gap is a step over 2.5 times the longer of ``1 / rate`` and the trajectory's usual step.
+    Signals are interpolated along lines, as positions are.
     """
     if not 0 < rate < np.inf:
         raise ValueError(f"rate must be positive, got {rate}")
@@ -100,4 +112,9 @@ def resample(trajectory: Trajectory, rate: float) -> list[Trajectory]:
         cause = f"at {rate:g} Hz it has {sum(counts):.3g} poses, over the limit of {MAX_POSES:,}"
         raise DataError(trajectory.name, f"{cause}; check the time stamps, or lower the rate")
     grids = [stretch.times[0] + np.arange(n) / rate for stretch, n in zip(stretches, counts)]
-    return [Trajectory(t, interpolate(s, t), trajectory.name) for s, t in zip(stretches, grids)]
+    return [_sampled(stretch, times) for stretch, times in zip(stretches, grids)]
+
+
+def _sampled(stretch: Trajectory, times: Float[np.ndarray, " n"]) -> Trajectory:
+    signals = {name: np.interp(times, stretch.times, v) for name, v in stretch.signals.items()}
+    return Trajectory(times, interpolate(stretch, times), stretch.name, signals=signals)
