@@ -1,6 +1,5 @@
 """Training, sampling and scoring at the papers' sizes. Ours comes first, then the main peer."""
 
-import functools
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +19,7 @@ from manijax.flow.matching import velocity
 from manijax.geometry import SO3
 from manijax.nn.block import DType
 from manijax.train.epoch import Epoch
+from manijax.train.layout import Layout
 
 Rivals = dict[str, Rival]
 Skip = tuple[str, ...]
@@ -54,11 +54,11 @@ def _first_loss(model: Any, loss: Any, batch: Any) -> Array:
 
 def _training(model: Any, loss: Any, batch: Any, steps: int) -> Rival:
     """An epoch of the library's own loop."""
-    graph, *states = nnx.split(model, nnx.Param, ...)
-    params, frozen = states
+    layout = Layout.of(model)
+    weights, frozen = layout.split(model)
     config = train.Config(batch_size=len(batch[0]), steps_per_epoch=steps, learning_rate=1e-4)
-    epoch = Epoch(config, functools.partial(nnx.merge, graph), loss, loss, None)
-    rival = jitted(epoch.__call__, jax.jit(epoch.start)(params), frozen, batch, None)
+    epoch = Epoch(config, layout, loss, loss)
+    rival = jitted(epoch.__call__, *jax.jit(epoch.start)(weights), frozen, batch, None)
     return replace(rival, result=None, jobs=steps)
 
 

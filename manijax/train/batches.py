@@ -88,3 +88,11 @@ def take(data: PyTree, rows: Int[Array, "2 rows"]) -> PyTree:
     return jax.tree.map(
         lambda a: a.take(*rows) if _is_stream(a) else a[rows[0]], data, is_leaf=_is_stream
     )
+
+
+def blank(data: PyTree, size: int) -> PyTree:
+    """A batch of zeros, to trace a loss with."""
+    size = min(size, count_rows(data))
+    return jax.tree.map(
+        lambda a: jnp.zeros((size, *a.shape[1:]), a.dtype), data, is_leaf=_is_stream
+    )

@@ -1,71 +1,106 @@
 """A run's state between epochs, in an orbax folder, with enough to tell it from another run's."""
 
+import contextlib
 import dataclasses
+import os
 import time
-from os import PathLike
-from pathlib import Path
+import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 from jaxtyping import PyTree
 
-from manijax.train import batches, devices
-from manijax.train.config import Config
+from manijax.train import devices, identities
 
-FORMAT = 1
+FORMAT = 2
+# Orbax takes any numbered folder for its own, and deletes it, so it gets a folder to itself.
+_OWN = "manijax-checkpoint"
 # Saves are this many seconds apart at least, and take at most a twentieth of the time.
 _INTERVAL = 2.0
 
+Folder = str | os.PathLike[str]
+# A state, and the fields of each model's history.
+Found = tuple[PyTree, list[dict[str, Any]]]
 
-def _sums(leaf: Any) -> list[float]:
-    """Checksums that rounding on another device does not change. A stream gives its first row."""
-    values = np.ravel(leaf.source[np.arange(1)] if isinstance(leaf, batches.Stream) else leaf)
-    sizes = np.abs(
-        np.nan_to_num(values[:: len(values) // 2**20 | 1].astype(float), posinf=0, neginf=0)
+
+def locate(folder: Folder) -> epath.Path:
+    path = os.fspath(folder)
+    return epath.Path(path if "://" in path else os.path.realpath(path))
+
+
+def refusal(folder: Folder, difference: str) -> ValueError:
+    return ValueError(
+        f"{folder}: holds the checkpoint of a run with other settings, weights or data "
+        f"({difference}): delete it, or name another folder"
     )
-    return [float(sizes.sum()), float(sizes @ (np.arange(len(sizes)) % 7))]
+
+
+@contextlib.contextmanager
+def reading(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Orbax wraps what went wrong in errors of many types, plain `Exception` among them.
+        cause = "the checkpoint is damaged or unreadable: delete it to start again"
+        raise ValueError(f"{folder}: {cause}") from error
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> list[int]:
+    return [zlib.crc32(arrays[k].tobytes()) for k in sorted(arrays)]
+
+
+class _Arrays(ocp.PyTreeCheckpointHandler):
+    """A folder for each array. The default layout is merged by a glob, which a "[" defeats."""
+
+    def finalize(self, directory: epath.Path) -> None:
+        """There is nothing to merge, and orbax would warn of that at every save."""
 
 
 class Checkpoint:
-    """``given`` is what the run starts from: the weights and the data."""
+    """Of the run that ``run`` describes, whose states have the shapes of ``like``."""
 
-    def __init__(self, folder: str | PathLike[str], config: Config, given: PyTree) -> None:
-        settings = {k: v for k, v in dataclasses.asdict(config).items() if k != "progress"}
-        arrays = batches.leaves(given)
-        self._run = {"settings": settings, "shapes": [list(np.shape(a)) for a in arrays]}
-        self._sums = [_sums(a) for a in arrays]
-        self._folder, self._due = folder, time.perf_counter() + _INTERVAL
+    def __init__(self, folder: Folder, run: identities.Run, like: PyTree) -> None:
+        self._folder, self._run = locate(folder) / _OWN, run
+        self._shapes = [list(a.shape) for a in jax.tree.leaves(like)]
+        self._due = time.perf_counter() + _INTERVAL
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
-        self._manager = ocp.CheckpointManager(Path(folder).resolve(), options=options)
+        known, arrays = ocp.DefaultCheckpointHandlerRegistry(), _Arrays(use_ocdbt=False)
+        known.add("state", ocp.args.PyTreeSave, arrays)
+        known.add("state", ocp.args.PyTreeRestore, arrays)
+        self._manager = ocp.CheckpointManager(self._folder, options=options, handler_registry=known)
 
     def _read(self, **items: Any) -> Any:
-        try:
-            return self._manager.restore(
-                self._manager.latest_step(), args=ocp.args.Composite(**items)
-            )
-        except (OSError, KeyError, ValueError) as error:
-            cause = "the checkpoint is damaged: delete it to start again"
-            raise ValueError(f"{self._folder}: {cause}") from error
+        return self._manager.restore(self._manager.latest_step(), args=ocp.args.Composite(**items))
 
-    def restore(self, like: PyTree) -> tuple[PyTree, list[dict[str, Any]]] | None:
+    def restore(self, like: PyTree) -> Found | None:
         """The latest state and histories, if any were saved."""
         if self._manager.latest_step() is None:
             return None
-        about = self._read(about=ocp.args.JsonRestore())["about"]
-        if about["format"] > FORMAT:
+        with reading(self._folder):
+            about = self._read(about=ocp.args.JsonRestore())["about"]
+            newer = about["format"] > FORMAT
+        if newer:
             raise ValueError(f"{self._folder}: the checkpoint is from a newer manijax: upgrade it")
-        if about["run"] != self._run or not np.allclose(about["sums"], self._sums, 1e-4, 0):
-            raise ValueError(
-                f"{self._folder}: holds the checkpoint of a run with other settings, weights or "
-                "data: delete it, or name another folder"
-            )
-        blank, structure = jax.tree.flatten(jax.device_get(like))
-        arrays = self._read(state=ocp.args.StandardRestore(blank))["state"]
-        return devices.replicate(jax.tree.unflatten(structure, arrays)), about["histories"]
+        if difference := identities.difference(about["run"], self._run):
+            raise refusal(self._folder, difference)
+        if about["shapes"] != self._shapes:
+            raise refusal(self._folder, "the model or the optimiser differs")
+        with reading(self._folder):
+            arrays = self._read(state=ocp.args.PyTreeRestore())["state"]
+            if _checksum(arrays) != about["checksums"]:
+                raise ValueError("the arrays do not match their checksums")
+        blank, structure = jax.tree.flatten(like)
+        leaves = [
+            devices.from_host(arrays[str(k)] if a.size else devices.to_host(a), a)
+            for k, a in enumerate(blank)
+        ]
+        return devices.replicate(jax.tree.unflatten(structure, leaves)), about["histories"]
 
     def save(self, epochs: int, state: PyTree, histories: list[Any], *, last: bool) -> None:
         began = time.perf_counter()
@@ -73,10 +108,13 @@ class Checkpoint:
             last or began > self._due
         ):
             return
-        about = {"format": FORMAT, "run": self._run, "sums": self._sums}
+        # Orbax refuses an empty array.
+        arrays = {
+            str(k): devices.to_host(a) for k, a in enumerate(jax.tree.leaves(state)) if a.size
+        }
+        about = {"format": FORMAT, "run": self._run, "shapes": self._shapes}
+        about["checksums"] = _checksum(arrays)
         about["histories"] = [dataclasses.asdict(history) for history in histories]
-        arrays = ocp.args.StandardSave(jax.tree.leaves(jax.device_get(state)))
-        self._manager.save(
-            epochs, args=ocp.args.Composite(state=arrays, about=ocp.args.JsonSave(about))
-        )
+        items = {"state": ocp.args.PyTreeSave(arrays), "about": ocp.args.JsonSave(about)}
+        self._manager.save(epochs, args=ocp.args.Composite(**items))
         self._due = time.perf_counter() + max(_INTERVAL, 20 * (time.perf_counter() - began))

@@ -10,12 +10,14 @@ from manijax._core.arrays import at_least
 class Config:
     """AdamW with gradient clipping, and a schedule.
 
+    With ``optimizer=``, `fit` uses none of the rate, the decay, the clipping and the schedule.
+
     Attributes:
         epochs: the most epochs to run. Validation follows each.
         steps_per_epoch: batches in an epoch, drawn with replacement. By default an epoch is one
             shuffled pass over the data, less the last part-filled batch.
         schedule: ``"cosine"`` warms up over the first 3% of the steps, then decays to 0.
-            ``"plateau"`` multiplies the rate by ``plateau_factor`` once more than
+            ``"plateau"`` multiplies the rate by ``plateau_factor``, 1 at most, once more than
             ``plateau_patience`` epochs in a row bring no gain, as PyTorch does.
         patience: stop after this many epochs in a row with no new best loss.
         clip_norm: the largest global norm of a gradient.

@@ -1,15 +1,18 @@
 """Data parallelism: every device holds the weights and the data, and takes a part of each batch."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
 
 def _sharding(*axes: str) -> NamedSharding:
-    mesh = jax.make_mesh((jax.device_count(),), ("batch",), (AxisType.Auto,))
+    # `jax.make_mesh` refuses the devices of several nodes, which are of several slices.
+    mesh = Mesh(np.array(jax.devices()), ("batch",), axis_types=(AxisType.Auto,))
     return NamedSharding(mesh, PartitionSpec(*axes))
 
 
@@ -17,18 +20,34 @@ def _alone() -> bool:
     return jax.device_count() == 1 or jax.default_device.value is not None
 
 
+def is_key(a: Any) -> bool:
+    return isinstance(a, jax.Array) and jnp.issubdtype(a.dtype, jax.dtypes.prng_key)
+
+
+def to_host(a: Any) -> np.ndarray:
+    """An array's numbers, or a random key's."""
+    return np.asarray(jax.random.key_data(a) if is_key(a) else a)
+
+
+def from_host(values: Any, like: Any) -> Array:
+    if is_key(like):
+        return jax.random.wrap_key_data(values, impl=jax.random.key_impl(like))
+    return jnp.asarray(values, like.dtype)
+
+
 def replicate(tree: PyTree) -> PyTree:
-    """Copy arrays, which every process must hold alike, to all devices."""
+    """Copy arrays, which every process must hold alike, to all devices. Those on disk stay."""
     if _alone():
-        return jax.tree.map(jnp.asarray, tree)
+        return tree
     everywhere = _sharding()
 
-    def copy(a: Array) -> Array:
-        if jnp.issubdtype(a.dtype, jax.dtypes.prng_key):
-            return jax.random.wrap_key_data(
-                copy(jax.random.key_data(a)), impl=jax.random.key_impl(a)
-            )
-        return jax.make_array_from_callback(a.shape, everywhere, np.asarray(a).__getitem__)
+    def copy(a: Any) -> Any:
+        if isinstance(a, np.memmap):
+            return a
+        values = to_host(a)
+        return from_host(
+            jax.make_array_from_callback(values.shape, everywhere, values.__getitem__), a
+        )
 
     return jax.tree.map(copy, tree)
 
@@ -49,7 +68,7 @@ def spread(batch: PyTree) -> PyTree:
 
 def collect(tree: PyTree) -> PyTree:
     """Replicated arrays as plain ones."""
-    return tree if _alone() else jax.tree.map(jnp.asarray, jax.device_get(tree))
+    return tree if _alone() else jax.tree.map(lambda a: from_host(to_host(a), a), tree)
 
 
 def agree(choice: bool) -> bool:

@@ -9,71 +9,72 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from manijax.train import optimisers
 from manijax.train.batches import count_rows, take, with_next
 from manijax.train.config import Config
-from manijax.train.devices import keep_replicated, spread
+from manijax.train.devices import is_key, keep_replicated, spread
+from manijax.train.layout import Layout, Weights
+from manijax.train.losses import Loss
 
-Loss = Callable[[Any, Any, Any], Float[Array, ""]]
 
+class Current(NamedTuple):
+    """What the next epoch goes on from. It may overwrite these arrays."""
 
-class State(NamedTuple):
-    params: PyTree
+    weights: Weights
     optimiser: optax.OptState
+    plateau: optax.contrib.ReduceLROnPlateauState
     epoch: Array
-    best_params: PyTree
-    best_loss: Array
-    best_epoch: Array
-    # The plateau schedule's multiplier, its reference loss, and the epochs since that improved.
-    factor: Array
-    plateau_loss: Array
-    stale: Array
+
+
+class Best(NamedTuple):
+    """What the run would end with. No epoch overwrites it, so it outlives Ctrl-C."""
+
+    weights: Weights
+    loss: Array
+    epoch: Array
     stopped: Array
+
+
+State = tuple[Current, Best]
+# A compiled epoch. It gives a `Report` as a table, with a column for each model.
+Step = Callable[[State], tuple[State, np.ndarray]]
 
 
 class Report(NamedTuple):
     train_loss: Array
     valid_loss: Array
     learning_rate: Array
-
-
-def _choose(condition: Array, new: PyTree, old: PyTree) -> PyTree:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
+    stopped: Array
 
 
 @dataclass(frozen=True)
 class Epoch:
-    """``merge(params, frozen)`` rebuilds the model. ``draw(key)``, if given, makes the batches."""
+    """``draw(key)``, if given, makes the batches. An ``optimizer`` replaces that of ``config``."""
 
     config: Config
-    merge: Callable[[PyTree, PyTree], Any]
+    layout: Layout
     loss: Loss
     valid_loss: Loss
-    draw: Callable[[PRNGKeyArray], PyTree] | None
+    draw: Callable[[PRNGKeyArray], PyTree] | None = None
+    optimizer: optax.GradientTransformation | None = None
 
     @property
     def _optimiser(self) -> optax.GradientTransformation:
-        # On one flat vector, the update is a few loops and not a few for each array.
-        adamw = optax.adamw(1.0, weight_decay=self.config.weight_decay)
-        return optax.flatten(optax.chain(optax.clip_by_global_norm(self.config.clip_norm), adamw))
+        return self.optimizer or optimisers.adamw(self.config)
 
-    def start(self, params: PyTree) -> State:
+    def start(self, weights: Weights) -> State:
         zero, worst = jnp.zeros((), jnp.int32), jnp.full((), jnp.inf, float)
-        return State(
-            params=params,
-            optimiser=self._optimiser.init(params),
-            epoch=zero,
-            best_params=params,
-            best_loss=worst,
-            best_epoch=zero - 1,
-            factor=jnp.ones((), float),
-            plateau_loss=worst,
-            stale=zero,
-            stopped=jnp.zeros((), bool),
-        )
+        plateau: Any = optimisers.plateau(self.config).init(worst)
+        current = Current(weights, self._optimiser.init(weights.params), plateau, zero)
+        # Copies, as the caller's arrays must not be overwritten; and with no weak type, which
+        # would change in the first epoch and have the second compiled again.
+        current, weights = jax.tree.map(_own, (current, weights))
+        return current, Best(weights, worst, zero - 1, jnp.zeros((), bool))
 
     def _rows(self, key: PRNGKeyArray, rows: int) -> Array:
         size = min(self.config.batch_size, rows)
@@ -81,16 +82,27 @@ class Epoch:
             return jax.random.randint(key, (self.config.steps_per_epoch, size), 0, rows)
         return jax.random.permutation(key, rows)[: rows - rows % size].reshape(-1, size)
 
-    def _rates(self, state: State, steps: int) -> Float[Array, " steps"]:
-        if self.config.schedule == "plateau":
-            return jnp.full(steps, self.config.learning_rate * state.factor)
-        done = (state.epoch + (jnp.arange(steps) + 0.5) / steps) / self.config.epochs
-        shape = jnp.minimum(done / 0.03, (1 + jnp.cos(jnp.pi * done)) / 2)
-        return self.config.learning_rate * shape
+    def _step(
+        self, now: Current, frozen: list[Array], batch: PyTree, key: PRNGKeyArray, rate: Array
+    ) -> tuple[Current, Array]:
+        def run(params: PyTree) -> tuple[Array, Weights]:
+            model = self.layout.merge(now.weights._replace(params=params), frozen, training=True)
+            return self.loss(model, batch, key), self.layout.split(model)[0]
 
-    def _validate(self, model: Any, valid: PyTree) -> Float[Array, ""]:
+        (value, after), gradient = jax.value_and_grad(run, has_aux=True)(now.weights.params)
+        params, carried = jax.tree.map(optimisers.like, after, now.weights)
+        updates, optimiser = optimisers.update(
+            self._optimiser, now.optimiser, params, lambda p: run(p)[0], value, gradient
+        )
+        if self.optimizer is None:
+            updates = optax.tree.scale(rate, updates)
+        weights = Weights(optax.apply_updates(params, updates), carried)
+        return keep_replicated(now._replace(weights=weights, optimiser=optimiser)), value
+
+    def _validate(self, weights: Weights, frozen: list[Array], valid: PyTree) -> Float[Array, ""]:
         def mean(chosen: Array) -> Array:
-            return self.valid_loss(model, spread(take(valid, chosen)), None)
+            model = self.layout.merge(weights, frozen, training=False)
+            return self.valid_loss(model, spread(take(valid, chosen)), None).astype(float)
 
         rows = count_rows(valid)
         # With no gradient to hold, a few batches fit where one training step does.
@@ -103,50 +115,44 @@ class Epoch:
             total += (rows - whole) * mean(with_next(jnp.arange(whole, rows)[None])[0])
         return total / rows
 
-    def _judge(self, state: State, loss: Array) -> State:
-        better = loss < state.best_loss
-        best_epoch = jnp.where(better, state.epoch, state.best_epoch)
-        # Relative to the loss's size, so that negative losses plateau as positive ones do.
-        gain = loss + 1e-4 * jnp.abs(loss) < state.plateau_loss
-        stale = jnp.where(gain, 0, state.stale + 1)
-        cut = stale > self.config.plateau_patience
-        return state._replace(
-            epoch=state.epoch + 1,
-            best_params=_choose(better, state.params, state.best_params),
-            best_loss=jnp.where(better, loss, state.best_loss),
-            best_epoch=best_epoch,
-            factor=jnp.where(cut, state.factor * self.config.plateau_factor, state.factor),
-            plateau_loss=jnp.where(gain, loss, state.plateau_loss),
-            stale=jnp.where(cut, 0, stale),
-            stopped=jnp.isnan(loss)
-            | (state.epoch - best_epoch >= (self.config.patience or jnp.inf)),
-        )
+    def _judge(self, now: Current, best: Best, loss: Array) -> State:
+        # Under `vmap` a model that has stopped trains on beside the others, to no effect.
+        better = (loss < best.loss) & ~best.stopped
+        this = Best(now.weights, loss, now.epoch, best.stopped)
+        best = jax.tree.map(lambda a, b: jnp.where(better, a, b), this, best)
+        tired = now.epoch - best.epoch >= (self.config.patience or jnp.inf)
+        plateau: Any = optimisers.plateau(self.config).update(
+            (), now.plateau, value=optimisers.level(loss)
+        )[1]
+        now = now._replace(plateau=plateau, epoch=now.epoch + 1)
+        return now, best._replace(stopped=best.stopped | jnp.isnan(loss) | tired)
 
     def __call__(
-        self, state: State, frozen: PyTree, data: PyTree, valid: PyTree
+        self, now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
     ) -> tuple[State, Report]:
-        key = jax.random.fold_in(jax.random.key(self.config.seed), state.epoch)
+        key = jax.random.fold_in(jax.random.key(self.config.seed), now.epoch)
         order_key, step_key = jax.random.split(key)
         rows = None if self.draw else with_next(self._rows(order_key, count_rows(data)))
         steps = (self.config.steps_per_epoch or 1) if rows is None else len(rows)
-        rates = self._rates(state, steps)
+        done = (now.epoch + (jnp.arange(steps) + 0.5) / steps) / self.config.epochs
+        rates = optimisers.rate(self.config, done, now.plateau.scale)
 
-        def step(carry: tuple[PyTree, Any], inputs: tuple[Array, ...]) -> tuple[Any, Array]:
-            (params, optimiser), (chosen, keys, rate) = carry, inputs
+        def step(now: Current, inputs: tuple[Array, ...]) -> tuple[Current, Array]:
+            chosen, keys, rate = inputs
             batch = spread(self.draw(keys[0]) if self.draw else take(data, chosen))
-            value, gradient = jax.value_and_grad(
-                lambda params: self.loss(self.merge(params, frozen), batch, keys[1])
-            )(params)
-            updates, optimiser = self._optimiser.update(gradient, optimiser, params)
-            params = jax.tree.map(lambda p, u: (p + rate * u).astype(p.dtype), params, updates)
-            return keep_replicated((params, optimiser)), value
+            return self._step(now, frozen, batch, keys[1], rate)
 
         inputs: Any = rows, jax.random.split(step_key, (steps, 2)), rates
-        (params, optimiser), losses = lax.scan(step, (state.params, state.optimiser), inputs)
-        train_loss = losses.mean().astype(float)
-        loss = train_loss if valid is None else self._validate(self.merge(params, frozen), valid)
-        finite = jnp.stack([jnp.isfinite(p).all() for p in jax.tree.leaves(params)]).all()
-        loss = jnp.where(finite & jnp.isfinite(train_loss), loss.astype(float), jnp.nan)
-        new = self._judge(state._replace(params=params, optimiser=optimiser), loss)
-        report = Report(train_loss, loss, rates[-1])
-        return keep_replicated((_choose(state.stopped, state, new), report))
+        now, losses = lax.scan(step, now, inputs)
+        train_loss = losses.astype(float).mean()
+        loss = train_loss if valid is None else self._validate(now.weights, frozen, valid)
+        sound = [jnp.isfinite(a).all() for a in jax.tree.leaves((now.weights.params, train_loss))]
+        # State such as a running minimum may well be infinite.
+        sound += [~jnp.isnan(a).any() for a in now.weights.carried if not is_key(a)]
+        loss = jnp.where(jnp.stack(sound).all(), loss, jnp.nan)
+        state = self._judge(now, best, loss)
+        return keep_replicated((state, Report(train_loss, loss, rates[-1], state[1].stopped)))
+
+
+def _own(a: Any) -> Array:
+    return jnp.copy(a) if is_key(a) else jnp.array(a, jnp.result_type(a))

@@ -1,25 +1,27 @@
 """The host's side of training: run epochs, show progress, and hand back the best weights."""
 
-import functools
 import logging
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import nnx
+import optax
+from flax.nnx.filterlib import Filter
 from jaxtyping import PyTree
 from rich.console import Console
 from rich.progress import Progress
 
-from manijax.train import batches, devices
+from manijax.train import batches, devices, identities, mutation
 from manijax.train.config import Config
-from manijax.train.epoch import Epoch, Loss, State
+from manijax.train.crowd import Crowd
+from manijax.train.epoch import Best, Epoch, State, Step
+from manijax.train.layout import Layout, Weights
+from manijax.train.losses import Loss
 
 if TYPE_CHECKING:
     from manijax.train.checkpoint import Checkpoint
@@ -31,6 +33,7 @@ Model = TypeVar("Model")
 class History:
     """One entry for each epoch that ran. Without validation data, ``valid_loss`` stays empty.
 
+    So does ``learning_rate`` under an optimiser of your own.
     ``best_epoch`` counts from 0, and is -1 if no epoch gave a usable loss.
     """
 
@@ -55,26 +58,37 @@ def fit(
     config: Config | None = None,
     *,
     valid_loss: Loss | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    trainable: Filter = ...,
     checkpoint: str | PathLike[str] | None = None,
+    identity: PyTree = None,
 ) -> tuple[Model, History]:
     """Train a copy of ``model``, and return it with the weights of its best epoch.
 
     Args:
-        model: a Flax NNX module, whose ``nnx.Param``s are trained, or any pytree of arrays.
+        model: a Flax NNX module, whose ``nnx.Param``s are trained, or any pytree of arrays
+            and modules. Steps run in training mode, and keep whatever state they update.
+            Validation, and the model that is returned, are in evaluation mode.
         loss: ``loss(model, batch, key)``, the mean over a batch. In validation ``key`` is None.
         data: a pytree of arrays with a common first axis; or, for endless data, a function from
             a key to a batch, with ``config.steps_per_epoch``. An array that lives on disk, such
             as a ``numpy.memmap`` or a ``data.ImageFiles``, is read a batch at a time.
         valid: arrays like ``data``. Without them, the training loss picks the best epoch.
         valid_loss: what to measure on ``valid``, if not ``loss``.
+        optimizer: any optax transformation, in place of the AdamW and schedule of ``config``.
+        trainable: an NNX filter for the weights to train, such as ``nnx.PathContains("head")``.
+            A layer that trains none of its weights stays in evaluation mode.
         checkpoint: a folder to keep the run's state in. The same call then resumes from it.
+        identity: arrays, numbers and strings that tell this run's checkpoint from another's, in
+            place of the starting weights and the data. Where those are computed, and might come
+            out otherwise next time, give what they are computed from.
 
     Each batch is divided among all devices. Every process must pass the same model and data.
     A loss that turns NaN, or Ctrl-C, ends training with a warning and the best weights so far.
     """
-    return fit_many(
-        [model], loss, [data], [valid], config, valid_loss=valid_loss, checkpoint=checkpoint
-    )[0]
+    options: dict[str, Any] = {"optimizer": optimizer, "trainable": trainable}
+    options |= {"valid_loss": valid_loss, "checkpoint": checkpoint, "identity": identity}
+    return fit_many([model], loss, [data], [valid], config, **options)[0]
 
 
 def fit_many(
@@ -85,7 +99,10 @@ def fit_many(
     config: Config | None = None,
     *,
     valid_loss: Loss | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    trainable: Filter = ...,
     checkpoint: str | PathLike[str] | None = None,
+    identity: PyTree = None,
 ) -> list[tuple[Model, History]]:
     """`fit` for models of one architecture, each on its own data, together under ``vmap``.
 
@@ -99,57 +116,72 @@ def fit_many(
     if draw and (not config.steps_per_epoch or any(d is not draw for d in data)):
         raise ValueError("endless data must be one function, and needs config.steps_per_epoch")
 
-    merges, params, frozen = zip(*map(_split, models))
-    if not jax.tree.leaves(params):
-        raise ValueError("the model has no parameters to train")
-    epoch = Epoch(config, merges[0], loss, valid_loss or loss, draw)
-    together = len(models) > 1
+    if optimizer is not None and not hasattr(optimizer, "init"):
+        raise TypeError(f"optimizer must be like optax.adam(1e-3), got {optimizer!r}")
 
-    def gather(trees: Sequence[PyTree]) -> PyTree:
-        if together:
-            return jax.tree.map(lambda *a: jnp.stack([jnp.asarray(b) for b in a]), *trees)
-        return jax.tree.map(jnp.asarray, batches.streamed(trees[0]))
+    layouts = [Layout.of(model, trainable) for model in models]
+    if any(layout.paths != layouts[0].paths for layout in layouts):
+        raise ValueError("the models must have one architecture")
+    crowd = Crowd(len(models))
+    sets = None if draw else crowd.rows(data), crowd.rows(valid)
 
-    def compiled(f: Callable[..., Any]) -> Callable[..., Any]:
-        return jax.jit(jax.vmap(f) if together else f)
+    def batch() -> PyTree:
+        if draw:
+            return draw(jax.random.key(0))
+        return batches.blank(
+            jax.eval_shape(lambda a: crowd.member(a, 0), sets[0]), config.batch_size
+        )
 
-    given = gather(params), gather(frozen), None if draw else gather(data), gather(valid)
-    saver = None
+    layout, steady = mutation.follow(layouts[0], models[0], loss, batch)
+    epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer)
+    weights, frozen = zip(*map(layout.split, models))
+    start, (shared, axes) = crowd.stack(weights), crowd.share(frozen)
+    arrays = devices.replicate((shared, *sets))
+
+    def begin(epoch: Epoch, weights: Weights) -> tuple[Step, State]:
+        advance = jax.jit(crowd.map(epoch.__call__, (0, 0, axes, 0, 0)), donate_argnums=0)
+
+        def step(state: State) -> tuple[State, np.ndarray]:
+            state, report = advance(*state, *arrays)
+            table = np.array(jax.device_get(report)).reshape(4, -1)
+            batches.check(arrays)
+            return state, table
+
+        return step, devices.replicate(jax.jit(crowd.map(epoch.start))(weights))
+
+    step, state = begin(epoch, start)
+    histories, saver = [History() for _ in models], None
     if checkpoint is not None:
         # Orbax takes a second to import.
+        from manijax.train import upgrade
         from manijax.train.checkpoint import Checkpoint
 
-        saver = Checkpoint(checkpoint, config, (given[0], *given[2:]))
-    advance, arrays = compiled(epoch.__call__), devices.replicate(given[1:])
-
-    def step(state: State) -> tuple[State, np.ndarray]:
-        state, report = advance(state, *arrays)
-        table = np.array(jax.device_get([*report, state.stopped])).reshape(4, -1)
-        batches.check(arrays)
-        return state, table
-
-    start = devices.replicate(compiled(epoch.start)(given[0]))
-    state, histories = _run(step, start, config, saver)
+        given = (start, shared, sets) if identity is None else identity
+        run = identities.describe(epoch, crowd.member(start.params, 0), given)
+        saver = Checkpoint(checkpoint, run, state)
+        found = saver.restore(state) or upgrade.restore(
+            checkpoint, epoch, state, (start.params, *sets), begin
+        )
+        if found:
+            state, histories = found[0], [History(**fields) for fields in found[1]]
+    best = _run(step, state, histories, config, saver)
 
     results = []
-    for k, (merge, history) in enumerate(zip(merges, histories)):
-        best = jax.tree.map(lambda a, k=k: a[k] if together else a, state.best_params)
-        history.best_epoch = int(np.ravel(state.best_epoch)[k])
+    for k, history in enumerate(histories):
+        history.best_epoch = int(np.ravel(best.epoch)[k])
         if valid[k] is None:
             history.valid_loss.clear()
+        if optimizer is not None:
+            history.learning_rate.clear()
         if history.ended in ("nan", "interrupted"):
             cause = "the loss turned NaN" if history.ended == "nan" else "interrupted"
             kept = f"epoch {history.best_epoch + 1}" if history.best_epoch >= 0 else "the start"
             warnings.warn(f"training stopped: {cause}; keeping the weights of {kept}", stacklevel=3)
-        results.append((merge(best, frozen[k]), history))
+        own = replace(layouts[k], carried=layout.carried)
+        results.append(
+            (own.merge(crowd.member(best.weights, k), frozen[k], training=False), history)
+        )
     return results
-
-
-def _split(model: Any) -> tuple[Callable[[PyTree, PyTree], Any], PyTree, PyTree]:
-    if isinstance(model, nnx.Module):
-        graph, *states = nnx.split(model, nnx.Param, ...)
-        return functools.partial(nnx.merge, graph, copy=True), states[0], states[1]
-    return (lambda params, _: params), model, None
 
 
 def _record(histories: list[History], table: np.ndarray, seconds: float) -> None:
@@ -164,14 +196,13 @@ def _record(histories: list[History], table: np.ndarray, seconds: float) -> None
 
 
 def _run(
-    step: Callable[[State], tuple[State, np.ndarray]],
+    step: Step,
     state: State,
+    histories: list[History],
     config: Config,
     saver: "Checkpoint | None",
-) -> tuple[State, list[History]]:
-    histories = [History() for _ in range(state.epoch.size)]
-    if saver and (found := saver.restore(state)):
-        state, histories = found[0], [History(**fields) for fields in found[1]]
+) -> Best:
+    """Run the epochs that are left, and add them to ``histories``."""
     done = max(len(history.elapsed) for history in histories)
     if done:
         logging.getLogger("manijax").warning("resuming after epoch %d", done)
@@ -193,4 +224,4 @@ def _run(
     except KeyboardInterrupt:
         for history in histories:
             history.ended = "interrupted" if history.ended == "finished" else history.ended
-    return devices.collect(state), histories
+    return devices.collect(state[1])
