@@ -2,35 +2,51 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from manijax._core.arrays import expect, matmul
-from manijax.geometry import so3
+from manijax.geometry import SO3, so3
 from manijax.geometry.protocols import Scalars
 
 __all__ = ["accuracy", "error_deg", "spread_deg"]
 
 Rotations = Float[Array, "*batch 3 3"]
 Symmetries = Float[Array, "k 3 3"] | None
+# How far from orthonormal a rotation may be. Rounding to bfloat16 costs 0.012 at most.
+_TOLERANCE = 0.02
+
+
+def _is_rotation(r: Rotations) -> Bool[Array, "*batch"]:
+    return SO3().violation(r.astype(jnp.promote_types(r.dtype, jnp.float32))) < _TOLERANCE
 
 
 @jax.jit
 def error_deg(predicted: Rotations, true: Rotations, symmetries: Symmetries = None) -> Scalars:
-    """The geodesic error; or the least to any ``true @ s``, for the body's ``symmetries`` s."""
+    """The geodesic error; or the least to any ``true @ s``, for the body's ``symmetries`` s.
+
+    A prediction that is no rotation gets 180, the worst there is: `so3.project` it first if it is
+    only meant to be near one. The error is NaN if the prediction is not finite, or if ``true`` or
+    one of the symmetries is no rotation.
+    """
     expect((3, 3), predicted=predicted, true=true)
+    defined = _is_rotation(true) & jnp.isfinite(predicted).all((-2, -1))
     if symmetries is None:
-        return jnp.degrees(so3.distance(predicted, true))
-    expect(("k", 3, 3), symmetries=symmetries)
-    alike = matmul(true[..., None, :, :], symmetries)
-    return jnp.degrees(so3.distance(predicted[..., None, :, :], alike).min(-1))
+        angle = so3.distance(predicted, true)
+    else:
+        expect(("k", 3, 3), symmetries=symmetries)
+        defined &= _is_rotation(symmetries).all(-1)
+        alike = matmul(true[..., None, :, :], symmetries)
+        angle = so3.distance(predicted[..., None, :, :], alike).min(-1)
+    return jnp.where(defined, jnp.where(_is_rotation(predicted), jnp.degrees(angle), 180), jnp.nan)
 
 
 @jax.jit
 def accuracy(
     predicted: Rotations, true: Rotations, threshold_deg: ArrayLike, symmetries: Symmetries = None
 ) -> Float[Array, ""]:
-    """The share of predictions within the threshold. A NaN counts as a miss."""
-    return jnp.mean(error_deg(predicted, true, symmetries) <= threshold_deg)
+    """The share of predictions within the threshold. What is no rotation counts as a miss."""
+    near = error_deg(predicted, true, symmetries) <= threshold_deg
+    return jnp.mean(near & _is_rotation(predicted))
 
 
 @jax.jit
