@@ -10,10 +10,13 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
 
-def _sharding(*axes: str) -> NamedSharding:
+def mesh() -> Mesh:
     # `jax.make_mesh` refuses the devices of several nodes, which are of several slices.
-    mesh = Mesh(np.array(jax.devices()), ("batch",), axis_types=(AxisType.Auto,))
-    return NamedSharding(mesh, PartitionSpec(*axes))
+    return Mesh(np.array(jax.devices()), ("batch",), axis_types=(AxisType.Auto,))
+
+
+def _sharding(*axes: str) -> NamedSharding:
+    return NamedSharding(mesh(), PartitionSpec(*axes))
 
 
 def _alone() -> bool:

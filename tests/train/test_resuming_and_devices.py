@@ -4,11 +4,14 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
+from manijax.train import devices
 from tests.train import run
 
 ROOT = Path(__file__).parents[2]
@@ -74,3 +77,20 @@ def test_a_checkpoint_of_format_1_resumes(unbroken, tmp_path, caplog):
 def test_data_on_disk_trains_as_data_in_memory(unbroken, tmp_path):
     np.save(tmp_path / "x", run.X)
     np.testing.assert_allclose(run.weights(x=np.load(tmp_path / "x.npy", "r")), unbroken, rtol=1e-5)
+
+
+def test_the_mesh_spans_gpus_on_several_nodes(monkeypatch):
+    @dataclass(frozen=True)
+    class Gpu:
+        id: int
+        slice_index: int
+        process_index: int
+        platform: str = "gpu"
+        device_kind: str = "NVIDIA H100"
+
+    gpus = [Gpu(k, k // 4, k // 4) for k in range(12)]
+    monkeypatch.setattr(jax, "devices", lambda: gpus)
+    with pytest.raises(ValueError, match="slice"):
+        jax.make_mesh((12,), ("batch",), devices=gpus)
+    mesh = devices.mesh()
+    assert mesh.devices.tolist() == gpus and mesh.axis_types == (jax.sharding.AxisType.Auto,)
