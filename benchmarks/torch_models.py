@@ -32,7 +32,7 @@ def finished(result: Any) -> Any:
 def _layer(ours: Any) -> tn.Module:
     layer: Any
     if isinstance(ours, nnx.Linear):
-        layer, weight = tn.Linear(*ours.kernel.shape), ours.kernel[...].T
+        layer, weight = tn.Linear(ours.in_features, ours.out_features), ours.kernel[...].T
     else:
         layer, weight = tn.LayerNorm(ours.scale.shape, ours.epsilon), ours.scale[...]
     layer.load_state_dict({"weight": tensor(weight), "bias": tensor(ours.bias[...])})
@@ -99,7 +99,8 @@ class AQuaMaM(tn.Module):
         patches = images[..., 0].unfold(1, self.patch, self.patch).unfold(2, self.patch, self.patch)
         h = self.embed(2 * patches.flatten(3).flatten(1, 2) - 1)
         tokens = [torch.zeros_like(h[:, 0])]
-        for value, (first, second, third) in zip(q.T[..., None], self.tokens):  # type: ignore[misc]
+        for value, layers in zip(q.T[..., None], self.tokens):
+            first, second, third = layers.children()
             code = torch.cat([value, (value * self.rates).sin(), (value * self.rates).cos()], -1)
             code = second(functional.gelu(first(code), approximate="tanh"))
             tokens.append(third(functional.gelu(code, approximate="tanh")))

@@ -22,7 +22,7 @@ import manijax
 from experiments.report import UNITS, Preset, report
 from manijax import plot, train
 from manijax.data import read_locations
-from manijax.tables.learning import mixing_weights
+from manijax.density.mixture import mixing_weights
 
 Directions = Float[np.ndarray, "n 3"]
 FILES = {"volcano": "volerup", "earthquake": "quakes_all", "flood": "flood", "fire": "fire"}

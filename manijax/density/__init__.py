@@ -1,34 +1,55 @@
-"""Exact densities on SO(3) and S², in nats. SO(3) has volume π², and S² has area 4π."""
+"""Exact densities, in nats. SO(3) has volume π², S² has area 4π, and a circle has length 2π."""
 
 from manijax.density import ball
 from manijax.density.autoregressive import Distribution
 from manijax.density.ball import BallChart
-from manijax.density.bins import Bins
-from manijax.density.composed import Mixture, Placed
-from manijax.density.cube import CubeChart
+from manijax.density.base import Density
+from manijax.density.charts.cube import CubeChart
+from manijax.density.charts.product import ProductChart
+from manijax.density.conditionals.bins import Bins
+from manijax.density.conditionals.logistics import CircularLogistics, Logistics
+from manijax.density.conditionals.students import Students
 from manijax.density.grid import rotation_grid, sphere_grid
-from manijax.density.logistics import Logistics
-from manijax.density.parametric import Bingham, VonMisesFisher, matrix_fisher
+from manijax.density.mixture import Mixture
+from manijax.density.placed import Placed
+from manijax.density.protocols import Chart, Conditional, Spelling
+from manijax.density.simple.bingham import Bingham, matrix_fisher
+from manijax.density.simple.kernel import KernelEstimate
+from manijax.density.simple.student import StudentT
+from manijax.density.simple.von_mises_fisher import VonMisesFisher
 from manijax.density.summaries import (
     calibration,
+    credible_radius,
     credible_radius_deg,
     entropy,
     highest_density_region,
     modes,
 )
+from manijax.density.symmetrised import Symmetrised
 
 __all__ = [
     "BallChart",
     "Bingham",
     "Bins",
+    "Chart",
+    "CircularLogistics",
+    "Conditional",
     "CubeChart",
+    "Density",
     "Distribution",
+    "KernelEstimate",
     "Logistics",
     "Mixture",
     "Placed",
+    "ProductChart",
+    "Spelling",
+    "StudentT",
+    "Students",
+    "Symmetrised",
     "VonMisesFisher",
     "ball",
     "calibration",
+    "credible_radius",
     "credible_radius_deg",
     "entropy",
     "highest_density_region",

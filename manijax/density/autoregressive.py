@@ -1,141 +1,253 @@
-"""A chart times a conditional, with parameters from any network: scoring, sampling, searching."""
+"""A chart's sequence, written one entry at a time by any network: scoring, sampling, searching."""
 
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect
-from manijax.density.protocols import Chart, Conditional
-from manijax.density.units import Space
+from manijax.density.base import Best, Density, Rows, as_points, count_beams
+from manijax.density.charts.product import chart_for, spelt
+from manijax.density.chunks import by_chunks, query_rows
+from manijax.density.conditionals.choices import Choices
+from manijax.density.decoder import Decoder, Function, FunctionDecoder, Place, Sequences
+from manijax.density.protocols import Chart, Conditional, Kind, Options, Parameters, kind_of
 from manijax.geometry.protocols import Points, Scalars
 
-Network = Callable[
-    [Int[Array, "contexts queries"], Float[Array, "contexts queries k"]],
-    Float[Array, "contexts queries k+1 size"],
-]
-
-# Queries run in chunks of about this many parameters, so that memory does not grow with them.
+# Queries run in chunks of about this many numbers, so that memory does not grow with them.
 _CHUNK = 2**22
+_REACH = {"bounded": 1.0, "angle": math.pi, "real": math.inf}
+
+Conditionals = Conditional | tuple[Conditional, ...]
+
+
+def by_kind(conditionals: Conditionals) -> dict[Kind, Conditional]:
+    given = conditionals if isinstance(conditionals, tuple | list) else (conditionals,)
+    found: dict[Any, Conditional] = {getattr(one, "kind", "bounded"): one for one in given}
+    if len(found) < len(given):
+        raise ValueError(f"give one conditional for each kind of entry, got {given}")
+    return found
+
+
+class _Written(NamedTuple):
+    """Sequences that are being written, their log-scores so far, and the decoder's state."""
+
+    values: Sequences
+    score: Float[Array, "contexts queries"]
+    state: Any
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Distribution:
+class Distribution(Density):
     """One distribution for each of a batch of contexts. A ``DensityModel`` returns it.
 
-    As in distrax, arrays of points have shape ``(*sample_shape, *batch_shape, *point)``.
-
     Attributes:
-        network: a pytree. ``network(sheet, earlier)`` gives the parameters of coordinates 0 to k,
-            each from the sheet and the coordinates before it.
+        network: a pytree. For a `CubeChart` or a `BallChart` it may be a function:
+            ``network(sheet, earlier)`` gives the parameters of coordinates 0 to k, each from the
+            sheet and the coordinates before it.
+        sheet_logits: of the choice that the sequence starts with, if it does.
+        conditional: the law of each kind of coordinate that the chart has.
     """
 
-    network: Network
+    network: Decoder | Function
     sheet_logits: Float[Array, "contexts sheets"]
     chart: Chart = field(metadata={"static": True})
-    conditional: Conditional = field(metadata={"static": True})
+    conditional: Conditionals = field(metadata={"static": True})
     batch_shape: tuple[int, ...] = field(metadata={"static": True})
 
     @property
-    def manifold(self) -> Space:
+    def manifold(self) -> Any:
         return self.chart.manifold
 
+    @property
+    def _chart(self) -> Chart:
+        return chart_for(self.chart)
+
+    @property
+    def _kinds(self) -> list[Kind]:
+        return [kind_of(entry) for entry in self._chart.entries]
+
+    @property
+    def _decoder(self) -> Decoder:
+        if isinstance(self.network, Decoder):
+            return self.network
+        has_sheet = self._kinds[0] == "choice"
+        return FunctionDecoder(self.network, None, self.sheet_logits.shape[0], has_sheet)
+
+    def _law(self, kind: Kind) -> Conditional:
+        if kind == "choice":
+            return Choices(self.sheet_logits.shape[-1])
+        return by_kind(self.conditional)[kind]
+
+    def _first(self, queries: int) -> Float[Array, "contexts queries 1 size"]:
+        """The first entry's parameters, which follow from the context alone."""
+        decoder, kind = self._decoder, self._kinds[0]
+        if kind == "choice":
+            shared = self.sheet_logits[:, None, None]
+        else:
+            shared = decoder.parameters(decoder.first(), kind)
+        return jnp.broadcast_to(shared, (shared.shape[0], queries, *shared.shape[2:]))
+
+    def _limits(self, bounded: Sequences) -> Sequences:
+        """The chart's limits for bounded entries, and for the others what their kind implies."""
+        reach = np.array([_REACH.get(entry, entry) for entry in self._chart.entries])  # type: ignore[arg-type]
+        return jnp.where(np.equal(self._kinds, "bounded"), bounded, reach.astype(bounded.dtype))
+
+    def _unscaled(self, values: Sequences) -> Sequences:
+        units = self._decoder.units()
+        return values if units is None else units[0] + units[1] * values
+
     def _by_chunks(self, function: Callable[..., Array], rows: Array, *key: PRNGKeyArray) -> Array:
-        """``function`` over ``rows``, of shape (queries, contexts, ...), contexts first inside."""
-        if any(map(jax.export.is_symbolic_dim, rows.shape)):
-            return function(rows.swapaxes(0, 1), *key).swapaxes(0, 1)
-        queries = len(rows)
-        most = _CHUNK // (rows.shape[1] * max(self.conditional.size, 1024) or 1)
-        chunks = max(-(-queries // max(most, 1)), 1)
-        size = -(-queries // chunks)
-        padded = jnp.concatenate([rows, jnp.repeat(rows[-1:], chunks * size - queries, 0)])
-        inputs = padded.reshape(chunks, size, *rows.shape[1:]).swapaxes(1, 2)
-        keys = [jax.random.split(k, chunks) for k in key]
-        result = lax.map(lambda given: function(*given), (inputs, *keys)).swapaxes(1, 2)
-        return result.reshape(chunks * size, *result.shape[2:])[:queries]
+        widest = max(self._law(kind).size for kind in self._kinds)
+        return by_chunks(function, rows, _CHUNK // max(widest, 256 * len(self._kinds), 1024), *key)
+
+    def _terms(self, x: Points, method: str) -> tuple[Scalars, Scalars]:
+        """The sum over the entries of the conditionals' ``method``, and the log-Jacobian."""
+        decoder, (first, *later) = self._decoder, self._kinds
+        values, log_jacobian, limits = spelt(self._chart, x)
+        limits = self._limits(limits)
+        if (units := decoder.units()) is not None:
+            values = (values - units[0]) / units[1]
+            log_jacobian -= jnp.log(units[1]).sum()
+
+        def term(kind: Kind, parameters: Parameters, places: np.ndarray) -> Scalars:
+            score = getattr(self._law(kind), method)
+            return score(parameters, _at(values, places), _at(limits, places)).sum(-1)
+
+        total = term(first, self._first(values.shape[1]), np.arange(1))
+        if later:
+            features, _ = decoder.advance(decoder.begin(values.shape[1]), values, 0, len(later))
+            for kind in dict.fromkeys(later):
+                places = np.flatnonzero(np.equal(later, kind))
+                total += term(kind, decoder.parameters(_at(features, places), kind), places + 1)
+        return total, log_jacobian
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
         """The log-density of points, whose leading axes broadcast with ``batch_shape``."""
-        point, x = self.manifold.shape, jnp.asarray(x)
-        expect(point, x=x)
-        shape = jnp.broadcast_shapes(x.shape[: x.ndim - len(point)], self.batch_shape)
-        queries = shape[: len(shape) - len(self.batch_shape)]
-        if shape[len(queries) :] != self.batch_shape:
-            wanted = f"(..., *{self.batch_shape}, *{point})"
-            raise ValueError(f"x must have shape {wanted}, got {x.shape}")
+        rows, restore = query_rows(self, as_points(self.manifold, x))
+        return restore(self._by_chunks(lambda x: jnp.add(*self._terms(x, "log_prob")), rows))
 
-        def score(x: Points) -> Scalars:
-            at = self.chart.locate(x)
-            parameters = self.network(at.sheet, at.values[..., :-1])
-            sheet = jnp.take_along_axis(jax.nn.log_softmax(self.sheet_logits), at.sheet, 1)
-            coordinates = self.conditional.log_prob(parameters, at.values, at.limits).sum(-1)
-            return sheet + coordinates + at.log_jacobian
+    def loss(self, x: Points) -> Scalars:
+        """Minus `log_prob`, less the terms that no weight changes. It is finite, to train on."""
+        rows, restore = query_rows(self, as_points(self.manifold, x))
+        return restore(self._terms(rows.swapaxes(0, 1), "loss")[0].swapaxes(0, 1))
 
-        x = jnp.broadcast_to(x.astype(jnp.promote_types(x.dtype, jnp.float32)), (*shape, *point))
-        rows = x.reshape(math.prod(queries), self.sheet_logits.shape[0], *point)
-        return self._by_chunks(score, rows).reshape(shape)
+    def _write(
+        self,
+        score: Float[Array, "contexts queries"],
+        propose: Callable[[Conditional, Parameters, Scalars, Place], Options],
+        keep: Callable[[_Written, Options], tuple[_Written, Scalars]],
+    ) -> tuple[Points, Float[Array, "contexts queries"]]:
+        """Write sequences entry by entry, in one compiled loop.
+
+        ``propose`` gives options for each sequence's next entry. ``keep`` picks the sequences
+        that go on, and the value of each.
+        """
+        decoder, (first, *later) = self._decoder, self._kinds
+        kinds = list(dict.fromkeys(later))
+
+        def limit_at(place: Place, so_far: _Written) -> Scalars:
+            return self._limits(self._chart.limits(self._unscaled(so_far.values)))[..., place]
+
+        def put(place: Place, so_far: _Written, options: Options) -> _Written:
+            kept, value = keep(so_far, options)
+            return kept._replace(values=kept.values.at[..., place].set(value.astype(score.dtype)))
+
+        def step(place: Place, so_far: _Written) -> _Written:
+            features, state = decoder.advance(so_far.state, so_far.values, place - 1, 1)
+            limit = limit_at(place, so_far)
+
+            def offer(kind: Kind) -> Options:
+                parameters = decoder.parameters(features, kind)[:, :, 0]
+                return propose(self._law(kind), parameters, limit, place)
+
+            which = jnp.array([kinds.index(kind) for kind in later])[place - 1]
+            options = lax.switch(which, [functools.partial(offer, kind) for kind in kinds])
+            return put(place, so_far._replace(state=state), options)
+
+        queries = score.shape[1]
+        blank = jnp.zeros((*score.shape, len(self._kinds)), score.dtype)
+        written = _Written(blank, score, decoder.begin(queries))
+        parameters = self._first(queries)[:, :, 0]
+        written = put(0, written, propose(self._law(first), parameters, limit_at(0, written), 0))
+        if later:
+            written = lax.fori_loop(1, len(self._kinds), step, written)
+        points = self._chart.read(self._unscaled(written.values))
+        # A NaN context spoils the whole point, also the entries that were chosen by `argmax`.
+        spoilt = jnp.isnan(written.values).any(-1) | jnp.isnan(parameters).any(-1)
+        spoilt = spoilt[(..., *[None] * len(self.manifold.shape))]
+        return jnp.where(spoilt, jnp.nan, points), written.score
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
-        """Independent points. Each coordinate is drawn once, with no rejection."""
+        """Independent points. Each entry is drawn once, with no rejection."""
 
         def draw(blank: Array, key: PRNGKeyArray) -> Points:
-            first, *keys = jax.random.split(key, 1 + self.chart.dim)
-            sheet = jax.random.categorical(first, self.sheet_logits[:, None], shape=blank.shape)
-            values = jnp.zeros((*blank.shape, 0), blank.dtype)
-            for step_key in keys:
-                value = self.conditional.sample(step_key, *self._next(sheet, values))
-                values = jnp.concatenate([values, value[..., None]], -1)
-            return self.chart.point(sheet, values)
+            # The first key is the sheet's, also where there is no choice of one.
+            skipped = int(self._kinds[0] != "choice")
+            keys = jax.random.split(key, skipped + len(self._kinds))[skipped:]
+
+            def propose(law: Conditional, parameters: Array, limit: Array, at: Place) -> Options:
+                return law.sample(keys[at], parameters, limit).astype(blank.dtype), blank
+
+            return self._write(blank, propose, lambda so_far, options: (so_far, options[0]))[0]
 
         count = shape if isinstance(shape, tuple) else (shape,)
         blank = jnp.zeros((math.prod(count), self.sheet_logits.shape[0]), self.sheet_logits.dtype)
-        return self._by_chunks(draw, blank, key).reshape(
-            *count, *self.batch_shape, *self.manifold.shape
-        )
-
-    def _next(self, sheet: Array, values: Array) -> tuple[Array, Array]:
-        return self.network(sheet, values)[:, :, -1], self.chart.next_limit(values)
+        drawn = self._by_chunks(draw, blank, key)
+        return drawn.reshape(*count, *self.batch_shape, *self.manifold.shape)
 
     @functools.partial(jax.jit, static_argnames=("k", "beams"))
-    def top_k(self, k: int, beams: int | None = None) -> tuple[Points, Float[Array, "k *batch"]]:
+    def top_k(self, k: int, beams: int | None = None) -> Best:
         """The k best points that a search of ``beams`` (``4 * k``) finds, and their log-scores.
 
-        With `Bins` they are the centres of cells, and the cells' probabilities. With `Logistics`
+        With `Bins` they are the centres of cells, and the cells' probabilities. With mixtures
         they are peaks, and the coordinates' density there. Past the last one, scores are -inf.
         """
-        beams = 4 * k if beams is None else beams
-        at_least(1, k=k)
-        at_least(k, beams=beams)
-        score, sheet = lax.top_k(
-            jax.nn.log_softmax(self.sheet_logits), min(beams, self.chart.sheets)
-        )
-        values = jnp.zeros((*sheet.shape, 0), score.dtype)
-        for _ in range(self.chart.dim):
-            options, gains = self.conditional.best(*self._next(sheet, values), beams)
-            totals = (score[..., None] + gains).reshape(score.shape[0], -1)
-            score, chosen = lax.top_k(totals, min(beams, totals.shape[1]))
-            parent = chosen // options.shape[-1]
-            sheet = jnp.take_along_axis(sheet, parent, 1)
-            value = jnp.take_along_axis(options.reshape(totals.shape), chosen, 1)
-            values = jnp.take_along_axis(values, parent[..., None], 1)
-            values = jnp.concatenate([values, value[..., None]], -1)
-        if score.shape[1] < k:
-            raise ValueError(f"k must be at most {score.shape[1]}, got {k}")
-        found: Any = self.chart.point(sheet, values), score
+        beams, dtype = count_beams(k, beams), self.sheet_logits.dtype
+
+        def propose(law: Conditional, parameters: Array, limit: Array, _: Place) -> Options:
+            options, gains = (a.astype(dtype) for a in law.best(parameters, limit, beams))
+            more = (0, 0), (0, 0), (0, beams - options.shape[-1])
+            return jnp.pad(options, more, "edge"), jnp.pad(gains, more, constant_values=-jnp.inf)
+
+        def keep(so_far: _Written, proposed: Options) -> tuple[_Written, Scalars]:
+            options, gains = proposed
+            flat = (options.shape[0], beams * beams)
+            score, chosen = lax.top_k((so_far.score[..., None] + gains).reshape(flat), beams)
+            parents = jax.tree.map(
+                lambda a: jax.vmap(lambda a, i: a[i])(a, chosen // beams), so_far
+            )
+            value = jnp.take_along_axis(options.reshape(flat), chosen, 1)
+            return parents._replace(score=score), value
+
+        alone = jnp.full((self.sheet_logits.shape[0], beams), -jnp.inf, dtype).at[:, 0].set(0)
         points, score = (
-            a[:, :k].swapaxes(0, 1).reshape(k, *self.batch_shape, *a.shape[2:]) for a in found
+            a[:, :k].swapaxes(0, 1).reshape(k, *self.batch_shape, *a.shape[2:])
+            for a in self._write(alone, propose, keep)
         )
-        return points, score
+        units = self._decoder.units()
+        return points, score if units is None else score - jnp.log(units[1]).sum()
 
     def mode(self, beams: int = 8) -> Points:
         """The first of `top_k`. One beam is a greedy search."""
         return self.top_k(1, beams)[0][0]
+
+    def take(self, rows: Rows) -> Self:
+        flat = rows.ravel()
+        network, logits = self._decoder.take(flat), self.sheet_logits[flat]
+        return replace(self, network=network, sheet_logits=logits, batch_shape=rows.shape)
+
+
+def _at(array: Array, places: np.ndarray) -> Array:
+    """Some entries, by a slice if they are neighbours, which is cheaper than a gather."""
+    run = places[-1] - places[0] + 1 == len(places)
+    return array[:, :, slice(places[0], places[-1] + 1) if run else places]

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from manijax._core.arrays import expect, kernel
-from manijax.density.bins import Bins
-from manijax.density.protocols import Located
-from manijax.density.units import Space, check_space, from_unit, to_unit, unit_size
+from manijax.density.charts.sheeted import Located, SheetedChart
+from manijax.density.charts.units import Round, check_round, from_unit, to_unit, unit_size
+from manijax.density.conditionals.bins import Bins
 from manijax.geometry import SO3, sphere
 from manijax.geometry.protocols import Points, Scalars
 
@@ -83,13 +83,13 @@ def classification_loss(logits: Logits, q: Quaternions) -> Scalars:
 
 
 @dataclass(frozen=True)
-class BallChart:
-    """The ball as a chart of ``SO3()``, or two discs as a chart of ``Sphere(3)``."""
+class BallChart(SheetedChart):
+    """The ball as a chart of ``SO3()``, or two of them as a chart of a ``Sphere``."""
 
-    manifold: Space
+    manifold: Round
 
     def __post_init__(self) -> None:
-        check_space(self.manifold)
+        check_round("BallChart", self.manifold)
 
     @property
     def sheets(self) -> int:
@@ -103,7 +103,7 @@ class BallChart:
         unit = to_unit(self.manifold, x)
         if self.manifold == SO3():
             return _locate_quaternion(unit)
-        return _locate(unit, (unit[..., 2] < 0).astype(int))
+        return _locate(unit, (unit[..., -1] < 0).astype(int))
 
     def point(self, sheet: Int[Array, "*batch"], values: Float[Array, "*batch dim"]) -> Points:
         return from_unit(self.manifold, _complete(values, 1 - 2 * sheet))

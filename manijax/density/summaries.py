@@ -1,6 +1,7 @@
 """What people ask of a distribution. Each answer is estimated from ``count`` samples.
 
-Results have the distribution's batch axes. Volumes are out of π² on SO(3), and 4π on the sphere.
+Results have the distribution's batch axes. Volumes are out of π² on SO(3), 4π on S², and 2π for an
+angle. A product's is that of its factors multiplied, with lengths in their own unit.
 """
 
 import functools
@@ -13,7 +14,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
-from manijax.density.protocols import Density
+from manijax.density.base import Density, as_points, gather
+from manijax.density.local import has_local, local_for
+from manijax.density.peaks import uphill
 from manijax.geometry.protocols import Points, Scalars
 
 _STATED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -64,11 +67,47 @@ def credible_radius_deg(
     centre: Points | None = None,
     count: int = 1024,
 ) -> Scalars:
-    """The angle around ``centre`` that holds ``mass``. The centre is the mode by default."""
+    """The angle around ``centre`` that holds ``mass``. The centre is the mode by default.
+
+    On SE(3) it is the rotation's. For several angles, it is the root of the sum of their squares.
+    """
+    space = distribution.manifold
+    if has_local(space) and all(local_for(space).lengths):
+        raise ValueError(f"{space} has no angles: ask for its credible_radius")
+    return jnp.degrees(_radius(distribution, key, mass, centre, count, lengths=False))
+
+
+@_by_count
+def credible_radius(
+    distribution: Density,
+    key: PRNGKeyArray,
+    mass: float = 0.9,
+    centre: Points | None = None,
+    count: int = 1024,
+) -> Scalars:
+    """`credible_radius_deg` in the set's own distance; but where it has lengths, in those alone.
+
+    So on SE(3) it is the position's, in the position's unit.
+    """
+    space = distribution.manifold
+    lengths = has_local(space) and any(local_for(space).lengths)
+    return _radius(distribution, key, mass, centre, count, lengths)
+
+
+def _radius(
+    distribution: Density,
+    key: PRNGKeyArray,
+    mass: float,
+    centre: Points | None,
+    count: int,
+    lengths: bool,
+) -> Scalars:
     at_least(1, count=count)
-    centre = distribution.mode() if centre is None else centre
-    angles = distribution.manifold.distance(distribution.sample(key, (count,)), centre)
-    return jnp.degrees(_quantile(angles, mass))
+    space, x = distribution.manifold, distribution.sample(key, (count,))
+    centre = distribution.mode() if centre is None else as_points(space, centre, "centre")
+    if not has_local(space):
+        return _quantile(space.distance(x, centre), mass)
+    return _quantile(jnp.sqrt(local_for(space).squares(x, centre)[..., int(lengths)]), mass)
 
 
 class Modes(NamedTuple):
@@ -87,25 +126,15 @@ def modes(distribution: Density, key: PRNGKeyArray, k: int = 8, count: int = 102
     """
     at_least(1, k=k)
     at_least(k, count=count)
-    space, batch = distribution.manifold, distribution.batch_shape
-    x, score = _draw(distribution, key, count)
-    point_axes = (..., *[None] * len(space.shape))
-    rank = jnp.argsort(-score, 0)
-    x, score = jnp.take_along_axis(x, rank[point_axes], 0), jnp.take_along_axis(score, rank, 0)
+    batch = distribution.batch_shape
+    x, score, parent, lowest = uphill(distribution, *_draw(distribution, key, count))
     index = jnp.arange(count).reshape(count, *[1] * len(batch))
-
-    def nearest_higher(i: Array) -> Array:
-        return jnp.argmin(jnp.where(index < i, space.distance(x, x[i]), jnp.inf), 0)
-
-    parent = lax.map(nearest_higher, jnp.arange(count))
-    target = jnp.take_along_axis(x, parent[point_axes], 0)
-    between = jnp.stack([space.project(x + t * (target - x)) for t in (0.25, 0.5, 0.75)])
-    root = jnp.where(distribution.log_prob(between).min(0) < score - 3, index, parent)
+    root = jnp.where(lowest < score - 3, index, parent)
     for _ in range(count.bit_length()):
         root = jnp.take_along_axis(root, root, 0)
     tally = jax.vmap(lambda r: jnp.bincount(r, length=count), 1)(root.reshape(count, -1))
     tally, chosen = (a.T.reshape(k, *batch) for a in lax.top_k(tally, k))
-    return Modes(jnp.take_along_axis(x, chosen[point_axes], 0), tally / count + 0 * score[0])
+    return Modes(gather(x, chosen), tally / count + 0 * score[0])
 
 
 @_by_count

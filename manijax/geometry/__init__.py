@@ -1,6 +1,6 @@
 """Sets of points: jitted functions, one module a set, and the small objects that models take."""
 
-from manijax.geometry import psd, quaternion, se3, so3, son, sphere, stiefel
+from manijax.geometry import psd, quaternion, se3, so3, son, sphere, stiefel, symmetry
 from manijax.geometry.closed_ball import ClosedBall
 from manijax.geometry.euclidean import Euclidean
 from manijax.geometry.matrix_group import MatrixGroup
@@ -12,6 +12,7 @@ from manijax.geometry.so3 import SO3
 from manijax.geometry.son import SO
 from manijax.geometry.sphere import Sphere
 from manijax.geometry.stiefel import Stiefel
+from manijax.geometry.torus import Torus
 
 __all__ = [
     "SE3",
@@ -27,6 +28,7 @@ __all__ = [
     "Projector",
     "Sphere",
     "Stiefel",
+    "Torus",
     "TracePSD",
     "psd",
     "quaternion",
@@ -35,4 +37,5 @@ __all__ = [
     "son",
     "sphere",
     "stiefel",
+    "symmetry",
 ]

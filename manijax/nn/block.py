@@ -5,9 +5,11 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax.nn.attention import attention
+from manijax.nn.branches import Branches, branch_attention
 from manijax.nn.dropout import drop
 from manijax.nn.linear import linear
 
@@ -75,14 +77,20 @@ class Block(nnx.Module):
         attended = attention(q[:, kept], k, v, mask)
         return self._finish(h[:, kept], attended, key), (k, v)
 
-    def extend(self, h: Float[Array, "batch branches tokens width"], memory: Memory) -> Array:
-        """Continue each sequence in many short causal branches, which share its memory uncopied."""
-        q, k, v = self._split_heads(h)
-        tokens = h.shape[2]
-        past = jnp.einsum("bqthd,bmhd->bqthm", q, memory[0])
-        own = jnp.stack([jnp.sum(q * k[:, :, s, None], -1) for s in range(tokens)], -1)
-        own = jnp.where(jnp.tri(tokens, dtype=bool)[:, None], own, -jnp.inf)
-        weights = jax.nn.softmax(jnp.concatenate([own, past], -1) / q.shape[-1] ** 0.5)
-        attended = jnp.einsum("bqthm,bmhd->bqthd", weights[..., tokens:], memory[1])
-        attended += sum(weights[..., s, None] * v[:, :, s, None] for s in range(tokens))
-        return self._finish(h, attended, None)
+    def extend(
+        self,
+        h: Float[Array, "batch branches tokens width"],
+        memory: Memory,
+        own: Branches,
+        place: int | Array,
+        key: PRNGKeyArray | None,
+    ) -> tuple[Array, Branches]:
+        """Continue each sequence in many causal branches, which share its memory uncopied.
+
+        ``own`` has each branch's keys and values. Those of ``h`` are written there from ``place``.
+        """
+        q, k, v = (a.swapaxes(2, 3) for a in self._split_heads(h))
+        k, v = (lax.dynamic_update_slice_in_dim(a, new, place, 3) for a, new in zip(own, (k, v)))
+        sees = jnp.arange(k.shape[3]) <= place + jnp.arange(h.shape[2])[:, None]
+        attended = branch_attention(q, k, v, sees, *memory)
+        return self._finish(h, attended.swapaxes(2, 3), key), (k, v)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
 from manijax.nn.block import Block, DType, Memory
@@ -98,13 +98,14 @@ class Features:
 
 @dataclass(frozen=True)
 class Tokens:
-    """Any number of vectors of ``size`` numbers from your own backbone. No position is added."""
+    """Vectors of ``size`` numbers from your own backbone: any number, in no order; or exactly
+    ``positions``, each with a learned position, as the cells of a feature map need."""
 
     size: int
-    positions = 0
+    positions: int = 0
 
     def tokens(self, context: Array) -> Pieces:
-        expect(("tokens", self.size), tokens=context)
+        expect((self.positions or "tokens", self.size), tokens=context)
         return context
 
 
@@ -145,18 +146,12 @@ class Trunk(nnx.Module):
         return jnp.concatenate([h + places if len(places) else h, start], -2)
 
     def __call__(
-        self,
-        h: Float[Array, "batch tokens width"],
-        keep: int,
-        sees: Bool[Array, "1 tokens tokens"] | None = None,
-        key: PRNGKeyArray | None = None,
-    ) -> tuple[Float[Array, "batch keep width"], list[Memory]]:
-        """The outputs of the last ``keep`` tokens, and each block's keys and values."""
+        self, h: Float[Array, "batch tokens width"], key: PRNGKeyArray | None = None
+    ) -> tuple[Float[Array, "batch width"], list[Memory]]:
+        """The start token's output, and each block's keys and values."""
         memories = []
         for k, block in enumerate(self.blocks):
             block_key = None if key is None else jax.random.fold_in(key, k)
-            h, memory = block.attend(
-                h, sees, block_key, keep if k == len(self.blocks) - 1 else None
-            )
+            h, memory = block.attend(h, None, block_key, 1 if k == len(self.blocks) - 1 else None)
             memories.append(memory)
-        return self.norm(h), memories
+        return self.norm(h[:, 0]), memories

@@ -1,58 +1,62 @@
-"""AQuaMaM (Alcorn): a transformer that reads a context, then writes a point's coordinates."""
+"""AQuaMaM (Alcorn): a transformer that reads a context, then writes a point entry by entry."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
-from jax.tree_util import Partial
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least
-from manijax.density import CubeChart, Distribution, Logistics
-from manijax.density.protocols import Chart, Conditional
-from manijax.density.units import Space
+from manijax.density import CircularLogistics, Distribution, Logistics, Students
+from manijax.density.autoregressive import Conditionals, by_kind
+from manijax.density.base import as_points
+from manijax.density.charts.product import chart_for
+from manijax.density.charts.sheeted import Adopted
+from manijax.density.decoder import Features, Place, Sequences
+from manijax.density.protocols import Chart, Kind, kind_of
 from manijax.geometry.protocols import Points
-from manijax.nn.block import DType, Memory
+from manijax.nn.block import DType
 from manijax.nn.contexts import Category, Context, Trunk
+from manijax.nn.continuation import Continuation, exact
+from manijax.nn.entries import CoordinateToken, code, coordinate_tokens, window
 from manijax.nn.linear import linear, zero_linear
+from manijax.nn.units import Units
 
-# TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
-_exact = jax.default_matmul_precision
-
-
-def waves(x: Float[Array, "*batch n"], frequencies: int) -> Float[Array, "*batch 2*n*frequencies"]:
-    """``sin`` and ``cos`` of ``2**k π x``."""
-    angles = x[..., None] * (jnp.pi * 2.0 ** jnp.arange(frequencies, dtype=x.dtype))
-    angles = angles.reshape(*x.shape[:-1], x.shape[-1] * frequencies)
-    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1)
+# Coordinates take turns among this many token networks, so a long sequence compiles as a short one.
+_NETWORKS = 6
+_DEFAULTS = {"bounded": Logistics, "angle": CircularLogistics, "real": Students}
 
 
-class _CoordinateToken(nnx.Module):
-    def __init__(self, width: int, frequencies: int, rngs: nnx.Rngs) -> None:
-        self.frequencies = frequencies
-        sizes = 1 + 2 * frequencies, max(width // 4, 1), max(width // 2, 1), width
-        self.layers = nnx.List(linear(a, b, rngs) for a, b in zip(sizes, sizes[1:]))
-        self.place = nnx.Param(0.5 * jax.random.normal(rngs(), (width,)))
-
-    def __call__(self, value: Float[Array, "*batch 1"]) -> Float[Array, "*batch width"]:
-        h = self.layers[0](jnp.concatenate([value, waves(value, self.frequencies)], -1))
-        for layer in self.layers[1:]:
-            h = layer(jax.nn.gelu(h))
-        return h + self.place[...]
+def _conditionals(given: Conditionals | None, kinds: tuple[Kind, ...], fixed: bool) -> Conditionals:
+    """One for each kind of coordinate: those given, and defaults for the rest."""
+    found, needed = by_kind(given or ()), [kind for kind in _DEFAULTS if kind in kinds]
+    if spare := [one for kind, one in found.items() if kind not in needed]:
+        raise ValueError(f"{spare[0]} serves none of this chart's coordinates, which are {needed}")
+    # A short stride would keep one factor from following another.
+    fine = fixed and needed == ["bounded"] and len(kinds) <= 4
+    chosen = tuple(found.get(k) or _DEFAULTS[k](stride=0.02 if fine else 1.0) for k in needed)  # type: ignore[call-overload]
+    return chosen[0] if len(chosen) == 1 else chosen
 
 
 class DensityModel(nnx.Module):
-    """A density on rotations or on directions, given a context. Untrained, it is nearly uniform.
+    """A density on a set, given a context. Untrained, it is broad: on a rotation, nearly uniform.
 
-    The context's tokens and a start token see each other. The sheet and the coordinates follow,
-    each seeing only what is before it. One output layer serves all coordinates.
+    The context's tokens and a start token see each other. The entries of the chart's sequence
+    follow, each seeing only what is before it. One output layer serves all coordinates.
 
     Args:
-        chart: ``SO3()`` or ``Sphere(3)``, for their `CubeChart`; or another chart.
+        chart: ``SO3()``, ``SE3()``, ``Sphere(d)``, ``Torus(n)``, ``Euclidean(d)``, or any
+            ``Product`` or ``Power`` of these, for its default chart; or a ``density.Chart``.
         context: ``Image(...)``, ``Category(n)``, ``Features(n)``, ``Tokens(n)``, or None.
-        conditional: ``Logistics()`` by default, with a stride of 0.02 for a category or no context.
+        conditional: one, or a tuple with one for each kind of coordinate, in place of the defaults:
+            ``Logistics()``, ``CircularLogistics()`` for angles and ``Students()`` for real numbers.
+            For one rotation or direction with a category or no context, the stride is 0.02.
             The paper has ``Bins(500)`` on a `BallChart`.
+        encoder: any Flax module, which trains with the rest. It is called on what the model is
+            given, and ``context`` then describes its output.
         frequencies: how many octaves of waves encode a coordinate for the later ones.
         dropout: its rate. It applies only in `loss`, when that is given a key.
         dtype: of the blocks' products. Weights and densities stay in float32.
@@ -60,10 +64,11 @@ class DensityModel(nnx.Module):
 
     def __init__(
         self,
-        chart: Space | Chart,
+        chart: Any,
         context: Context | None = None,
         *,
-        conditional: Conditional | None = None,
+        conditional: Conditionals | None = None,
+        encoder: nnx.Module | None = None,
         width: int = 64,
         depth: int = 3,
         heads: int = 4,
@@ -73,82 +78,106 @@ class DensityModel(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         at_least(0, frequencies=frequencies)
-        chart = chart if isinstance(chart, Chart) else CubeChart(chart)
+        if isinstance(context, nnx.Module) or (encoder is not None and context is None):
+            raise TypeError(
+                "pass a module as encoder=, and describe its output as the context: "
+                "nn.Features(size) for one vector, or nn.Tokens(size, positions) for several"
+            )
+        found = chart_for(chart)
+        self.chart: Chart = chart if isinstance(found, Adopted) else found
+        self.kinds = kinds = tuple(map(kind_of, found.entries))
         fixed = context is None or isinstance(context, Category)
-        conditional = conditional or Logistics(stride=0.02 if fixed else 1.0)
-        self.chart, self.conditional, self.context = chart, conditional, context
-        self.frequencies, self.dtype = frequencies, dtype
+        self.conditional, self.context = _conditionals(conditional, kinds, fixed), context
+        self.encoder, self.frequencies, self.dtype = encoder, frequencies, dtype
         self.width, self.depth, self.heads, self.dropout = width, depth, heads, dropout
+
         self.trunk = Trunk(context, width, depth, heads, dropout, dtype, rngs)
+        choices = kinds[:-1].count("choice")
+        coordinates = len(kinds) - 1 - choices
         self.coordinates = nnx.List(
-            _CoordinateToken(width, frequencies, rngs) for _ in range(chart.dim - 1)
+            CoordinateToken(width, frequencies, rngs) for _ in range(min(coordinates, _NETWORKS))
         )
-        several = chart.sheets > 1
-        self.sheet_token = linear(chart.sheets, width, rngs) if several else None
-        self.sheet_output = zero_linear(width, chart.sheets, rngs) if several else None
-        self.output = zero_linear(width, conditional.size, rngs)
+        sheets = max((entry for entry in found.entries if not isinstance(entry, str)), default=0)
+        self.sheet_token = linear(sheets, width, rngs) if sheets else None
+        self.sheet_output = zero_linear(width, sheets, rngs) if sheets else None
+        sizes = [one.size for one in by_kind(self.conditional).values()]
+        self.output = zero_linear(width, max(sizes, default=1), rngs)
+        # Where places share a network, a gain and an offset tell them apart.
+        shared = choices > 1 or coordinates > _NETWORKS
+        marks = (len(kinds) - 1, 2, width)
+        self.marks = nnx.Param(0.5 * jax.random.normal(rngs(), marks)) if shared else None
+        self.units = Units(tuple(k == "real" for k in kinds)) if "real" in kinds else None
 
-    def _following(self, sheet: Int[Array, "*batch"], earlier: Float[Array, "*batch k"]) -> Array:
-        """The tokens after the start token, on the last axis but one."""
-        tokens = [self.coordinates[k](earlier[..., k, None]) for k in range(earlier.shape[-1])]
+    def entry_tokens(self, values: Sequences, place: Place, count: int) -> Features:
+        """The tokens of ``count`` entries from ``place`` on."""
+        value, kinds = window(values, place, count, 2), np.array(self.kinds)
+        is_choice, is_angle, is_real = (
+            window(kinds == kind, place, count) for kind in ("choice", "angle", "real")
+        )
+        h = jnp.zeros((*value.shape, self.width), value.dtype)
+        if len(self.coordinates):
+            which = window((np.cumsum(kinds != "choice") - 1) % len(self.coordinates), place, count)
+            codes = code(value, is_angle, is_real, self.frequencies)
+            h = coordinate_tokens(list(self.coordinates), which, codes)
         if self.sheet_token is not None:
-            tokens.insert(0, self.sheet_token(jax.nn.one_hot(sheet, self.chart.sheets)))
-        return jnp.stack(tokens, -2)
+            chosen = jax.nn.one_hot(value.astype(int), self.sheet_token.in_features)
+            h = jnp.where(is_choice[:, None], self.sheet_token(chosen), h)
+        if self.marks is not None:
+            gain, offset = jnp.unstack(window(self.marks[...], place, count), axis=1)
+            h = h * (1 + gain) + offset
+        return h
 
-    def _sheet_logits(self, start: Float[Array, "batch width"]) -> Float[Array, "batch sheets"]:
-        return 0 * start[:, :1] if self.sheet_output is None else self.sheet_output(start)
-
-    @_exact("highest")
-    def _after_context(
-        self, start: Array, memories: list[Memory], sheet: Array, earlier: Array
-    ) -> Float[Array, "contexts queries k+1 size"]:
-        outputs = [jnp.broadcast_to(start[:, None, None], (*sheet.shape, 1, self.width))]
-        if earlier.shape[-1] or self.sheet_token is not None:
-            h = self._following(sheet, earlier)
-            for block, memory in zip(self.trunk.blocks, memories):
-                h = block.extend(h, memory)
-            outputs.append(self.trunk.norm(h))
-        return self.output(jnp.concatenate(outputs, 2)[:, :, -1 - earlier.shape[-1] :])
+    def entry_parameters(self, features: Array, kind: Kind) -> Float[Array, "*batch size"]:
+        if kind != "choice":
+            return self.output(features)[..., : by_kind(self.conditional)[kind].size]
+        return 0 * features[..., :1] if self.sheet_output is None else self.sheet_output(features)
 
     @jax.jit
-    @_exact("highest")
-    def __call__(self, context: ArrayLike | None = None) -> Distribution:
-        """Encode each context once. All later queries, samples and beams share the result."""
+    @exact("highest")
+    def _read(self, context: ArrayLike | None, key: PRNGKeyArray | None) -> Distribution:
         opening = self.trunk.opening(context)
-        batch = opening.shape[:-2]
-        h, memories = self.trunk(opening.reshape(math.prod(batch), *opening.shape[-2:]), keep=1)
-        network = Partial(DensityModel._after_context, self, h[:, 0], memories)
-        return Distribution(
-            network, self._sheet_logits(h[:, 0]), self.chart, self.conditional, batch
-        )
+        batch, keys = opening.shape[:-2], [None] * 2 if key is None else jax.random.split(key)
+        opening = opening.reshape(math.prod(batch), *opening.shape[-2:])
+        start, memories = self.trunk(opening, keys[0])
+        decoder = Continuation(self, start, tuple(memories), keys[1])
+        logits = self.entry_parameters(start, "choice")
+        return Distribution(decoder, logits, self.chart, self.conditional, batch)
 
-    @_exact("highest")
-    def full_pass(
-        self,
-        context: ArrayLike | None,
-        sheet: Array,
-        values: Array,
-        key: PRNGKeyArray | None = None,
-    ) -> tuple[Float[Array, "batch sheets"], Float[Array, "batch dim size"]]:
-        """The sheet's logits and each coordinate's parameters, for one located point a context."""
-        opening, following = self.trunk.opening(context), self._following(sheet, values[:, :-1])
-        if opening.shape[:-2] not in ((), sheet.shape):
-            raise ValueError(f"expected {len(sheet)} contexts, got batch axes {opening.shape[:-2]}")
-        opening = jnp.broadcast_to(opening, (len(sheet), *opening.shape[-2:]))
-        h = jnp.concatenate([opening, following], 1)
-        sees = jnp.tri(h.shape[1], dtype=bool).at[:, : opening.shape[1]].set(True)
-        h, _ = self.trunk(h, 1 + following.shape[1], sees[None], key)
-        return self._sheet_logits(h[:, 0]), self.output(h[:, -self.chart.dim :])
+    def _distribution(self, context: Any, key: PRNGKeyArray | None) -> Distribution:
+        if self.encoder is None:
+            return self._read(context, key)
+        # Outside `jit`, whose copy of the encoder would keep the updates to its state to itself.
+        tokens, head = self.encoder(context), jax.tree.map(lambda leaf: leaf, self)  # type: ignore[operator]
+        head.encoder = None
+        return head._read(tokens, key)
 
-    def loss(
-        self, batch: tuple[ArrayLike | None, Points], key: PRNGKeyArray | None = None
-    ) -> Float[Array, ""]:
+    def __call__(self, context: Any = None) -> Distribution:
+        """Encode each context once. All later queries, samples and beams share the result."""
+        return self._distribution(context, None)
+
+    def _values(self, points: ArrayLike) -> Float[Array, "n entries"]:
+        x = as_points(self.chart.manifold, points, "points")
+        return chart_for(self.chart).spell(x).values.reshape(-1, len(self.kinds))
+
+    def measure(self, points: ArrayLike) -> None:
+        """Take the centre and the scale of each real coordinate from `points`, before training.
+
+        ``train.fit`` with `loss` does this itself, on its first batches. Another loop or loss must
+        call it, or else real coordinates should be of order 1.
+        """
+        if self.units is not None:
+            self.units.fix(self._values(points))
+
+    def loss(self, batch: tuple[Any, Points], key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         """For ``train.fit``, on ``(contexts, points)``: the mean negative log-likelihood, less the
         terms that no weight changes. It is finite even where the density is 0."""
         context, x = batch
         if jnp.shape(x)[1:] != (point := self.chart.manifold.shape):
             raise ValueError(f"points must have shape (n, *{point}), got {jnp.shape(x)}")
-        at = self.chart.locate(x)
-        logits, parameters = self.full_pass(context, at.sheet, at.values, key)
-        sheet = jnp.take_along_axis(jax.nn.log_softmax(logits), at.sheet[:, None], 1)[:, 0]
-        return jnp.mean(self.conditional.loss(parameters, at.values, at.limits).sum(-1) - sheet)
+        if self.units is not None:
+            self.units.observe(self._values(x))
+        distribution = self._distribution(context, key if self.dropout else None)
+        if distribution.batch_shape not in ((), jnp.shape(x)[:1]):
+            got = distribution.batch_shape
+            raise ValueError(f"expected {len(x)} contexts, got batch axes {got}")
+        return distribution.loss(x).mean()

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax.density.composed import Mixture, Placed
+from manijax.density import Mixture, Placed
+from manijax.density.local import local_for
 from manijax.nn.density_model import DensityModel
 
 
@@ -20,11 +21,12 @@ class Ensemble(nnx.Module):
     def __init__(
         self,
         members: Sequence[DensityModel],
-        frames: Float[ArrayLike, "members 3 3"],
+        frames: Float[ArrayLike, "members *frame"],
         weights: Float[ArrayLike, " members"],
     ) -> None:
+        frame = local_for(members[0].chart.manifold).frame_shape if members else ()
         if not members or (jnp.shape(frames), jnp.shape(weights)) != (
-            (len(members), 3, 3),
+            (len(members), *frame),
             (len(members),),
         ):
             raise ValueError("give one frame and one weight for each member")
@@ -33,8 +35,8 @@ class Ensemble(nnx.Module):
 
     @jax.jit
     def __call__(self, context: ArrayLike | None = None) -> Mixture:
-        def placed(member: DensityModel, frame: Float[Array, "3 3"]) -> Placed:
-            return Placed(member(context), frame, jnp.ones(member.chart.dim))
+        def placed(member: DensityModel, frame: Float[Array, "*frame"]) -> Placed:
+            return Placed(member(context), frame, jnp.ones(local_for(member.chart.manifold).dim))
 
         stacked = jax.tree.map(lambda *a: jnp.stack(a), *self.members)
         return Mixture(jax.vmap(placed)(stacked, self.frames), self.weights / self.weights.sum())

@@ -14,7 +14,7 @@ from manijax.density import rotation_grid
 from manijax.geometry import SO3, so3
 from manijax.nn.block import DType
 from manijax.nn.contexts import Context, Trunk
-from manijax.nn.density_model import waves
+from manijax.nn.entries import waves
 from manijax.nn.linear import linear
 
 Rotations = Float[Array, "*batch 3 3"]
@@ -53,7 +53,7 @@ class IPDF(nnx.Module):
         opening = self.trunk.opening(context)
         if opening.ndim != 3:
             raise ValueError(f"contexts must have one batch axis, got {opening.shape[:-2]}")
-        return self.features(self.trunk(opening, 1, key=key)[0][:, 0])
+        return self.features(self.trunk(opening, key)[0])
 
     def _score(self, features: Float[Array, "*#batch hidden"], r: Rotations) -> Array:
         # Half the angle, or the entries -1 and 1 would have the same code.

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from manijax.density import Logistics, Placed
-from manijax.density.composed import Frames, unplace
-from manijax.density.units import Space
+from manijax.density import CubeChart, Logistics, Placed
+from manijax.density.charts.units import Round
+from manijax.density.local import local_for
+from manijax.density.placed import Frames
 from manijax.geometry.protocols import Points
 from manijax.nn.contexts import Features
 from manijax.nn.density_model import DensityModel
@@ -21,14 +22,14 @@ class LocalDensity(nnx.Module):
     speeds or sizes carry over to faster or larger cases than training saw.
 
     Args:
-        manifold: ``SO3()`` or ``Sphere(3)``.
+        manifold: ``SO3()`` or a ``Sphere``.
         context: the features, with their mean and scale.
         size: a typical error in radians, where training starts: one number, or one for each axis.
     """
 
     def __init__(
         self,
-        manifold: Space,
+        manifold: Round,
         context: Features,
         size: Float[ArrayLike, "*axes"],
         *,
@@ -38,7 +39,7 @@ class LocalDensity(nnx.Module):
         self.manifold, self.context, self.width = manifold, context, width
         self.size = jnp.asarray(size, jnp.float32)
         self.base = DensityModel(
-            manifold,
+            CubeChart(manifold),
             context,
             conditional=Logistics(8),
             width=width,
@@ -46,7 +47,7 @@ class LocalDensity(nnx.Module):
             frequencies=1,
             rngs=rngs,
         )
-        self.zoom = zero_linear(context.size, self.base.chart.dim, rngs)
+        self.zoom = zero_linear(context.size, local_for(manifold).dim, rngs)
 
     def _scale(self, features: Float[Array, "*batch n"]) -> Float[Array, "*batch dim"]:
         with jax.default_matmul_precision("highest"):
@@ -67,8 +68,8 @@ class LocalDensity(nnx.Module):
         Given a key, the shape sees the features through noise, so that it cannot memorise them.
         """
         features, frame, x = batch
-        local, log_jacobian = unplace(self.manifold, x, frame, self._scale(features))
+        local, log_jacobian = local_for(self.manifold).unplace(x, frame, self._scale(features))
         if key is not None:
             features += jnp.asarray(self.context.scale) * jax.random.normal(key, features.shape)
-        log_jacobian += self.base.chart.locate(local).log_jacobian
+        log_jacobian += self.base.chart.spell(local).log_jacobian
         return self.base.loss((features, local)) - log_jacobian.mean()

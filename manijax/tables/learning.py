@@ -13,7 +13,8 @@ from scipy.spatial import KDTree
 from manijax import nn, train
 from manijax._core.arrays import at_least
 from manijax.density import Logistics
-from manijax.density.units import Space
+from manijax.density.charts.units import Round
+from manijax.density.mixture import mixing_weights
 from manijax.geometry import SO3, Sphere
 from manijax.nn.contexts import Context
 
@@ -27,7 +28,7 @@ _SIZES: dict[str, dict[str, Any]] = {
 _BLUR = 3.0
 
 
-def _space(points: np.ndarray) -> Space:
+def _space(points: np.ndarray) -> Round:
     if points.shape[1:] not in ((3,), (3, 3)):
         raise ValueError(f"points must have shape (n, 3) or (n, 3, 3), got {points.shape}")
     space = Sphere(3) if points.ndim == 2 else SO3()
@@ -87,16 +88,6 @@ def _checked(points: ArrayLike, context: Any) -> tuple[np.ndarray, Any]:
     if context is not None and np.shape(context)[:1] != np.shape(points)[:1]:
         raise ValueError(f"expected a context for each point, got shape {np.shape(context)}")
     return np.asarray(points, np.float32), context
-
-
-def mixing_weights(scores: Float[np.ndarray, "members n"]) -> Float[np.ndarray, " members"]:
-    """By expectation-maximisation, with one pseudo-point each so that no member is dropped."""
-    likelihood = np.exp(scores - scores.max(0))
-    weights = np.ones(len(scores))
-    for _ in range(100):
-        shares = weights[:, None] * likelihood
-        weights = (1 + (shares / shares.sum(0)).sum(1)) / sum(scores.shape)
-    return weights
 
 
 def _gap(points: np.ndarray) -> float:

@@ -8,8 +8,7 @@ from jax.tree_util import Partial
 from scipy.spatial.transform import Rotation
 from scipy.stats import chisquare, qmc
 
-from manijax.density import BallChart, Bins, CubeChart, Distribution, Logistics, Placed
-from manijax.density.composed import Mixture
+from manijax.density import BallChart, Bins, CubeChart, Distribution, Logistics, Mixture, Placed
 from manijax.geometry import SO3, Sphere, so3
 
 KEY = jax.random.key(0)
@@ -66,6 +65,13 @@ def test_so_does_a_mixture_of_placed_densities(space):
     scales = np.float32([[0.5, 0.7, 1.5], [1, 1, 1]])[:, : base.chart.dim]
     members = jax.tree.map(lambda *a: jnp.stack(a), *map(Placed, [base] * 2, frames, scales))
     obeys_the_laws(Mixture(members, jnp.array([0.8, 0.2])))
+
+
+def test_a_function_of_several_contexts_can_be_indexed():
+    chart, phases = BallChart(SO3()), np.float32(np.arange(15).reshape(3, 1, 1, 5))
+    d = Distribution(Partial(wavy, phases), jnp.zeros((3, 1)), chart, Bins(5), (3,))
+    r = np.float32(Rotation.random(2, rng=0).as_matrix())
+    np.testing.assert_allclose(d[1:].log_prob(r), d.log_prob(r[[0, 0, 1]])[1:], atol=1e-5)
 
 
 def test_a_full_beam_finds_the_most_probable_cells():

@@ -7,8 +7,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import ive
 
 from manijax import density, metrics
-from manijax.density import Bingham, VonMisesFisher
-from manijax.density.composed import Mixture
+from manijax.density import Bingham, Mixture, VonMisesFisher
 
 KEY = jax.random.key(0)
 MEAN = np.array([0.6, 0, 0.8])

@@ -22,6 +22,7 @@ SETS = [
     AFFINE_LINE,
     g.ClosedBall(3, 0.5),
     g.Euclidean(2),
+    g.Torus(2),
     g.Product(g.SO(2), g.Euclidean(1)),
     g.Power(g.Product(g.Sphere(2), g.ClosedBall(1)), 3),
 ]

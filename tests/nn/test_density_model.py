@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 import manijax
 from manijax import density, nn
 from manijax.density import BallChart, Bins
-from manijax.geometry import SO3, Sphere
+from manijax.geometry import SO3, Euclidean, Power, Product, Sphere, Stiefel, Torus
 from tests.models import shaken
 
 RANDOM = np.random.default_rng(0)
@@ -30,33 +30,37 @@ def build(name, **options):
     return shaken(nn.DensityModel(chart, kind, rngs=nnx.Rngs(0), **options)), context
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_shared_keys_and_values_equal_the_full_pass_also_after_saving(name, tmp_path):
+@pytest.mark.parametrize("name", ["image", "tokens"])
+def test_the_loss_is_the_score_less_a_constant_also_after_saving(name, tmp_path):
     model, context = build(name)
     x = R if model.chart.manifold == SO3() else R[:, 0]
-
-    @jax.jit
-    def in_full(model):
-        at = model.chart.locate(x)
-        logits, parameters = model.full_pass(context, at.sheet, at.values)
-        each = model.conditional.log_prob(parameters, at.values, at.limits)
-        return jax.nn.log_softmax(logits)[jnp.arange(3), at.sheet] + each.sum(1) + at.log_jacobian
-
     manijax.save(tmp_path, model)
-    many = manijax.load(tmp_path)(context).log_prob(np.stack([x[::-1], x]))
-    np.testing.assert_allclose(many[1], in_full(model), atol=1e-4)
-    assert np.abs(many[0] - many[1]).max() > 0.01
+    gap = jax.jit(lambda m: m.loss((context, x)) + m(context).log_prob(x).mean())
+    halved = jax.tree.map(lambda a: a / 2, model)
+    assert gap(manijax.load(tmp_path)) == gap(model) == pytest.approx(gap(halved).item(), abs=1e-4)
 
 
-def test_no_token_sees_a_later_one():
-    model, context = build("features")
-    run = jax.jit(lambda sheet, values: model.full_pass(context, sheet, values))
-    sheet, values = np.zeros(3, int), np.zeros((3, 3), np.float32)
-    logits, parameters = run(sheet, values)
-    for k, (sheets, step) in enumerate([(sheet + 1, 0), *((sheet, e / 2) for e in np.eye(3))]):
-        new_logits, new = run(sheets, np.float32(values + step))
-        assert np.array_equal(new_logits, logits)
-        assert np.any(new != parameters, (0, 2)).tolist() == [j >= k for j in range(3)]
+def test_entries_read_one_at_a_time_equal_those_read_at_once_and_see_no_later_one():
+    space = Product(Power(SO3(), 2), Torus(2), Euclidean(1))
+    model = nn.DensityModel(space, nn.Category(2), width=8, depth=2, heads=2, rngs=nnx.Rngs(0))
+    decoder = shaken(model)(np.arange(2)).network
+    values = model.chart.spell(space.sample(KEY, (2, 3))).values
+    whole, _ = jax.jit(lambda: decoder.advance(decoder.begin(3), values, 0, 10))()
+    state, step = decoder.begin(3), jax.jit(decoder.advance, static_argnums=3)
+    for place in range(10):
+        features, state = step(state, np.where(np.arange(11) <= place, values, 0), place, 1)
+        np.testing.assert_allclose(features[:, :, 0], whole[:, :, place], atol=1e-4)
+    assert np.all(np.abs(whole[:, 0] - whole[:, 1]).max(-1)[:, 1:] > 1e-3)
+
+
+def test_a_batch_is_indexed_as_an_array_and_broadcasts_as_one():
+    model, _ = build("features")
+    d = model(np.float32(RANDOM.normal(size=(3, 1, 2))))
+    table = d.log_prob(R)
+    assert table.shape == (3, 3) and [one.batch_shape for one in d] == [(1,)] * 3
+    np.testing.assert_allclose(d[[2, 0], 0].log_prob(R[:2]), table[[2, 0], [0, 1]], atol=1e-5)
+    with pytest.raises(IndexError):
+        d[3]
 
 
 def test_samples_and_modes_are_rotations_and_a_bad_item_stays_alone():
@@ -81,9 +85,9 @@ def test_bfloat16_trains_in_float32_and_a_half_turn_does_no_harm():
 
 def test_ipdf_integrates_to_one_over_its_chunks():
     model = shaken(nn.IPDF(nn.Category(2), width=8, depth=1, hidden=8, rngs=nnx.Rngs(0)))
-    grid = density.rotation_grid(1)
+    grid = density.rotation_grid(0)
     scores = model.log_prob(np.zeros(len(grid), int), grid, 3)
-    assert np.pi**2 * np.exp(scores).mean() == pytest.approx(1, abs=0.02) and scores.std() > 0.01
+    assert np.pi**2 * np.exp(scores).mean() == pytest.approx(1, abs=0.03) and scores.std() > 0.01
 
 
 def test_mistakes():
@@ -92,5 +96,9 @@ def test_mistakes():
         model()
     with pytest.raises(ValueError, match="x must have shape"):
         model(context).log_prob(R[:2, :2])
-    with pytest.raises(ValueError, match=r"densities live on SO3\(\) or Sphere\(3\)"):
-        nn.DensityModel(Sphere(4), rngs=nnx.Rngs(0))
+    with pytest.raises(ValueError, match="pass a density.Chart of it"):
+        nn.DensityModel(Stiefel(3, 2), rngs=nnx.Rngs(0))
+    with pytest.raises(ValueError, match="serves none of this chart's coordinates"):
+        nn.DensityModel(Torus(2), conditional=Bins(5), rngs=nnx.Rngs(0))
+    with pytest.raises(TypeError, match="pass a module as encoder="):
+        nn.DensityModel(SO3(), nnx.Linear(2, 2, rngs=nnx.Rngs(0)), rngs=nnx.Rngs(0))

@@ -9,8 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from manijax.geometry import GroupAction, Projector
-
-__all__ = ["check_manifold"]
+from manijax.testing.laws import require
 
 _ITEMS = 32
 
@@ -24,8 +23,8 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
     relative to their size.
     """
     missing = [name for name in ("shape", "sample", "violation") if not hasattr(manifold, name)]
-    _require(not missing, f"a manifold must have {', '.join(missing)}")
-    _require(type(manifold).__hash__ is not None, "a manifold must be hashable: freeze it")
+    require(not missing, f"a manifold must have {', '.join(missing)}")
+    require(type(manifold).__hash__ is not None, "a manifold must be hashable: freeze it")
     laws = _Laws(manifold, seed, tolerance)
     if isinstance(manifold, Projector):
         laws.projection()
@@ -37,11 +36,6 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
         laws.steps()
     if hasattr(manifold, "exp") and hasattr(manifold, "log"):
         laws.logarithm()
-
-
-def _require(holds: object, law: str) -> None:
-    if not holds:
-        raise AssertionError(law)
 
 
 def _flat(x: ArrayLike) -> np.ndarray:
@@ -58,8 +52,8 @@ class _Laws:
         self.x, self.y, again = (
             np.asarray(manifold.sample(jax.random.key(seed + k), (_ITEMS,))) for k in (0, 1, 0)
         )
-        _require(self.x.shape == (_ITEMS, *manifold.shape), "sample must add batch axes to shape")
-        _require(np.array_equal(self.x, again), "sample must depend on its key alone")
+        require(self.x.shape == (_ITEMS, *manifold.shape), "sample must add batch axes to shape")
+        require(np.array_equal(self.x, again), "sample must depend on its key alone")
         self.size = float(np.abs(self.x).max())
         self.batches("violation", manifold.violation, (), self.x)
         self.feasible(self.x, "samples must lie on the set")
@@ -72,26 +66,26 @@ class _Laws:
 
     def feasible(self, x: ArrayLike, law: str) -> None:
         worst = np.max(np.asarray(self.violation(x)))
-        _require(worst <= self.tolerance, f"{law}: the violation is {worst:.2g}")
+        require(worst <= self.tolerance, f"{law}: the violation is {worst:.2g}")
 
     def close(self, got: ArrayLike, wanted: ArrayLike, law: str) -> None:
         error = np.abs(_flat(got) - _flat(wanted)).max() / max(self.size, np.abs(wanted).max())
-        _require(error <= 10 * self.tolerance, f"{law}: off by {error:.2g}")
+        require(error <= 10 * self.tolerance, f"{law}: off by {error:.2g}")
 
     def batches(self, name: str, f: Callable[..., Array], out: tuple[int, ...], *args: Any) -> None:
         for batch in ((), (2, 3)):
             given = [jax.ShapeDtypeStruct((*batch, *a.shape[1:]), a.dtype) for a in args]
             result = jax.eval_shape(f, *given)
-            _require(result.shape == (*batch, *out), f"{name} must keep batch axes {batch}")
-            _require(result.dtype == self.x.dtype, f"{name} must keep its input's dtype")
+            require(result.shape == (*batch, *out), f"{name} must keep batch axes {batch}")
+            require(result.dtype == self.x.dtype, f"{name} must keep its input's dtype")
 
     def isolates(self, name: str, f: Callable[[Any], Array], u: np.ndarray) -> None:
         for bad in (np.inf, np.nan):
             spoiled = _flat(u).copy()
             spoiled[0, 0] = bad
             got = _flat(f(spoiled.reshape(u.shape)))
-            _require(not np.isfinite(got[0]).all(), f"{name} must not hide a non-finite item")
-            _require(
+            require(not np.isfinite(got[0]).all(), f"{name} must not hide a non-finite item")
+            require(
                 np.allclose(got[1:], _flat(f(u))[1:], atol=self.tolerance * self.size),
                 f"{name} must keep a non-finite item from the others",
             )
@@ -113,7 +107,7 @@ class _Laws:
         def agree(got: ArrayLike, wanted: np.ndarray, unit: float, law: str) -> None:
             # The median, since a few items may straddle a kink.
             error = np.abs(_flat(got) - _flat(wanted)).max(1)
-            _require(np.median(error / (np.abs(_flat(wanted)).max(1) + unit)) < 0.01, law)
+            require(np.median(error / (np.abs(_flat(wanted)).max(1) + unit)) < 0.01, law)
 
         h = 0.005
         ahead, behind = generic + h * direction, generic - h * direction
@@ -127,7 +121,7 @@ class _Laws:
         slope = np.subtract(measure(ahead)[1], measure(behind)[1]) / (2 * h)
         agree(second, slope, 0.1 * self.size / scale, law)
         for u in hard:
-            _require(
+            require(
                 all(np.isfinite(d).all() for d in measure(u)),
                 f"the derivatives of {name} must be finite at 0 and on the set",
             )
@@ -150,15 +144,15 @@ class _Laws:
         t = np.asarray(tangent(x, v))
         self.close(tangent(x, t), t, "project_tangent must leave tangents alone")
         overlap = _flat((v - t) * t).sum(1) / _flat(v * v).sum(1)
-        _require(np.abs(overlap).max() < 10 * self.tolerance, "project_tangent must be orthogonal")
+        require(np.abs(overlap).max() < 10 * self.tolerance, "project_tangent must be orthogonal")
         h = 1e-3 * self.size / float(np.linalg.norm(_flat(v), axis=1).mean())
         along, across = (np.mean(self.violation(x + h * d)) for d in (t, v))
-        _require(along <= 0.1 * across + self.tolerance / 10, "tangents must not leave the set")
+        require(along <= 0.1 * across + self.tolerance / 10, "tangents must not leave the set")
         if isinstance(self.manifold, Projector):
             moved = (np.asarray(self.manifold.project(x + h * v)) - x) / h
             # Whatever velocity the set allows, the rejected part of v must not point along it.
             gain = _flat((v - t) * moved).sum(1) / _flat(v * v).sum(1)
-            _require(np.median(gain) < 0.02, "project_tangent must keep all that is tangent")
+            require(np.median(gain) < 0.02, "project_tangent must keep all that is tangent")
 
     def distances(self) -> None:
         self.batches("distance", self.manifold.distance, (), self.x, self.y)
@@ -169,12 +163,12 @@ class _Laws:
             return value, pull(jnp.ones_like(value))[0]
 
         there, gradient = measure(self.x, self.y)
-        _require(np.all(there >= 0) and np.any(there > 0), "distance must be positive")
-        _require(np.isfinite(gradient).all(), "the gradient of distance must be finite")
+        require(np.all(there >= 0) and np.any(there > 0), "distance must be positive")
+        require(np.isfinite(gradient).all(), "the gradient of distance must be finite")
         self.close(measure(self.y, self.x)[0], there, "distance must be symmetric")
         zero, gradient = measure(self.x, self.x)
-        _require(np.max(zero) <= self.tolerance * np.max(there), "distance to itself must be 0")
-        _require(np.all(gradient == 0), "the gradient of a point's distance to itself must be 0")
+        require(np.max(zero) <= self.tolerance * np.max(there), "distance to itself must be 0")
+        require(np.all(gradient == 0), "the gradient of a point's distance to itself must be 0")
 
     def steps(self) -> None:
         step = jax.jit(self.manifold.exp_step)
@@ -182,7 +176,7 @@ class _Laws:
         self.batches("exp_step", step, self.manifold.shape, self.x, c)
         moved = step(self.x, c, 1.0)
         self.feasible(moved, "exp_step must stay on the set")
-        _require(not np.allclose(moved, self.x), "exp_step must move")
+        require(not np.allclose(moved, self.x), "exp_step must move")
         self.close(step(self.x, 0 * c, 1.0), self.x, "a zero step must stay put")
         self.close(step(self.x, 2 * c, 0.5), moved, "dt must scale the coefficients")
         self.close(step(step(self.x, c, 0.25), c, 0.75), moved, "steps along one line must add up")

@@ -1,11 +1,8 @@
-"""Unimodal densities with known values: baselines, and targets to test a model against.
-
-Each object is one distribution, and a pytree: ``vmap`` over it for many.
-"""
+"""The bell-shaped density of rotations."""
 
 import functools
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,44 +11,11 @@ from jax.scipy.special import i0e
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, matmul
-from manijax.geometry import SO3, Sphere, quaternion, sphere
+from manijax.density.base import Density, Rows, leading, pick
+from manijax.geometry import SO3, quaternion, sphere
 from manijax.geometry.protocols import Scalars
 
 Rotations = Float[Array, "*batch 3 3"]
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class VonMisesFisher:
-    """On S², in proportion to ``exp(concentration * mean · x)``."""
-
-    mean: Float[ArrayLike, " 3"]
-    concentration: Float[ArrayLike, ""]
-    manifold: ClassVar[Sphere] = Sphere(3)
-    batch_shape: ClassVar[tuple[int, ...]] = ()
-
-    def _parameters(self) -> tuple[Array, Array]:
-        mean = sphere.project(jnp.asarray(self.mean))
-        expect((3,), mean=mean)
-        k = jnp.asarray(self.concentration, mean.dtype)
-        return mean, jnp.where(k < 0, jnp.nan, jnp.maximum(k, 1e-12))
-
-    @jax.jit
-    def log_prob(self, x: Float[Array, "*batch 3"]) -> Scalars:
-        mean, k = self._parameters()
-        square = jnp.sum(jnp.square(sphere.project(x) - mean), -1)
-        return jnp.log(k / (-2 * jnp.pi * jnp.expm1(-2 * k))) - k * square / 2
-
-    @functools.partial(jax.jit, static_argnames="shape")
-    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "*batch 3"]:
-        mean, k = self._parameters()
-        height_key, side_key = jax.random.split(key)
-        drop = -jnp.log1p(jax.random.uniform(height_key, (*shape, 1)) * jnp.expm1(-2 * k)) / k
-        side = sphere.project(jnp.cross(mean, jax.random.normal(side_key, (*shape, 3))))
-        return (1 - drop) * mean + jnp.sqrt(jnp.maximum(drop * (2 - drop), 0)) * side
-
-    def mode(self) -> Float[Array, " 3"]:
-        return self._parameters()[0]
 
 
 def _bessel(x: Array) -> Array:
@@ -76,16 +40,15 @@ def _log_mean(z: Float[Array, " 4"]) -> Float[Array, ""]:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Bingham:
+class Bingham(Density):
     """On SO(3), in proportion to ``exp(-sum(concentrations * (q @ axes) ** 2))``.
 
     The columns of ``axes`` are orthonormal quaternions.
     """
 
-    axes: Float[Array, "4 4"]
-    concentrations: Float[Array, " 4"]
+    axes: Float[Array, "*batch 4 4"]
+    concentrations: Float[Array, "*batch 4"]
     manifold: ClassVar[SO3] = SO3()
-    batch_shape: ClassVar[tuple[int, ...]] = ()
 
     @staticmethod
     @jax.jit
@@ -102,17 +65,29 @@ class Bingham:
 
         return Bingham(axes, lax.fori_loop(0, 60, match, jnp.zeros_like(moments)))
 
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        expect((4, 4), axes=self.axes)
+        expect((4,), concentrations=self.concentrations)
+        return jnp.broadcast_shapes(leading(self.axes, 2), leading(self.concentrations, 1))
+
     @jax.jit
     def log_prob(self, x: Rotations) -> Scalars:
-        z = self.concentrations - self.concentrations.min()
-        energy = jnp.sum(z * jnp.square(matmul(quaternion.from_matrix(x), self.axes)), -1)
-        return -energy - _log_mean(jnp.sort(z)) - 2 * jnp.log(jnp.pi)
+        z = self.concentrations - self.concentrations.min(-1, keepdims=True)
+        along = jnp.sum(quaternion.from_matrix(x)[..., None] * self.axes, -2)
+        log_mean = jnp.vectorize(_log_mean, signature="(4)->()")(jnp.sort(z))
+        return -jnp.sum(z * along * along, -1) - log_mean - 2 * jnp.log(jnp.pi)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Rotations:
         """By rejection from an angular central Gaussian (Kent et al. 2018), with 100 tries."""
-        z = self.concentrations - self.concentrations.min()
-        b = lax.fori_loop(0, 20, lambda _, b: b * jnp.sum(1 / (b + 2 * z)), jnp.ones_like(z[0]))
+        z = self.concentrations - self.concentrations.min(-1, keepdims=True)
+        z = z.astype(jnp.result_type(z, float))
+
+        def improve(_: int, b: Array) -> Array:
+            return b * jnp.sum(1 / (b + 2 * z), -1, keepdims=True)
+
+        b = lax.fori_loop(0, 20, improve, jnp.ones_like(z[..., :1]))
 
         def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
             count, q = state
@@ -123,12 +98,19 @@ class Bingham:
             accept = jnp.log(jax.random.uniform(test_key, energy.shape)) < log_ratio
             return count + 1, jnp.where(jnp.isnan(q) & accept, y, q)
 
-        start = jnp.zeros((), int), jnp.full((*shape, 4), jnp.nan)
+        start = jnp.zeros((), int), jnp.full((*shape, *self.batch_shape, 4), jnp.nan)
         _, q = lax.while_loop(lambda s: (s[0] < 100) & jnp.isnan(s[1]).any(), attempt, start)
-        return quaternion.to_matrix(matmul(q, self.axes.T))
+        return quaternion.to_matrix(jnp.sum(self.axes * q[..., None, :], -1))
 
-    def mode(self) -> Float[Array, "3 3"]:
-        return quaternion.to_matrix(self.axes[:, jnp.argmin(self.concentrations)])
+    def mode(self) -> Rotations:
+        least = jax.nn.one_hot(jnp.argmin(self.concentrations, -1), 4)
+        return quaternion.to_matrix(jnp.sum(self.axes * least[..., None, :], -1))
+
+    def take(self, rows: Rows) -> Self:
+        batch = self.batch_shape
+        return type(self)(
+            pick(self.axes, 2, batch, rows), pick(self.concentrations, 1, batch, rows)
+        )
 
 
 @jax.jit

@@ -9,24 +9,25 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from manijax.density.protocols import Located
-from manijax.density.units import Space, check_space, from_unit, to_unit, unit_size
+from manijax.density.charts.sheeted import Located, SheetedChart
+from manijax.density.charts.units import Round, check_round, from_unit, to_unit, unit_size
+from manijax.density.protocols import Values
 from manijax.geometry import SO3
 from manijax.geometry.protocols import Points, Scalars
 
 
 @dataclass(frozen=True)
-class CubeChart:
-    """Four cubes as a chart of ``SO3()``, or six squares as a chart of ``Sphere(3)``."""
+class CubeChart(SheetedChart):
+    """Four cubes as a chart of ``SO3()``, or a cube's faces as a chart of a ``Sphere``."""
 
-    manifold: Space
+    manifold: Round
 
     def __post_init__(self) -> None:
-        check_space(self.manifold)
+        check_round("CubeChart", self.manifold)
 
     @property
     def sheets(self) -> int:
-        return 4 if self.manifold == SO3() else 6
+        return 4 if self.manifold == SO3() else 2 * unit_size(self.manifold)
 
     @property
     def dim(self) -> int:
@@ -39,7 +40,7 @@ class CubeChart:
         u = jnp.where(jnp.arange(self.dim) < axis, unit[..., :-1], unit[..., 1:]) / largest
         stretch = jnp.log1p(u * u).sum(-1) + self.dim * jnp.log(jnp.pi / 4)
         log_jacobian = (self.dim + 1) / 2 * jnp.log1p(jnp.sum(u * u, -1)) - stretch
-        sheet = axis if self.manifold == SO3() else axis + 3 * (largest < 0)
+        sheet = axis if self.manifold == SO3() else axis + (self.dim + 1) * (largest < 0)
         return Located(sheet[..., 0], jnp.arctan(u) * (4 / jnp.pi), jnp.ones_like(u), log_jacobian)
 
     def point(self, sheet: Int[Array, "*batch"], values: Float[Array, "*batch dim"]) -> Points:
@@ -51,3 +52,6 @@ class CubeChart:
 
     def next_limit(self, earlier: Float[Array, "*batch k"]) -> Scalars:
         return jnp.ones(earlier.shape[:-1], earlier.dtype)
+
+    def limits(self, values: Values) -> Values:
+        return jnp.ones_like(values)

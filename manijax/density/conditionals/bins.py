@@ -8,14 +8,14 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
-from manijax.density.protocols import Parameters
+from manijax.density.protocols import Conditional, Parameters
 from manijax.geometry.protocols import Scalars
 
 Indices = Int[Array, "*batch"]
 
 
 @dataclass(frozen=True)
-class Bins:
+class Bins(Conditional):
     """The parameters are ``size`` logits. Bins past the limit are masked; one across it is cut.
 
     Lengths are measured in bins from 0. Every edge is then exact in float32.

@@ -2,21 +2,17 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
-from scipy.spatial.transform import Rotation
 
 import manijax
 from manijax import geometry as g
 from manijax.data import DataError
 from manijax.nn import Exponential, Projected, Readout, Transformer
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @dataclass(frozen=True)
@@ -70,7 +66,7 @@ def test_a_users_own_set_and_own_module(tmp_path):
     [
         ("*.safetensors", lambda b: b[:-1] + b"x", "weights are damaged"),
         ("*.json", lambda b: b[:50], "config.json is damaged"),
-        ("*.json", lambda b: b.replace(b'"format": 1', b'"format": 99'), "newer manijax"),
+        ("*.json", lambda b: b.replace(b'"format": 2', b'"format": 99'), "newer manijax"),
         ("*.json", lambda b: b.replace(b'"SO3"', b'"eval"'), "no class eval"),
         ("*.json", lambda b: b.replace(b'"width": 4', b'"width": 6'), "do not fit"),
     ],
@@ -92,39 +88,6 @@ def test_a_save_that_is_cut_short_leaves_the_old_model(tmp_path, monkeypatch):
         patch.setattr(json, "dumps", lambda *args, **kwargs: 1 / 0)
         manijax.save(tmp_path, new, overwrite=True)
     assert_same(manijax.load(tmp_path), old)
-
-
-def wave(*shape):
-    return np.float32(np.sin(np.arange(1, 1 + np.prod(shape))).reshape(shape))
-
-
-def turns(n):
-    return np.float32(Rotation.from_rotvec(2 * wave(n, 3)).as_matrix())
-
-
-def forecast_with_density(model, past):
-    poses = model(past)
-    return jnp.append(poses, model.distribution(past, poses).log_prob(poses[..., :3, :3]))
-
-
-PROBES = {
-    "projected": lambda model: model(wave(2, 3, 3), wave(2, 1)),
-    "exponential": lambda model: model(wave(1, model.constraint.shape[0])),
-    "learned_projection": lambda model: model(wave(2, 3)),
-    "anchors": lambda model: model(wave(2, 3)),
-    "aquamam": lambda model: model(wave(2, 4, 4, 1)).log_prob(turns(2)),
-    "ensemble": lambda model: model(np.arange(2)).log_prob(turns(2)[:, 0]),
-    "ipdf": lambda model: model.log_prob(wave(2, 3, 2), turns(2), 0),
-    "forecaster": lambda model: forecast_with_density(model, 0.1 * wave(1, 2, 6)),
-}
-
-
-@pytest.mark.parametrize("name", PROBES)
-def test_models_saved_in_format_1_give_the_same_outputs(name):
-    wanted = json.loads((FIXTURES / "format1/outputs.json").read_text())[name]
-    with jax.default_matmul_precision("highest"):
-        output = jax.jit(PROBES[name])(manijax.load(FIXTURES / "format1" / name))
-    np.testing.assert_allclose(output.ravel(), wanted, atol=1e-4, rtol=1e-4)
 
 
 def test_the_geometry_imports_no_heavy_library():

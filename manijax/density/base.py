@@ -1,0 +1,139 @@
+"""What every density is and can do."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from manijax._core.arrays import at_least, expect
+from manijax.geometry.protocols import Points, Scalars
+
+Rows = Int[Array, "*new_batch"]
+Best = tuple[Points, Float[Array, "k *batch"]]
+
+
+class Density(ABC):
+    """A probability density on ``manifold``, or one for each index of ``batch_shape``.
+
+    As in distrax, arrays of points have shape ``(*samples, *batch_shape, *manifold.shape)``.
+    ``density[index]`` picks from the batch as NumPy would.
+
+    To write a new one, subclass this with a frozen dataclass, register that as a pytree
+    (``jax.tree_util.register_dataclass``), and give it:
+
+    - ``manifold``: the set, such as ``SO3()``. It must not be a leaf of the pytree.
+    - ``batch_shape``: ``()`` for one density. Compute it from the arrays' shapes alone.
+    - `log_prob`, `sample` and `mode`.
+
+    `top_k` then gives the mode, which is right for a single peak, and `take` works if every array
+    starts with the batch axes. Override them where that is not so. Every summary, plot and
+    combinator now takes your density. ``manijax.testing.check_density`` checks it.
+    """
+
+    # Declared for type checkers alone, so that a subclass may make either a field.
+    if TYPE_CHECKING:
+
+        @property
+        def manifold(self) -> Any: ...
+
+        @property
+        def batch_shape(self) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def log_prob(self, x: Points) -> Scalars:
+        """The log-density in nats, at points whose leading axes broadcast with the batch's."""
+
+    @abstractmethod
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        """Independent points, with the leading axes ``(*shape, *batch_shape)``."""
+
+    @abstractmethod
+    def mode(self) -> Points:
+        """The most likely point."""
+
+    def top_k(self, k: int, beams: int | None = None) -> Best:
+        """The k best distinct peaks and their log-scores. Past the last peak, scores are -inf.
+
+        ``beams`` is how many candidates a search keeps, where there is one: ``4 * k`` by default.
+        """
+        count_beams(k, beams)
+        peak = self.mode()
+        score = self.log_prob(peak)
+        scores = jnp.full((k, *score.shape), -jnp.inf, score.dtype).at[0].set(score)
+        return jnp.broadcast_to(peak, (k, *peak.shape)), scores
+
+    def take(self, rows: Rows) -> Self:
+        """The densities at these places of the flattened batch, in the shape of ``rows``."""
+        batch = self.batch_shape
+        return jax.tree.map(lambda a: pick(a, jnp.ndim(a) - len(batch), batch, rows), self)
+
+    def __getitem__(self, index: Any) -> Self:
+        rows = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)
+        # NumPy refuses an index that is out of range, where JAX would clamp it.
+        traced = any(isinstance(part, jax.core.Tracer) for part in jax.tree.leaves(index))
+        return self.take(jnp.asarray(rows)[index] if traced else jnp.asarray(rows[index]))
+
+
+def count_beams(k: int, beams: int | None) -> int:
+    at_least(1, k=k)
+    beams = 4 * k if beams is None else beams
+    at_least(k, beams=beams)
+    return beams
+
+
+def leading(array: Any, ndim: int = 0) -> tuple[int, ...]:
+    """The axes before the last ``ndim``, of an array or of what stands for one."""
+    shape = array.shape if hasattr(array, "shape") else jnp.asarray(array).shape
+    return shape[: max(len(shape) - ndim, 0)]
+
+
+def pick(array: ArrayLike, ndim: int, batch: tuple[int, ...], rows: Rows) -> Array:
+    """`Density.take` for an array of items with ``ndim`` axes, which broadcasts to ``batch``."""
+    array = jnp.asarray(array)
+    item = array.shape[array.ndim - ndim :]
+    return jnp.broadcast_to(array, (*batch, *item)).reshape(math.prod(batch), *item)[rows]
+
+
+def sample_in(
+    batch: tuple[int, ...], density: Density, key: PRNGKeyArray, shape: tuple[int, ...]
+) -> Points:
+    """Independent samples for each place of a ``batch`` that the density's own broadcasts to."""
+    own = density.batch_shape
+    extra = batch[: len(batch) - len(own)]
+    if extra + own != batch:
+        return density.take(own_rows(own, batch)).sample(key, shape)
+    return density.sample(key, (*shape, *extra) if extra else shape)
+
+
+def spread_to(batch: tuple[int, ...], best: Best) -> Best:
+    """A result of `Density.top_k`, repeated over a ``batch`` that its own broadcasts to."""
+    own = best[1].ndim - 1
+    points, scores = (
+        jnp.broadcast_to(
+            jnp.expand_dims(a, range(1, 1 + len(batch) - own)),
+            (len(a), *batch, *a.shape[1 + own :]),
+        )
+        for a in best
+    )
+    return points, scores
+
+
+def own_rows(own: tuple[int, ...], batch: tuple[int, ...]) -> Rows:
+    """For each place of ``batch``, the place in the flattened ``own`` that broadcasts to it."""
+    return jnp.broadcast_to(jnp.arange(math.prod(own)).reshape(own), batch)
+
+
+def as_points(manifold: Any, x: ArrayLike, name: str = "x") -> Points:
+    """``x`` in float32 at least, if it has the shape of the set's points."""
+    x = jnp.asarray(x)
+    expect(manifold.shape, **{name: x})
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def gather(points: Points, index: Int[Array, "k *batch"]) -> Points:
+    """``take_along_axis`` on the first axis, for whole points."""
+    return jnp.take_along_axis(points, index[(..., *[None] * (points.ndim - index.ndim))], 0)

@@ -1,0 +1,49 @@
+"""Many queries to a batch of densities, a chunk at a time, so that memory does not grow."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from manijax.density.base import Density
+from manijax.geometry.protocols import Points
+
+
+def query_rows(
+    density: Density, x: Points
+) -> tuple[Float[Array, "queries contexts *point"], Callable[[Array], Array]]:
+    """Points by query and by place in the flattened batch; and what puts their scores back."""
+    batch, point = density.batch_shape, density.manifold.shape
+    try:
+        shape = jnp.broadcast_shapes(x.shape[: x.ndim - len(point)], batch)
+    except ValueError:
+        raise ValueError(f"x must have shape (..., *{batch}, *{point}), got {x.shape}") from None
+    # An axis that the density lacks, or has once, is one of queries.
+    full = (1,) * (len(shape) - len(batch)) + batch
+    order = sorted(range(len(shape)), key=lambda axis: full[axis] != 1)
+    moved = tuple(shape[axis] for axis in order)
+    queries = math.prod(n for n, own in zip(shape, full) if own == 1)
+    x = jnp.broadcast_to(x, (*shape, *point)).transpose(*order, *range(-len(point), 0))
+    rows = x.reshape(queries, math.prod(batch), *point)
+    return rows, lambda scores: scores.reshape(moved).transpose(np.argsort(order).tolist())
+
+
+def by_chunks(function: Callable[..., Array], rows: Array, most: int, *key: PRNGKeyArray) -> Array:
+    """``function`` over ``rows`` of shape (queries, contexts, ...), about ``most`` at a time.
+
+    Inside ``function``, the contexts come first. Each chunk gets its own ``key``, if one is given.
+    """
+    if any(map(jax.export.is_symbolic_dim, rows.shape)):
+        return function(rows.swapaxes(0, 1), *key).swapaxes(0, 1)
+    queries = len(rows)
+    chunks = max(-(-queries // max(most // max(rows.shape[1], 1), 1)), 1)
+    size = -(-queries // chunks)
+    padded = jnp.concatenate([rows, jnp.repeat(rows[-1:], chunks * size - queries, 0)])
+    inputs = padded.reshape(chunks, size, *rows.shape[1:]).swapaxes(1, 2)
+    keys = [jax.random.split(k, chunks) for k in key]
+    result = lax.map(lambda given: function(*given), (inputs, *keys)).swapaxes(1, 2)
+    return result.reshape(chunks * size, *result.shape[2:])[:queries]

@@ -1,0 +1,1 @@
+"""Conditionals: each is the law of one kind of entry in a chart's sequence."""

@@ -1,0 +1,34 @@
+"""A softmax over the options of a choice."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import PRNGKeyArray
+
+from manijax.density.protocols import Conditional, Options, Parameters
+from manijax.geometry.protocols import Scalars
+
+
+@dataclass(frozen=True)
+class Choices(Conditional):
+    """The parameters are ``size`` logits. ``limit`` is the number of options, ``size`` at most."""
+
+    size: int
+    kind = "choice"
+
+    def _masked(self, logits: Parameters, limit: Scalars) -> Parameters:
+        return jnp.where(jnp.arange(self.size) < limit[..., None], logits, -jnp.inf)
+
+    def log_prob(self, logits: Parameters, value: Scalars, limit: Scalars) -> Scalars:
+        log_mass = jax.nn.log_softmax(self._masked(logits, limit))
+        return jnp.where(jnp.arange(self.size) == value[..., None], log_mass, 0).sum(-1)
+
+    def sample(self, key: PRNGKeyArray, logits: Parameters, limit: Scalars) -> Scalars:
+        return jax.random.categorical(key, self._masked(logits, limit)).astype(logits.dtype)
+
+    def best(self, logits: Parameters, limit: Scalars, count: int) -> Options:
+        log_mass = jax.nn.log_softmax(self._masked(logits, limit))
+        log_mass, index = lax.top_k(log_mass, min(count, self.size))
+        return jnp.minimum(index.astype(logits.dtype), limit[..., None] - 1), log_mass

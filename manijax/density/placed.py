@@ -1,0 +1,93 @@
+"""A density, zoomed and moved."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from manijax._core.arrays import expect
+from manijax.density.base import (
+    Best,
+    Density,
+    Rows,
+    as_points,
+    leading,
+    own_rows,
+    pick,
+    sample_in,
+    spread_to,
+)
+from manijax.density.local import Local, local_for
+from manijax.density.peaks import best_peaks
+from manijax.geometry.protocols import Points, Scalars
+
+Frames = Float[Array, "*batch_and_frame"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Placed(Density):
+    """``base``, shrunk about its origin by ``scale`` on each axis, then turned by ``frame``.
+
+    The origin is the identity, zero, or on a sphere the last axis. The shrinking is a smooth map of
+    the whole set, so the density stays exact. For a turn by θ, it multiplies ``tan(θ/2)``; for a
+    direction at θ from the origin, ``tan θ``.
+
+    Attributes:
+        frame: where the origin goes: a point of the set. For a ``Sphere(d)`` it is a d×d rotation.
+        scale: a positive number for each dimension: three on SO(3), two on S², and on SE(3) three
+            for the position and then three for the rotation, along the frame's own axes.
+    """
+
+    base: Density
+    frame: Frames
+    scale: Float[Array, "*batch dim"]
+
+    @property
+    def manifold(self) -> Any:
+        return self.base.manifold
+
+    @property
+    def _local(self) -> Local:
+        local = local_for(self.manifold)
+        expect(local.frame_shape, frame=self.frame)
+        expect((local.dim,), scale=self.scale)
+        return local
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        frames = leading(self.frame, len(self._local.frame_shape))
+        return jnp.broadcast_shapes(self.base.batch_shape, frames, leading(self.scale, 1))
+
+    def _place(self, x: Points) -> Points:
+        return self._local.place(x, self.frame, self.scale)
+
+    @jax.jit
+    def log_prob(self, x: Points) -> Scalars:
+        local, gain = self._local.unplace(as_points(self.manifold, x), self.frame, self.scale)
+        return self.base.log_prob(local) + gain
+
+    @functools.partial(jax.jit, static_argnames="shape")
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        return self._place(sample_in(self.batch_shape, self.base, key, shape))
+
+    @jax.jit
+    def mode(self) -> Points:
+        """The base's mode, placed."""
+        return self._place(self.base.mode())
+
+    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    def top_k(self, k: int, beams: int | None = None) -> Best:
+        """The base's peaks, placed, and the log-density there."""
+        points, scores = spread_to(self.batch_shape, self.base.top_k(k, beams))
+        return best_peaks(self, self._place(points), scores != -jnp.inf, k)
+
+    def take(self, rows: Rows) -> Self:
+        base, batch = self.base, self.batch_shape
+        if base.batch_shape:
+            base = base.take(own_rows(base.batch_shape, batch).ravel()[rows])
+        frame = pick(self.frame, len(self._local.frame_shape), batch, rows)
+        return type(self)(base, frame, pick(self.scale, 1, batch, rows))

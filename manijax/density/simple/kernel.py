@@ -1,0 +1,143 @@
+"""A bell on each known point."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from manijax.density.base import Best, Density, Rows, as_points, count_beams, leading, pick
+from manijax.density.chunks import by_chunks, query_rows
+from manijax.density.local import local_for
+from manijax.density.peaks import best_peaks
+from manijax.density.simple.spread import as_sample, usual_offsets
+from manijax.geometry.protocols import Points, Scalars
+
+# Pairs of a query and a known point, in one chunk.
+_PAIRS = 2**19
+# The bandwidths that `fit` tries, in usual distances between points.
+_FACTORS = np.geomspace(1e-4, 4, 49)
+_STARTS = 256
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class KernelEstimate(Density):
+    """A kernel density estimate: the mean of one bell around each of ``points``.
+
+    The bell is Gaussian on lengths. On a turn by θ it is ``exp((cos θ - 1) / bandwidth²)``: von
+    Mises–Fisher on directions and angles, and matrix Fisher on rotations. Scoring takes time in
+    proportion to the number of queries times that of points.
+
+    Attributes:
+        bandwidth: the bells' deviation, in radians or in the lengths' unit. It broadcasts to
+            (points, dimensions), so it may differ by point, as a column, or by dimension, as in
+            `StudentT`. A rotation, a direction or a pose's position takes the mean of its own.
+        weights: one for each point, on a last axis. Axes before it make a batch, as when each
+            context weighs the points by their likeness to it.
+    """
+
+    points: Points
+    bandwidth: Float[ArrayLike, "*#points #dim"]
+    manifold: Any = field(metadata={"static": True})
+    weights: Float[ArrayLike, "*batch points"] | None = None
+
+    @staticmethod
+    @functools.partial(jax.jit, static_argnames="manifold")
+    def fit(points: Points, manifold: Any) -> "KernelEstimate":
+        """With the bandwidth under which each point is likeliest, given the others.
+
+        Its exact repeats are left out too, since they would shrink the bandwidth to nothing.
+        """
+        x, local = as_sample(manifold, points), local_for(manifold)
+        unit, factors = usual_offsets(local, x), jnp.asarray(_FACTORS, x.dtype)
+
+        def scores(query: Points) -> Float[Array, " factors"]:
+            energy = local.energy(x, query, unit)
+            energy = jnp.where(energy == 0, jnp.inf, energy)
+            return lax.map(lambda factor: jax.nn.logsumexp(-energy / factor**2), factors)
+
+        total = lax.map(scores, x[:: len(x) // 512 + 1]).mean(0)
+        best = jnp.argmax(total + local.log_peak(factors[:, None] * unit))
+        return KernelEstimate(x, factors[best] * unit, manifold)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return () if self.weights is None else leading(self.weights, 1)
+
+    def _parameters(self) -> tuple[Points, Float[Array, "#points dim"], Float[Array, "c points"]]:
+        """The points, their widths, and the weights for each place of the flattened batch."""
+        x, dim = as_points(self.manifold, self.points, "points"), local_for(self.manifold).dim
+        width = jnp.atleast_2d(jnp.asarray(self.bandwidth, x.dtype))
+        weights = jnp.asarray(jnp.ones(len(x)) if self.weights is None else self.weights, x.dtype)
+        if x.ndim != 1 + len(self.manifold.shape) or weights.shape[-1:] != x.shape[:1]:
+            raise ValueError(f"give points on one axis, and a weight for each, got {x.shape}")
+        if width.ndim > 2 or len(width) not in (1, len(x)) or width.shape[1] not in (1, dim):
+            raise ValueError(f"bandwidth must broadcast to {(len(x), dim)}, got {width.shape}")
+        width = jnp.broadcast_to(jnp.where(width > 0, width, jnp.nan), (len(width), dim))
+        weights = jnp.where(weights < 0, jnp.nan, weights).reshape(-1, len(x))
+        return x, width, weights / weights.sum(-1, keepdims=True)
+
+    def _terms(self, heights: Float[Array, "c points"], x: Points) -> Float[Array, "c q points"]:
+        """Each bell's log-density, with its weight, at queries of shape (c, q, *point)."""
+        known, width, _ = self._parameters()
+        return heights[:, None] - local_for(self.manifold).energy(known, x[:, :, None], width)
+
+    def _heights(self) -> Float[Array, "c points"]:
+        _, width, weights = self._parameters()
+        return jnp.log(weights) + local_for(self.manifold).log_peak(width)
+
+    @jax.jit
+    def log_prob(self, x: Points) -> Scalars:
+        (rows, restore), heights = query_rows(self, as_points(self.manifold, x)), self._heights()
+
+        def score(x: Points) -> Scalars:
+            return jax.nn.logsumexp(self._terms(heights, x), -1)
+
+        return restore(by_chunks(score, rows, _PAIRS // heights.shape[1]))
+
+    @functools.partial(jax.jit, static_argnames="shape")
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        (known, width, weights), local = self._parameters(), local_for(self.manifold)
+        choice_key, key = jax.random.split(key)
+        total = jnp.cumsum(weights, -1)
+        share = total[:, -1] * (1 - jax.random.uniform(choice_key, (*shape, len(total))))
+        chosen = jax.vmap(jnp.searchsorted, (0, -1), -1)(total, share)
+        widths = jnp.broadcast_to(width, (len(known), local.dim))[chosen] + 0 * share[..., None]
+        drawn = local.shift(known[chosen], local.draw(key, widths))
+        return drawn.reshape(*shape, *self.batch_shape, *self.manifold.shape)
+
+    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    def top_k(self, k: int, beams: int | None = None) -> Best:
+        """The peaks that mean shift reaches from 256 of the points, or ``beams`` if more."""
+        (known, width, weights), local = self._parameters(), local_for(self.manifold)
+        count, heights = min(max(count_beams(k, beams), _STARTS), len(known)), self._heights()
+        # By weight, and in a fixed random order among equals.
+        order = np.random.default_rng(0).permutation(len(known))
+        starts = known[jnp.asarray(order)[lax.top_k(weights[:, order], count)[1]]]
+        firmness = -2 * jnp.log(width).mean(-1)
+
+        def step(x: Points) -> Points:
+            pull = jax.nn.softmax(self._terms(heights, x) + firmness)
+            way = local.difference(x[:, :, None], known)
+            pull = pull[(..., *[None] * len(local.shape))]
+            return self.manifold.project(x + jnp.sum(pull * way, 2))
+
+        def climb(x: Points) -> Points:
+            return lax.fori_loop(0, 40, lambda _, x: step(x), x)
+
+        found = by_chunks(climb, starts.swapaxes(0, 1), _PAIRS // len(known))
+        found = found.reshape(count, *self.batch_shape, *local.shape)
+        return best_peaks(self, found, jnp.ones((), bool), k)
+
+    def mode(self) -> Points:
+        """The first of `top_k`."""
+        return self.top_k(1)[0][0]
+
+    def take(self, rows: Rows) -> Self:
+        weights = jnp.ones(leading(self.points)[0]) if self.weights is None else self.weights
+        return replace(self, weights=pick(weights, 1, self.batch_shape, rows))

@@ -1,0 +1,27 @@
+"""What the fits share: the points as one sample, and how far apart they usually are."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from manijax.density.base import as_points
+from manijax.density.local import Local
+from manijax.geometry.protocols import Points
+
+
+def as_sample(manifold: Any, points: ArrayLike) -> Points:
+    """The points on one axis."""
+    x = as_points(manifold, points, "points").reshape(-1, *manifold.shape)
+    if len(x) < 2:
+        raise ValueError(f"a fit needs 2 points or more, got {len(x)}")
+    return x
+
+
+def usual_offsets(local: Local, x: Points) -> Float[Array, " dim"]:
+    """The median size of each coordinate between points that differ in it, or 1 if none do."""
+    order = np.random.default_rng(0).permutation(len(x))[:2048]
+    sizes = jnp.abs(local.offset(x[order], x[np.roll(order, 1)]))
+    usual = jnp.nanmedian(jnp.where(sizes > 0, sizes, jnp.nan), 0)
+    return jnp.where(usual > 0, usual, 1)

@@ -1,0 +1,70 @@
+"""Several angles, such as a molecule's torsions or a robot's joints."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from manijax._core.arrays import at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax.geometry.protocols import Scalars, Step
+
+Angles = Float[Array, "*batch n"]
+
+
+def wrap(angle: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """The same angle within ±π. One that is there already is not even rounded."""
+    turned = jnp.clip(angle - 2 * jnp.pi * jnp.round(angle / (2 * jnp.pi)), -jnp.pi, jnp.pi)
+    return jax.lax.stop_gradient(turned) + (angle - jax.lax.stop_gradient(angle))
+
+
+@dataclass(frozen=True)
+class Torus:
+    """``n`` angles in radians. The distance is the root of the squared turns, each the short way.
+
+    Angles a whole turn apart are the same point. Results lie within ±π, so compare them by
+    ``distance``, never by their difference.
+    """
+
+    n: int
+
+    def __post_init__(self) -> None:
+        at_least(1, n=self.n)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.n,)
+
+    @property
+    def algebra_dim(self) -> int:
+        return self.n
+
+    @method
+    def project(self, u: Angles) -> Angles:
+        expect(self.shape, u=u)
+        return nan_unless_finite(wrap(u), 1, u)
+
+    exp = log = project
+
+    @method
+    def exp_step(self, x: Angles, coefficients: Angles, dt: Step = 1.0) -> Angles:
+        expect(self.shape, x=x, coefficients=coefficients)
+        return self.project(x + scaled(dt, coefficients))
+
+    @method
+    def project_tangent(self, x: Angles, v: Angles) -> Angles:
+        expect(self.shape, x=x, v=v)
+        return jnp.broadcast_arrays(x, v)[1]
+
+    @method
+    def violation(self, x: Angles) -> Scalars:
+        return jnp.sum(0 * self.project(x), -1)
+
+    @method
+    def distance(self, x: Angles, y: Angles) -> Scalars:
+        expect(self.shape, x=x, y=y)
+        return norm(wrap(x - y))
+
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Angles:
+        """Uniform angles."""
+        return jax.random.uniform(key, (*shape, self.n), minval=-jnp.pi, maxval=jnp.pi)

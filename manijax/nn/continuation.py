@@ -1,0 +1,65 @@
+"""A `DensityModel` that has read its contexts, as the decoder that a distribution needs."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from manijax.density.decoder import Decoder, Features, Place, Sequences
+from manijax.density.protocols import Kind
+from manijax.nn.block import Memory
+
+if TYPE_CHECKING:
+    from manijax.nn.density_model import DensityModel
+
+# TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
+exact = jax.default_matmul_precision
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Continuation(Decoder):
+    """The state is each block's keys and values for the entries that were read.
+
+    Attributes:
+        start: the output of each context's start token.
+        memories: each block's keys and values for the contexts, which all queries share.
+        key: for dropout, in training.
+    """
+
+    model: "DensityModel"
+    start: Float[Array, "contexts width"]
+    memories: tuple[Memory, ...]
+    key: PRNGKeyArray | None = None
+
+    def units(self) -> tuple[Array, Array] | None:
+        return None if self.model.units is None else self.model.units()
+
+    def first(self) -> Features:
+        return self.start[:, None, None]
+
+    def begin(self, queries: int) -> Any:
+        contexts, _, heads, size = (keys := self.memories[0][0]).shape
+        blank = jnp.zeros((contexts, queries, heads, len(self.model.kinds) - 1, size), keys.dtype)
+        return [(blank, blank)] * len(self.memories)
+
+    @exact("highest")
+    def advance(
+        self, state: Any, values: Sequences, place: Place, count: int
+    ) -> tuple[Features, Any]:
+        trunk, h, after = self.model.trunk, self.model.entry_tokens(values, place, count), []
+        for k, (block, memory, own) in enumerate(zip(trunk.blocks, self.memories, state)):
+            key = None if self.key is None else jax.random.fold_in(self.key, k)
+            h, own = block.extend(h, memory, own, place, key)
+            after.append(own)
+        return trunk.norm(h), after
+
+    @exact("highest")
+    def parameters(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:
+        return self.model.entry_parameters(features, kind)
+
+    def take(self, rows: Int[Array, " new_contexts"]) -> Self:
+        start, memories = jax.tree.map(lambda a: a[rows], (self.start, self.memories))
+        return replace(self, start=start, memories=memories)

@@ -1,0 +1,61 @@
+"""The classes that a saved model may name. Loading builds no other."""
+
+from manijax import density, flow, forecast, geometry, nn
+from manijax.density.charts.plain import PlainChart
+from manijax.density.charts.product import PoseChart, PowerChart
+from manijax.density.charts.sheeted import Adopted
+from manijax.nn.continuation import Continuation
+
+CLASSES = {
+    cls.__name__: cls
+    for cls in (
+        geometry.SE3,
+        geometry.SO,
+        geometry.SO3,
+        geometry.ClosedBall,
+        geometry.Euclidean,
+        geometry.MatrixGroup,
+        geometry.Power,
+        geometry.Product,
+        geometry.Sphere,
+        geometry.Stiefel,
+        geometry.Torus,
+        geometry.TracePSD,
+        flow.LearnedProjection,
+        density.BallChart,
+        density.Bingham,
+        density.Bins,
+        density.CircularLogistics,
+        density.CubeChart,
+        density.Distribution,
+        density.KernelEstimate,
+        density.Logistics,
+        density.Mixture,
+        density.Placed,
+        density.ProductChart,
+        density.Students,
+        density.StudentT,
+        density.Symmetrised,
+        density.VonMisesFisher,
+        Adopted,
+        PlainChart,
+        PoseChart,
+        PowerChart,
+        Continuation,
+        nn.IPDF,
+        nn.Anchors,
+        nn.Category,
+        nn.DensityModel,
+        nn.Ensemble,
+        nn.Features,
+        nn.Image,
+        nn.LocalDensity,
+        nn.Tokens,
+        nn.Exponential,
+        nn.Projected,
+        nn.Readout,
+        nn.Transformer,
+        nn.Unconstrained,
+        forecast.Forecaster,
+    )
+}
