@@ -1,23 +1,140 @@
-"""Attention, by cuDNN where that pays."""
+"""Attention, by cuDNN where that can serve and pays.
+
+cuDNN gives a value and a gradient on CUDA, but no forward mode, second derivative or export. Which
+of these a caller wants is not known while tracing, so a primitive puts the choice off to lowering.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jax._src.dispatch import prim_requires_devices_during_lowering
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array, Bool, Float
+
+Heads = Float[Array, "batch tokens heads size"]
+Mask = Bool[Array, "#batch 1 #queries keys"] | None
+# The primitive takes (mask, q, k, v), then three tangents or one cotangent. It gives a list.
+Part = Literal["value", "tangent", "cotangent"]
+# The sizes of a head that cuDNN takes on every GPU.
+_SIZES = range(8, 129, 8)
 
 
-def attention(q: Array, k: Array, v: Array, mask: Bool[Array, "#batch 1 q k"] | None) -> Array:
-    device = jax.local_devices()[0]
-    fits = q.dtype == jnp.bfloat16 and q.shape[-1] in range(8, 129, 8)
-    capable = device.platform == "gpu" and float(getattr(device, "compute_capability", 0)) >= 8
-    # cuDNN needs even lengths where there is a mask, and pays only for long sequences.
-    if not (fits and capable and mask is not None and q.shape[1] >= 32):
-        # With the heads in front, the gradient is a tenth faster than with JAX's own function.
-        q, k, v = (a.swapaxes(1, 2) for a in (q * q.shape[-1] ** -0.5, k, v))
-        scores = jnp.matmul(q, k.mT, preferred_element_type=jnp.promote_types(q.dtype, "float32"))
-        weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -1e30))
-        return (weights.astype(v.dtype) @ v).swapaxes(1, 2)
-    queries, odd = q.shape[1], [(0, a.shape[1] % 2) for a in (q, k)]
-    mask = jnp.broadcast_to(mask, (mask.shape[0], 1, queries, k.shape[1]))
-    mask = jnp.pad(jnp.pad(mask, [(0, 0)] * 3 + odd[1:]), [(0, 0), (0, 0), odd[0], (0, 0)], "edge")
+def attention(q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
+    """``softmax(q kᵀ / √size) v`` for each head, over the keys where ``mask`` is true."""
+    narrow = q.dtype == k.dtype == v.dtype == jnp.bfloat16
+    fixed = not any(map(jax.export.is_symbolic_dim, (*q.shape, *k.shape)))
+    matched = k.shape == v.shape and q.shape[0::2] == k.shape[0::2]
+    # cuDNN pays only for long sequences.
+    if not (narrow and fixed and matched and q.shape[1] >= 32 and q.shape[3] in _SIZES):
+        return _plain(mask, q, k, v)
+    # The primitive takes arrays alone, so an empty one stands for no mask.
+    return _primitive.bind(
+        jnp.zeros((1, 0), bool) if mask is None else mask, q, k, v, part="value"
+    )[0]
+
+
+def _plain(mask: Mask, q: Heads, k: Heads, v: Heads) -> Heads:
+    # With the heads in front, the gradient is a tenth faster than with JAX's own function.
+    q, k, v = (a.swapaxes(1, 2) for a in (q * q.shape[-1] ** -0.5, k, v))
+    scores = jnp.matmul(q, k.mT, preferred_element_type=jnp.promote_types(q.dtype, "float32"))
+    weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -1e30))
+    return (weights.astype(v.dtype) @ v).swapaxes(1, 2)
+
+
+def _cudnn(mask: Mask, q: Heads, k: Heads, v: Heads) -> Heads:
+    queries, keys = q.shape[1], k.shape[1]
+    # cuDNN needs even lengths. The added key is seen by no query.
+    if mask is not None or keys % 2:
+        mask = jnp.ones((1, 1, 1, 1), bool) if mask is None else mask
+        mask = jnp.broadcast_to(mask, (*mask.shape[:2], queries, keys))
+        mask = jnp.pad(mask, [(0, 0), (0, 0), (0, 0), (0, keys % 2)])
+        mask = jnp.pad(mask, [(0, 0), (0, 0), (0, queries % 2), (0, 0)], "edge")
     q, k, v = (jnp.pad(a, [(0, 0), (0, a.shape[1] % 2), (0, 0), (0, 0)]) for a in (q, k, v))
     return jax.nn.dot_product_attention(q, k, v, mask=mask, implementation="cudnn")[:, :queries]
+
+
+def _compute(by: Callable[..., Heads], mask: Array, *arrays: Heads, part: Part) -> Sequence[Heads]:
+    function, primals = functools.partial(by, mask if mask.size else None), arrays[:3]
+    if part == "tangent":
+        return [jax.jvp(function, primals, arrays[3:])[1]]
+    # The value is computed as the gradient computes it, so that XLA can merge the two.
+    value, pull_back = jax.vjp(function, *primals)
+    return [value] if part == "value" else pull_back(arrays[3])
+
+
+def _has_cudnn() -> bool:
+    """Whether this process has a CUDA device of Ampere's generation or later, and none older."""
+    try:
+        return all(float(d.compute_capability) >= 8 for d in jax.local_devices(backend="cuda"))
+    except RuntimeError:
+        return False
+
+
+def _lower(context: Any, *arrays: Any, part: Part, cuda: bool = False) -> Any:
+    exporting = context.module_context.lowering_parameters.for_export
+    fused = cuda and part != "tangent" and not exporting and _has_cudnn()
+    function = functools.partial(_compute, _cudnn if fused else _plain, part=part)
+    return mlir.lower_fun(function, multiple_results=True)(context, *arrays)
+
+
+def _jvp(arrays: Any, tangents: Any, *, part: Part) -> Any:
+    mask, *primals = arrays
+    tangents = [ad.instantiate_zeros(t) for t in tangents[1:]]
+    if part == "value":
+        return _primitive.bind(*arrays, part=part), _primitive.bind(
+            *arrays, *tangents, part="tangent"
+        )
+    return jax.jvp(functools.partial(_compute, _plain, mask, part=part), primals, tangents)
+
+
+def _transpose(cotangents: Any, *arrays: Any, part: Part) -> Any:
+    # `_jvp` replaces the other parts by plain operations, so this is the tangent.
+    pulled = _primitive.bind(*arrays[:4], ad.instantiate_zeros(cotangents[0]), part="cotangent")
+    return [None] * 4 + [
+        c if ad.is_undefined_primal(t) else None for c, t in zip(pulled, arrays[4:])
+    ]
+
+
+def _batched(arrays: Any, axes: Any, *, part: Part) -> Any:
+    """The mapped axis joins the batch, so cuDNN never meets ``vmap``."""
+    size = next(a.shape[axis] for a, axis in zip(arrays, axes) if axis is not None)
+    mask, *rest = (
+        a[None] if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in zip(arrays, axes)
+    )
+    batch = rest[0].shape[1]
+
+    def joined(a: Array) -> Array:
+        return jnp.broadcast_to(a, (size, batch, *a.shape[2:])).reshape(size * batch, *a.shape[2:])
+
+    mask = mask[0] if mask.shape[:2] == (1, 1) else joined(mask)
+    results = _primitive.bind(mask, *map(joined, rest), part=part)
+    return [a.reshape(size, batch, *a.shape[1:]) for a in results], [0] * len(results)
+
+
+@functools.partial(jax.jit, static_argnames="part")
+def _eager(*arrays: Array, part: Part) -> Any:
+    return _primitive.bind(*arrays, part=part)
+
+
+def _run(*arrays: Array, part: Part) -> Any:
+    with jax.disable_jit(False):
+        return _eager(*arrays, part=part)
+
+
+_primitive = Primitive("manijax_attention")
+_primitive.multiple_results = True
+_primitive.def_impl(_run)
+_primitive.def_abstract_eval(
+    lambda _, *arrays, part: list(arrays[: 3 if part == "cotangent" else 1])
+)
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batched
+# cuDNN's call divides itself among the devices, which JAX names only to the primitives listed here.
+prim_requires_devices_during_lowering.add(_primitive)
+mlir.register_lowering(_primitive, _lower)
+mlir.register_lowering(_primitive, functools.partial(_lower, cuda=True), "cuda")
