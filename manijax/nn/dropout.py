@@ -1,4 +1,4 @@
-"""Dropout from a seed."""
+"""Dropout that is faster than Flax's, as benchmarks/flax_parts.py shows."""
 
 import jax.numpy as jnp
 from jaxtyping import Array

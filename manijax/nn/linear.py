@@ -14,6 +14,7 @@ _CUT_DEVIATION = 0.87962566103423978
 
 def _lecun_normal(key: PRNGKeyArray, shape: Any, dtype: Any = float) -> Float[Array, "in out"]:
     # Each new size of draw takes half a second to compile, so layers share a few sizes.
+    # The numbers are Flax's. benchmarks/flax_parts.py compares the times.
     count = math.prod(shape)
     size = 4 ** max(math.ceil(math.log(max(count, 1), 4)), 8)
     values = jax.random.truncated_normal(key, -2, 2, (size,), dtype)[:count].reshape(shape)

@@ -34,7 +34,7 @@ def _sketch(leaf: Any) -> dict[str, Any]:
 
     Two arrays' products differ by about the distance between them, whatever moved or changed sign.
     """
-    if isinstance(leaf, str):
+    if isinstance(leaf, str | int):
         return {"exact": leaf, "sketch": [0.0]}
     values = _sample(leaf)
     # NumPy promises that this generator's numbers never change.

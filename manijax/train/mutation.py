@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jax.extend.core.primitives import jit_p
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from manijax.train.layout import Layout, Path, Weights, entries, name
@@ -38,15 +39,26 @@ def _check_alike(path: Path, old: list[Array], new: list[Array]) -> None:
         raise ValueError(f"{name(path)} must keep its type in a step, but {before} became {after}")
 
 
+def _source(jaxpr: Any, variable: Any) -> Any:
+    """The earliest name of a value, which ``nnx.jit`` renames even if it only passes through."""
+    for call in jaxpr.eqns:
+        if call.primitive is jit_p and variable in call.outvars:
+            inner = call.params["jaxpr"]
+            origin = _source(inner, inner.outvars[call.outvars.index(variable)])
+            if origin in inner.invars:
+                return _source(jaxpr, call.invars[inner.invars.index(origin)])
+    return variable
+
+
 def _trace(
     layout: Layout, model: Any, loss: Loss, batch: Callable[[], PyTree]
 ) -> tuple[set[Path], set[Path]]:
     """The paths that the loss updates; and those that it updates in a copy alone."""
-    updated: set[Path] = set()
+    paths: list[Path] = []
     written: set[Path] = set()
 
-    def run(weights: Weights, frozen: list[Array]) -> None:
-        traced, before = layout.merge(weights, frozen, training=True), {}
+    def run(weights: Weights, frozen: list[Array]) -> list[tuple[Array, Array]]:
+        traced, before, pairs = layout.merge(weights, frozen, training=True), {}, []
         for path, entry, _ in entries(traced):
             if path not in layout.trained and not isinstance(entry, nnx.Param | nnx.Intermediate):
                 before[path] = jax.tree.leaves(entry)
@@ -54,12 +66,15 @@ def _trace(
                     _watch(entry, path, written)
         loss(traced, batch(), jax.random.key(0))
         for path, entry, _ in entries(traced):
-            old, new = before.get(path), jax.tree.leaves(entry)
-            if old is not None and list(map(id, old)) != list(map(id, new)):
-                _check_alike(path, old, new)
-                updated.add(path)
+            if old := before.get(path):
+                _check_alike(path, old, jax.tree.leaves(entry))
+                pairs += zip(old, jax.tree.leaves(entry))
+                paths.extend([path] * len(old))
+        return pairs
 
-    jax.eval_shape(run, *layout.split(model))
+    jaxpr: Any = jax.make_jaxpr(run)(*layout.split(model))
+    ends = zip(paths, jaxpr.outvars[0::2], jaxpr.outvars[1::2])
+    updated = {path for path, old, new in ends if _source(jaxpr, new) is not old}
     return updated, written - updated
 
 

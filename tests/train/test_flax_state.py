@@ -8,6 +8,7 @@ import optax
 import pytest
 from flax import nnx
 
+from manijax.nn.linear import linear
 from manijax.train import Config, fit, fit_many, mse
 from tests.train.runs import Net, X, Y
 
@@ -74,9 +75,10 @@ class Counting(nnx.Module):
         return (self.w - 2) ** 2 if key is None else -self.w
 
 
-def test_the_best_epoch_keeps_its_own_state_and_constants_are_not_copied():
+@pytest.mark.parametrize("loss", [Counting.loss, nnx.jit(Counting.loss)], ids=["plain", "nnx"])
+def test_the_best_epoch_keeps_its_own_state_and_constants_are_not_copied(loss):
     start, config = Counting(), Config(epochs=4, batch_size=16)
-    model, history = fit(start, Counting.loss, X, X, config, optimizer=optax.sgd(0.25))
+    model, history = fit(start, loss, X, X, config, optimizer=optax.sgd(0.25))
     assert (history.best_epoch, model.w[...], model.calls[...], model.bare) == (1, 2, 8, 16)
     assert model.table.get_value() is start.table.get_value()
 
@@ -149,7 +151,7 @@ def test_frozen_arrays_may_lie_on_disk(tmp_path):
     class Lookup(nnx.Module):
         def __init__(self):
             self.w, self.table = nnx.Param(0.0), np.load(tmp_path / "table.npy", "r")
-            # A terabyte of holes, which no machine could load.
+            # A terabyte of holes, which could not be loaded.
             self.unused = np.memmap(tmp_path / "holes", np.uint8, "w+", shape=(2**20, 2**20))
 
     np.save(tmp_path / "table", np.arange(4.0))
@@ -158,3 +160,8 @@ def test_frozen_arrays_may_lie_on_disk(tmp_path):
     model, _ = fit(start, lambda m, b, k: -m.w * m.table[b].sum(), rows, None, STEPS, **options)
     assert model.w[...] == 18 and model.unused is start.unused
     (tmp_path / "holes").unlink()
+
+
+def test_the_initial_weights_are_those_of_flax():
+    ours, theirs = linear(5, 7, nnx.Rngs(0)), nnx.Linear(5, 7, rngs=nnx.Rngs(0))
+    np.testing.assert_allclose(ours.kernel[...], theirs.kernel[...], rtol=1e-6)
