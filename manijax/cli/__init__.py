@@ -10,6 +10,7 @@ import tyro
 
 from manijax.cli.demo import demo
 from manijax.cli.forecast import evaluate, fit, forecast
+from manijax.cli.inspect import inspect
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -22,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logging.getLogger("manijax").addHandler(handler)
     try:
         tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in (demo, fit, forecast, evaluate)},  # type: ignore[misc]
+            {command.__name__: command for command in (demo, inspect, fit, forecast, evaluate)},  # type: ignore[misc]
             prog="manijax",
             description="Forecast poses with a transformer whose outputs are rigid motions.",
             args=arguments,

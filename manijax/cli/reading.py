@@ -9,6 +9,7 @@ import tyro
 
 if TYPE_CHECKING:
     from manijax.data import Trajectory
+    from manijax.data.options import Stated
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,26 @@ class Reading:
     columns: str | None = None
     """Which column is which, such as time=stamp,qw=q0. Without a header, count from 1."""
     time_unit: str | None = None
-    """The unit of the time stamps, such as s, ms, us or ns."""
+    """The unit of the time stamps: s, ms, us, ns or days; or a rate of frames, such as 120Hz."""
+    length_unit: str | None = None
+    """The unit of the positions, such as mm."""
+    angle_unit: str | None = None
+    """The unit of angles: deg or rad."""
+    euler: str | None = None
+    """The sequence of Euler angles, as in SciPy: ZYX turns with the body, and xyz stays fixed."""
     encoding: str = "utf-8"
     """The text's encoding, such as cp1252 or utf-16."""
     track: str | None = None
     """The column that tells the tracks of one table apart. One named track needs no option."""
+    topic: str | None = None
+    """A ROS bag's topic, such as /odom, or a pair of frames, such as /tf:map.base_link."""
     quaternion_order: Literal["xyzw", "wxyz"] | None = None
     """For files whose header does not say where w is."""
+
+    def stated(self) -> "Stated":
+        from manijax.data.options import Stated
+
+        return Stated(**asdict(self))
 
     def trajectories(
         self,
@@ -35,15 +49,14 @@ class Reading:
         announce: bool = False,
     ) -> list["Trajectory"]:
         """Every track of the files. With ``announce``, a line for each file says what was read."""
-        from manijax.data import read_trajectories
+        from manijax.data.pose_files import read_recordings
+        from manijax.data.summary import one_line
 
-        tracks = []
-        for file in files:
-            found = read_trajectories(file, rate=rate, signals=signals, **asdict(self))
+        tracks: list[Trajectory] = []
+        for recording in read_recordings(files, self.stated(), rate, signals):
             if announce:
-                poses = sum(map(len, found))
-                print(f"{file}: {poses:,} poses in {len(found)} track(s)")
-            tracks += found
+                print(one_line(recording), flush=True)
+            tracks += recording.tracks
         return tracks
 
 

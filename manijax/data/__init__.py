@@ -1,12 +1,17 @@
 """Readers, resampling, windows, and simulated data. What is read is NumPy float64."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from manijax._core.errors import DataError
-from manijax.data.images import ImageFiles, read_image_poses
 from manijax.data.observations import Observations, read_locations, read_orientations
 from manijax.data.pose_files import read_trajectories, read_trajectory, write_tum
-from manijax.data.render import render_cylinder, render_die
-from manijax.data.simulate import tumbling_body
 from manijax.data.trajectory import Trajectory, resample
+
+if TYPE_CHECKING:
+    from manijax.data.images import ImageFiles, read_image_poses
+    from manijax.data.render import render_cylinder, render_die
+    from manijax.data.simulate import tumbling_body
 
 __all__ = [
     "DataError",
@@ -24,3 +29,18 @@ __all__ = [
     "tumbling_body",
     "write_tum",
 ]
+
+_HOMES = {
+    "ImageFiles": "images",
+    "read_image_poses": "images",
+    "render_cylinder": "render",
+    "render_die": "render",
+    "tumbling_body": "simulate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that reading a table does not load JAX.
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"manijax.data.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'manijax.data' has no attribute {name!r}")

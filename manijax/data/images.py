@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
 from manijax._core.arrays import at_least
+from manijax._core.errors import DataError
 from manijax.data import rotations
 from manijax.data.observations import rotation_columns
-from manijax.data.rotations import QuaternionOrder
-from manijax.data.table import DataError, log, read_table
+from manijax.data.options import Options, QuaternionOrder, Stated
+from manijax.data.table import log
+from manijax.data.table_files import read_table
 
 MAX_SIZE = 1024
 Rotations = Float[np.ndarray, "n 3 3"]
@@ -89,22 +92,27 @@ def _from_bop(path: Path, object_id: int | None) -> _Listed:
         if bad.any():
             raise DataError(path, f"image {names[bad.argmax()]}: {cause}")
 
-    return names, [None] * len(names), rotations.from_matrices(m[keep], str(path), refuse)
+    r, repaired = rotations.from_matrices(m[keep], refuse)
+    if repaired:
+        log.warning("%s: took the nearest rotation in %d row(s)", path, repaired)
+    return names, [None] * len(names), r
 
 
-def _from_table(path: Path, object_id: int | None, order: QuaternionOrder | None) -> _Listed:
-    table = read_table(path)
-    column = table.find(r"(image|img|im|file|frame)(name|path|file|id)?", "path|name|id") or 0
-    columns = rotation_columns(table, order, skip=1)
-    if column in columns:
-        raise DataError(path, "no column names the images: head one 'image'")
-    table = table.filled(columns)
+def _from_table(path: Path, object_id: int | None, stated: Stated) -> _Listed:
+    table = read_table(path, stated)
+    named = table.find(r"(image|img|im|file|frame)(name|path|file|id)?", "path|name|id")
+    (column,) = table.given.get("image") or [named or 0]
+    rotation = rotation_columns(table, skip=1)
+    if column in rotation.used:
+        cause = "no column names the images: head one 'image', or give --columns image=COLUMN"
+        raise DataError(path, cause)
+    table = table.filled(rotation.used)
     objects = table.find("obj(ect)?id")
     if objects is None and object_id is not None:
         raise DataError(path, "has no column obj_id to choose an object by")
     keep = slice(None) if objects is None else _one_object(path, table.column(objects), object_id)
-    names = table.cells[column].astype(str).str.strip()
-    return names[keep].tolist(), table.lines[keep].tolist(), rotations.read(table, columns)[keep]
+    names = table.text(column)
+    return names[keep].tolist(), table.lines[keep].tolist(), rotations.read(table, rotation)[keep]
 
 
 def read_image_poses(
@@ -114,6 +122,7 @@ def read_image_poses(
     size: int = 64,
     object_id: int | None = None,
     quaternion_order: QuaternionOrder | None = None,
+    **options: Unpack[Options],
 ) -> tuple[ImageFiles, Rotations]:
     """Images, which stay on disk, and the rotation that each shows.
 
@@ -122,7 +131,9 @@ def read_image_poses(
         poses: a table with a column of image names or numbers, or a BOP file. By default, the
             folder's ``scene_gt.json`` or ``poses.csv``.
         object_id: which object's poses to take, where there are several.
+        options: for a table, those of `read_trajectories`.
     """
+    stated = Stated(quaternion_order, **options)
     root = Path(folder)
     if not root.is_dir():
         raise DataError(folder, "is not a folder")
@@ -130,7 +141,7 @@ def read_image_poses(
     source = Path(poses or (bop if bop.exists() else root / "poses.csv"))
     is_bop = source.suffix.lower() == ".json"
     names, lines, r = (
-        _from_bop(source, object_id) if is_bop else _from_table(source, object_id, quaternion_order)
+        _from_bop(source, object_id) if is_bop else _from_table(source, object_id, stated)
     )
     files = sorted([*root.iterdir(), *root.glob("rgb/*")])
     kinds = Image.registered_extensions()

@@ -1,14 +1,24 @@
 """Tables of orientations, or of latitudes and longitudes, with any other columns beside them."""
 
+import re
 from dataclasses import dataclass
 from os import PathLike
+from typing import Unpack
 
 import numpy as np
 from jaxtyping import Float
 
-from manijax.data import rotations
-from manijax.data.rotations import QuaternionOrder
-from manijax.data.table import DataError, Table, plain_name, read_table
+from manijax._core.errors import DataError
+from manijax.data import roles, rotations, widths
+from manijax.data.names import split_words
+from manijax.data.options import Options, QuaternionOrder, Stated
+from manijax.data.roles import RotationColumns
+from manijax.data.table import Table
+from manijax.data.table_files import read_table
+from manijax.data.units import per_base
+
+# For each role: its quantity, its largest size in degrees, and its two directions.
+_PLACES = {"lat": ("latitude", 90, "north", "south"), "lon": ("longitude", 360, "east", "west")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,62 +32,111 @@ class Observations:
     _table: Table
 
     def __getitem__(self, name: str) -> np.ndarray:
-        names = list(self._table.names)
-        if plain_name(name) not in names:
-            raise DataError(self._table.source, f"has no column {name!r}: its header has {names}")
-        return self._table.column(names.index(plain_name(name)))
+        return self._table.column(self._table.index(name))
 
     def __len__(self) -> int:
         return len(self.points)
 
 
-def rotation_columns(table: Table, order: QuaternionOrder | None, skip: int = 0) -> list[int]:
-    """By name, or else all columns after the first ``skip``."""
-    rotations.check_order(order)
-    rest = list(range(skip, table.width))
-    if columns := rotations.named(table, order):
-        return columns
-    if len(rest) not in (4, 9):
-        cause = "found no rotation: name its columns qx, qy, qz, qw, or r11 to r33, in a header"
-        raise DataError(table.source, cause, int(table.lines[0]))
-    return rotations.ordered(table, rest, order) if len(rest) == 4 else rest
+def rotation_columns(table: Table, skip: int = 0) -> RotationColumns:
+    """By name, or else, with no header, all columns after the first ``skip``."""
+    if rotation := roles.named_rotation(table):
+        return rotation
+    rest, why = list(range(skip, table.width)), "by the number of columns"
+    # An order says what four columns are, whatever their names.
+    is_plain = not any(name.understood for name in table.names[skip:])
+    if len(rest) == 4 and (not table.names or (table.stated.quaternion_order and is_plain)):
+        return roles.quaternion(table, rest, why)
+    if len(rest) == 9 and not table.names:
+        return roles.matrix(table, rest, why)
+    cause = "found no rotation: name its columns qx, qy, qz, qw, or r11 to r33, in a header; or"
+    raise DataError(table.source, f"{cause} {widths.advice(table)}", int(table.lines[0]))
+
+
+def orientations_of(table: Table) -> Observations:
+    rotation = rotation_columns(table)
+    table = table.filled(rotation.used)
+    return Observations(rotations.read(table, rotation), table)
 
 
 def read_orientations(
-    path: str | PathLike[str], *, quaternion_order: QuaternionOrder | None = None
+    path: str | PathLike[str],
+    *,
+    quaternion_order: QuaternionOrder | None = None,
+    **options: Unpack[Options],
 ) -> Observations:
-    """Read quaternions or rotation matrices. Rows without one are dropped, and counted aloud.
+    """Read quaternions, matrices or Euler angles. Rows without one are dropped, and counted aloud.
 
-    ``quaternion_order`` is for files whose header does not say which column is w.
+    ``quaternion_order`` is for files whose header does not say which column is w. The other
+    options are those of `read_trajectories`.
     """
-    table = read_table(path)
-    columns = rotation_columns(table, quaternion_order)
-    table = table.filled(columns)
-    return Observations(rotations.read(table, columns), table)
+    return orientations_of(read_table(path, Stated(quaternion_order, **options)))
 
 
-def read_locations(path: str | PathLike[str]) -> Observations:
-    """Read latitudes and longitudes in degrees, as unit vectors with z north and x at 0° east.
-
-    Without a header, there must be two columns, with the latitude first.
-    """
-    table = read_table(path)
-    latitude = table.find(r"lat(itude)?(deg|degrees|dd|n)?", r".*latitude.*")
-    longitude = table.find(r"(lon|long|lng|longitude)(deg|degrees|dd|e)?", r".*longitude.*")
+def _place_column(table: Table, role: str) -> int:
+    if given := table.given.get(role):
+        return given[0]
     if not table.names and table.width == 2:
-        latitude, longitude = 0, 1
-    if latitude is None or longitude is None:
+        return list(_PLACES).index(role)
+    quantity = _PLACES[role][0]
+    found = [k for k, name in enumerate(table.names) if name.quantity == quantity]
+    found = [k for k in found if not table.faulty(k).all()] or found
+    if len(found) > 1:
+        roles.refuse_rivals(table, f"the {quantity}", [table.option({role: k}) for k in found])
+    if not found:
         cause = "found no latitude and longitude: name them lat and lon in a header"
-        raise DataError(path, cause, int(table.lines[0]))
-    table = table.filled([latitude, longitude])
-    angles = table.numbers([latitude, longitude])
-    if table.units and table.units[latitude].startswith("rad"):
-        angles = np.degrees(angles)
-    table.refuse(np.abs(angles[:, 0]) > 90, f"the latitude, in column {latitude + 1}, is past 90°")
-    table.refuse(
-        np.abs(angles[:, 1]) > 360, f"the longitude, in column {longitude + 1}, is past 360°"
-    )
-    lat, lon = np.radians(angles.T)
+        advice = "give --columns lat=COLUMN,lon=COLUMN"
+        raise DataError(table.source, f"{cause}, or {advice}", int(table.lines[0]))
+    return found[0]
+
+
+def _degrees(table: Table, role: str, column: int) -> Float[np.ndarray, " rows"]:
+    """A latitude in degrees north, or a longitude in degrees east."""
+    quantity, largest, positive, negative = _PLACES[role]
+    name, values = table.name(column), table.numbers([column])[:, 0]
+    directions = {positive, negative, positive[0], negative[0], "positive"}
+    words = split_words(name.unit)
+    unit = " ".join(w for w in words if w not in {*directions, "decimal", "wgs", "84"})
+    remarked = table.remarks.units("angle")
+    unit = table.stated.angle_unit or unit or (remarked[0] if len(remarked) == 1 else "deg")
+    if not (per_radian := per_base(unit, "angle")):
+        cause = f"the header gives {name.unit!r}, which is not a known unit of angle"
+        raise DataError(table.source, f"{cause}: say which it is, as in --angle-unit deg")
+    values = values * (180 / np.pi / per_radian)
+    is_negative = bool({negative, negative[0]} & {*words, *name.words})
+    why = f"in {unit}, {negative if is_negative else positive}"
+    if is_negative:
+        values = -values
+    # A receiver's log has the hemisphere in the next column.
+    if column + 1 < table.width and not table.is_numeric(column + 1):
+        cells = table.text(column + 1)
+        sides = {
+            cell: re.fullmatch(r"(?i)(n|north|e|east)|(s|south|w|west)", cell)
+            for cell in set(cells)
+        }
+        if all(sides.values()) and {cell[0].lower() for cell in sides} <= directions:
+            far_side = np.isin(cells, [cell for cell, side in sides.items() if side and side[2]])
+            values = np.where(far_side, -np.abs(values), values)
+            why = f"in {unit}, with the side in the next column"
+    cause = f"the {quantity}, in column {column + 1}, is past {largest}°"
+    table.refuse(np.abs(values) > largest + 1e-9, cause)
+    table.explain(quantity, [column], why)
+    return values
+
+
+def locations_of(table: Table) -> Observations:
+    columns = {role: _place_column(table, role) for role in _PLACES}
+    table = table.filled(list(columns.values()))
+    lat, lon = (np.radians(_degrees(table, role, column)) for role, column in columns.items())
     return Observations(
         np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1), table
     )
+
+
+def read_locations(path: str | PathLike[str], **options: Unpack[Options]) -> Observations:
+    """Read latitudes and longitudes in degrees, as unit vectors with z north and x at 0° east.
+
+    Without a header, there must be two columns, with the latitude first. The options are those of
+    `read_trajectories`.
+    """
+    return locations_of(read_table(path, Stated(**options)))

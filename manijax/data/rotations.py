@@ -1,89 +1,83 @@
 """Rotations from a table's columns: checked, and repaired where they are only rounded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from manijax.data.table import DataError, Table, log
+from manijax._core.errors import DataError
+from manijax.data import euler
+from manijax.data.roles import RotationColumns
+from manijax.data.table import Table
 
-QuaternionOrder = Literal["xyzw", "wxyz"]
+Rotations = Float[np.ndarray, "rows 3 3"]
+# Raises at the first bad row, for a cause.
+Refuse = Callable[[np.ndarray, str], None]
 
-_QUATERNION = r"(q|quat|quaternion|qrs|rot|rotation|.*orientation){}", r"{}q"
-_ENTRIES = [[i + j for i in digits for j in digits] for digits in ("012", "123")]
 # Past the first, a rotation is counted as repaired; past the second, it is taken for a typo.
 _ROUNDED, _WRONG = 1e-3, 0.05
+_BLOCK = 16_384
 
 
-def check_order(order: QuaternionOrder | None) -> None:
-    if order not in (None, "xyzw", "wxyz"):
-        raise ValueError(f"quaternion_order must be 'xyzw' or 'wxyz', got {order!r}")
+def from_quaternions(q: Float[np.ndarray, "rows 4"], refuse: Refuse) -> tuple[Rotations, int]:
+    """The rotations, and how many needed repair."""
+    length = np.linalg.norm(np.clip(q, -2, 2), axis=1)
+    refuse(length == 0, "the quaternion is zero")
+    refuse(np.abs(length - 1) > _WRONG, "the quaternion's length is not 1")
+    return Rotation.from_quat(q).as_matrix(), int(np.sum(np.abs(length - 1) > _ROUNDED))
 
 
-def ordered(table: Table, four: Sequence[int], order: QuaternionOrder | None) -> list[int]:
-    """Columns that do not say which is w, as x, y, z, w."""
-    if order is None:
-        raise DataError(
-            table.source,
-            "nothing says whether the quaternion's w comes first or last: name the columns qx, qy, "
-            "qz, qw in a header, or give --quaternion-order (quaternion_order=) xyzw or wxyz",
-        )
-    return [four[order.index(axis)] for axis in "xyzw"]
-
-
-def named(table: Table, order: QuaternionOrder | None) -> list[int] | None:
-    """The columns of a quaternion as x, y, z, w; of a matrix by rows; or the one with a matrix."""
-    if found := table.find_all((*_QUATERNION, "{}"), "xyzw"):
-        return found
-    if found := table.find_all(["q{}"], "0123") or table.find_all(["q{}"], "1234"):
-        return ordered(table, found, order)
-    if table.find(_QUATERNION[0].format("[xyzw]")) is not None:
-        raise DataError(table.source, "the header must name all of qx, qy, qz and qw")
-    for entries in _ENTRIES:
-        if found := table.find_all([r"(r|m|rot|rotation){}"], entries):
-            return found
-    cell = table.find(r"r|rot|rotation|camrm2c")
-    return None if cell is None or pd.api.types.is_numeric_dtype(table.cells[cell]) else [cell]
-
-
-def read(table: Table, columns: Sequence[int]) -> Float[np.ndarray, "rows 3 3"]:
-    """The rotations in columns such as `named` gives."""
-    if len(columns) == 4:
-        return _from_quaternions(table, columns)
-    if len(columns) == 1:
-        parts = table.cells[columns[0]].str.split()
-        table.refuse(
-            (parts.str.len() != 9).to_numpy(), f"column {columns[0] + 1} must hold 9 numbers"
-        )
-        table, columns = replace(table, cells=pd.DataFrame(parts.tolist())), range(9)
-    return from_matrices(table.numbers(columns).reshape(-1, 3, 3), table.source, table.refuse)
-
-
-def _count_repairs(source: str, error: Float[np.ndarray, " rows"], repair: str) -> None:
-    if count := np.count_nonzero(error > _ROUNDED):
-        log.warning("%s: %s in %d row(s)", source, repair, count)
-
-
-def _from_quaternions(table: Table, xyzw: Sequence[int]) -> Float[np.ndarray, "rows 3 3"]:
-    q = table.numbers(xyzw)
-    length = np.hypot.reduce(q, 1)
-    table.refuse(length == 0, "the quaternion is zero")
-    table.refuse(np.abs(length - 1) > _WRONG, "the quaternion's length is not 1")
-    _count_repairs(table.source, np.abs(length - 1), "normalised the quaternion")
-    return Rotation.from_quat(q).as_matrix()
-
-
-def from_matrices(
-    m: Float[np.ndarray, "rows 3 3"], source: str, refuse: Callable[[np.ndarray, str], None]
-) -> Float[np.ndarray, "rows 3 3"]:
-    """``refuse(bad, cause)`` raises at the first bad row."""
-    m = np.clip(np.nan_to_num(m), -2, 2)
-    error = np.abs(m.mT @ m - np.eye(3)).max((1, 2))
-    refuse((error <= _WRONG) & (np.linalg.det(m) < 0), "the matrix is a reflection")
+def from_matrices(m: Float[np.ndarray, "rows 3 3"], refuse: Refuse) -> tuple[Rotations, int]:
+    """The nearest rotations, and how many needed repair."""
+    m = np.clip(np.nan_to_num(m), -2, 2, order="C")
+    excess = m.mT @ m - np.eye(3)
+    error = np.abs(excess).max((1, 2))
+    volume = np.sum(np.cross(m[:, 0], m[:, 1]) * m[:, 2], 1)
+    refuse((error <= _WRONG) & (volume < 0), "the matrix is a reflection")
     refuse(error > _WRONG, "the matrix is not a rotation")
-    _count_repairs(source, error, "took the nearest rotation")
-    return Rotation.from_matrix(m).as_matrix()
+    # Newton's steps to the polar factor square the error, and cost far less than an SVD.
+    while np.abs(excess).max(initial=0) > 1e-14:
+        m -= m @ excess / 2
+        excess = m.mT @ m - np.eye(3)
+    return m, int(np.sum(error > _ROUNDED))
+
+
+def _spread(table: Table, column: int) -> Table:
+    """A column with nine numbers in each cell, as a table of nine columns."""
+    parts = pd.Series(table.text(column)).str.split()
+    table.refuse((parts.str.len() != 9).to_numpy(), f"column {column + 1} must hold 9 numbers")
+    numbers = pd.DataFrame(parts.tolist()).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    table.refuse_cells(column, ~np.isfinite(numbers).all(1))
+    return replace(table, cells=list(numbers.T), places=table.lines, rows=np.arange(len(table)))
+
+
+def read(table: Table, rotation: RotationColumns, out: Rotations | None = None) -> Rotations:
+    """The rotation in each row, written into ``out`` if that is given."""
+    out = np.empty((len(table), 3, 3)) if out is None else out
+    if rotation.form in ("angles", "rotvec"):
+        return euler.read(table, rotation, out)
+    if None in rotation.columns:
+        raise DataError(table.source, f"--columns: no part of a {rotation.form} can be none")
+    table.explain("rotation", rotation.columns, f"a {rotation.form}, {rotation.why}")
+    columns = rotation.used
+    if len(columns) == 1:
+        table, columns = _spread(table, columns[0]), list(range(9))
+    repaired = 0
+    for start in range(0, len(table), _BLOCK):
+        block = table.take(slice(start, start + _BLOCK))
+        values = block.numbers(columns)
+        if rotation.form == "quaternion":
+            out[start : start + _BLOCK], count = from_quaternions(values, block.refuse)
+        else:
+            out[start : start + _BLOCK], count = from_matrices(
+                values.reshape(-1, 3, 3), block.refuse
+            )
+        repaired += count
+    if repaired:
+        is_quaternion = rotation.form == "quaternion"
+        repair = "normalised the quaternion" if is_quaternion else "took the nearest rotation"
+        table.warn(f"{repair} in {repaired} row(s)")
+    return out

@@ -1,248 +1,267 @@
-"""The one table reader: finds the separator, the header and the rows, and keeps line numbers."""
+"""A table in memory: its columns by name, their numbers and units, and faults by their line."""
 
-import csv
-import io
+import functools
 import logging
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from os import PathLike
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from manijax._core.errors import DataError
+from manijax.data.layout import (
+    MISSING,
+    THOUSANDS,
+)
+from manijax.data.names import BRACKETS, Name, plain_name
+from manijax.data.options import ROLES, Stated, flag
+from manijax.data.remarks import Remarks
+from manijax.data.rows import Rows
+from manijax.data.units import Dimension, per_base
 
 log = logging.getLogger("manijax")
 
-MAX_ROWS, MAX_BYTES = 10_000_000, 2 * 10**9
-_SEPARATORS = (";", "\t", ",", " ")
-_VALUE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([T ]\d\S*)?")
-_MISSING = ("", "NA", "N/A", "NaN", "nan", "null")
-_UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
-# A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
-_COMMENT = re.compile(r'[\t"]*#(?!(N/A|[A-Z/0]+[!?])([\s,;"]|$))')
-_DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
+_EXAMPLES = {"time": "ms", "length": "mm", "angle": "deg"}
+Mask = Bool[np.ndarray, " rows"]
 
 
 @dataclass(frozen=True)
+class Account:
+    """What a reader decided: for each role its columns and the reason, and each repair."""
+
+    roles: dict[str, tuple[list[int], str]] = field(default_factory=dict)
+    repairs: list[str] = field(default_factory=list)
+
+    def copy(self) -> "Account":
+        return Account(dict(self.roles), list(self.repairs))
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
-    """``names`` are lower case, with letters and digits alone; they are empty with no header."""
+    """Some of a file's rows. ``names`` is empty with no header.
+
+    ``cells`` has an array for each column, with NaN where a cell is missing, and ``places`` has
+    each row's line. Both cover the whole file, of which ``rows`` are in view.
+    """
 
     source: str
-    cells: pd.DataFrame
-    lines: Int[np.ndarray, " rows"]
-    names: Sequence[str]
-    units: Sequence[str]
-    decimal: str
+    stated: Stated
+    names: Sequence[Name]
+    cells: Sequence[np.ndarray]
+    places: Int[np.ndarray, " all"]
+    rows: Int[np.ndarray, " rows"]
+    remarks: Remarks = Remarks()
+    # Absent where the rows are messages, and not lines of text.
+    body: Rows | None = None
+    account: Account = field(default_factory=Account)
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     @property
     def width(self) -> int:
-        return self.cells.shape[1]
+        return len(self.cells)
 
-    def refuse(self, bad: Bool[np.ndarray, " rows"], cause: str) -> None:
+    @property
+    def lines(self) -> Int[np.ndarray, " rows"]:
+        return self.places[self.rows]
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        return replace(self, rows=self.rows[rows])
+
+    def refuse(self, bad: Mask, cause: str) -> None:
         """Raise at the first bad row, if there is one."""
         if bad.any():
-            raise DataError(self.source, cause, int(self.lines[bad.argmax()]))
+            place = int(self.places[self.rows[bad.argmax()]])
+            if self.body is None:
+                raise DataError(f"{self.source}, message {place}", cause)
+            raise DataError(self.source, cause, place)
+
+    def warn(self, repair: str) -> None:
+        log.warning("%s: %s", self.source, repair)
+        self.account.repairs.append(repair)
+
+    def explain(self, role: str, columns: Sequence[int | None], why: str) -> None:
+        self.account.roles[role] = [k for k in columns if k is not None], why
+
+    def name(self, column: int) -> Name:
+        return self.names[column] if column < len(self.names) else Name("")
+
+    def label(self, column: int | None) -> str:
+        """A column as an option gives it: by its name where that is safe, or by its number."""
+        if column is None:
+            return "none"
+        text = self.name(column).text
+        unique = [name.text for name in self.names].count(text) == 1
+        return text if unique and re.fullmatch(r"(?!none$)[^,=+\\]+", text) else str(column + 1)
+
+    def option(
+        self, roles: Mapping[str, int | None | str | Sequence[int]], instead_of: Sequence[str] = ()
+    ) -> str:
+        """``--columns``, ready to paste: these roles, with those that were given already."""
+        written = {role: v for role, v in self.stated.roles().items() if role not in instead_of}
+        for role, value in roles.items():
+            if value is None or isinstance(value, int):
+                written[role] = self.label(value)
+            elif isinstance(value, str):
+                written[role] = value
+            elif len(value) > 2 and not self.names and (np.diff(value) == 1).all():
+                written[role] = f"{value[0] + 1}-{value[-1] + 1}"
+            else:
+                written[role] = "+".join(map(self.label, value))
+        return flag("columns", ",".join(f"{role}={value}" for role, value in written.items()))
 
     def find(self, *patterns: str) -> int | None:
-        """The first column whose whole name matches the earliest pattern that any name matches."""
-        found = (k for p in patterns for k, name in enumerate(self.names) if re.fullmatch(p, name))
-        return next(found, None)
+        """The first column whose plain name matches the earliest pattern that any name matches."""
+        plain = [plain_name(BRACKETS.sub("", name.text)) for name in self.names]
+        return next((k for p in patterns for k, n in enumerate(plain) if re.fullmatch(p, n)), None)
 
-    def find_all(self, patterns: Sequence[str], parts: Sequence[str]) -> list[int] | None:
-        """A column for each of ``parts``, by the first pattern whose ``{}`` they all fill."""
-        for pattern in patterns:
-            found = [k for part in parts if (k := self.find(pattern.format(part))) is not None]
-            if len(found) == len(parts):
-                return found
-        return None
+    def _matches(self, wanted: str) -> list[int]:
+        spellings: list[Callable[[str], str]] = [str, plain_name]
+        for spell in spellings:
+            for texts in (
+                [name.text for name in self.names],
+                [BRACKETS.sub("", name.text) for name in self.names],
+            ):
+                if found := [
+                    k for k, text in enumerate(texts) if spell(text) == spell(wanted) != ""
+                ]:
+                    return found
+        return []
+
+    def index(self, wanted: str) -> int:
+        """The column of that name, in any case and with or without its unit; or of that number."""
+        found = self._matches(wanted)
+        if len(found) > 1:
+            numbers = " and ".join(str(k + 1) for k in found)
+            raise DataError(self.source, f"columns {numbers} are named {wanted!r}: give its number")
+        if found or (wanted.isdecimal() and 1 <= int(wanted) <= self.width):
+            return found[0] if found else int(wanted) - 1
+        listed = [name.text for name in self.names[:40]]
+        known = f"its header has {listed}" if listed else "it has no header"
+        cause = f"has no column {wanted!r}: {known}, and its columns count from 1 to {self.width}"
+        raise DataError(self.source, cause)
+
+    def indices(self, wanted: str) -> list[int]:
+        """The columns of ``a``, ``a+b`` or ``2-4``."""
+        if self._matches(wanted) and "+" not in wanted or wanted in (n.text for n in self.names):
+            return [self.index(wanted)]
+        if span := re.fullmatch(r"(\d+)-(\d+)", wanted):
+            return list(range(self.index(span[1]), self.index(span[2]) + 1))
+        return [self.index(part.strip()) for part in wanted.split("+")]
+
+    @functools.cached_property
+    def given(self) -> dict[str, list[int]]:
+        """The columns of each role in ``--columns``. A role that is ``none`` has none."""
+        given: dict[str, list[int]] = {}
+        for role, wanted in self.stated.roles().items():
+            absent = wanted.lower() == "none" and not self._matches(wanted)
+            given[role] = [] if absent else self.indices(wanted)
+            if not absent and len(given[role]) not in ROLES[role]:
+                counts = " or ".join(map(str, ROLES[role]))
+                raise DataError(self.source, f"--columns: {role} takes {counts} column(s)")
+        used = [k for columns in given.values() for k in columns]
+        if twice := [k for k in used if used.count(k) > 1]:
+            raise DataError(self.source, f"--columns gives column {twice[0] + 1} two roles")
+        return given
+
+    def unit(self, columns: Sequence[int], dimension: Dimension) -> tuple[list[float], str] | None:
+        """How many of each column's unit make the base unit, and who says so, if anyone does."""
+        units, who = [self.name(k).unit for k in columns], "the header"
+        if stated := self.stated.unit(dimension):
+            units, who = [stated], f"--{dimension}-unit"
+        elif not any(units):
+            units, who = self.remarks.units(dimension), "a line above the header"
+        spelled = list(dict.fromkeys(filter(None, units)))
+        sizes = {unit: per_base(unit, dimension) or 0.0 for unit in spelled}
+        advice = f"say which it is, as in {flag(f'{dimension}_unit', _EXAMPLES[dimension])}"
+        if unknown := [unit for unit, size in sizes.items() if not size]:
+            cause = f"{who} gives {unknown[0]!r}, which is not a known unit of {dimension}"
+            raise DataError(self.source, f"{cause}: {advice}")
+        if not sizes:
+            return None
+        why = f"in {' and '.join(spelled)}, as {who} says"
+        if len(set(sizes.values())) == 1:
+            return [sizes[spelled[0]]] * len(columns), why
+        if who != "the header" or not all(units):
+            raise DataError(self.source, f"{who} gives both {' and '.join(spelled)}: {advice}")
+        return [sizes[unit] for unit in units], why
+
+    def is_numeric(self, column: int) -> bool:
+        return self.cells[column].dtype != object
+
+    def text(self, column: int) -> np.ndarray:
+        """A column's cells as they are written, less the spaces around them."""
+        cells = self.cells[column]
+        if self.body and pd.api.types.infer_dtype(cells, skipna=False) != "string":
+            cells = self.body.as_written(column)
+        codes, distinct = pd.factorize(cells[self.rows], use_na_sentinel=False)
+        return np.array([str(cell).strip() for cell in distinct], object)[codes]
+
+    def _converted(self, column: int) -> tuple[Any, Mask]:
+        """A column of text as numbers, and where a cell is neither a number nor missing."""
+        text = pd.Series(self.cells[column][self.rows]).fillna("").astype(str).str.strip()
+        other_mark = "." if self.body and self.body.layout.decimal == "," else ","
+        odd = text[text.str.contains(other_mark, regex=False)]
+        values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        if len(odd) and odd.str.fullmatch(THOUSANDS).all():
+            values[odd.index] = np.nan
+        return values.to_numpy(), (values.isna() & ~text.isin(MISSING)).to_numpy()
+
+    def values(self, column: int) -> Float[np.ndarray, " rows"]:
+        """A column's numbers, with NaN for any other cell."""
+        cells = (
+            self.cells[column][self.rows] if self.is_numeric(column) else self._converted(column)[0]
+        )
+        return cells.astype(np.float64, copy=False)
+
+    def faulty(self, column: int) -> Mask:
+        """Where a cell holds something that is no number."""
+        return np.zeros(len(self), bool) if self.is_numeric(column) else self._converted(column)[1]
+
+    def missing(self, columns: Sequence[int]) -> Mask:
+        """Where all of these columns are empty, NaN or infinite."""
+        missing = np.ones(len(self), bool)
+        for k in columns:
+            if missing.any():
+                missing &= ~np.isfinite(self.values(k)) & ~self.faulty(k)
+        return missing
 
     def filled(self, columns: Sequence[int]) -> "Table":
         """Without the rows where all of these columns are missing, which are counted aloud."""
-        missing = self.cells[list(columns)].isin(_MISSING).all(axis=1).to_numpy()
-        if missing.all():
-            raise DataError(self.source, "every row is empty", int(self.lines[0]))
+        missing = self.missing(columns)
+        self.refuse(missing & missing.all(), "every row is empty")
         if missing.any():
-            log.warning("%s: dropped %d row(s) with no values", self.source, missing.sum())
-        return replace(self, cells=self.cells[~missing], lines=self.lines[~missing])
+            self.warn(f"dropped {missing.sum()} row(s) with no values")
+        return self.take(~missing)
 
     def column(self, index: int) -> np.ndarray:
         """Numbers if the column has nothing else, with NaN where one is missing; or else text."""
-        cells = self.cells[index]
-        if pd.api.types.is_numeric_dtype(cells):
-            return cells.to_numpy()
-        text = cells.str.strip()
-        values = pd.to_numeric(text.str.replace(self.decimal, "."), errors="coerce")
-        return (
-            values.to_numpy()
-            if (values.notna() | text.isin(_MISSING)).all()
-            else text.to_numpy(str)
-        )
+        if self.is_numeric(index):
+            return self.cells[index][self.rows]
+        values, faulty = self._converted(index)
+        return self.text(index).astype(str) if faulty.any() else values
 
-    def numbers(self, columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
-        """The columns' values, all finite."""
-        result = np.empty((len(self.lines), len(columns)))
+    def refuse_cells(self, column: int, bad: Mask) -> None:
+        """Raise at the first bad cell, and quote it."""
+        if bad.any():
+            cell = self.take(bad).text(column)[0][:60]
+            what = f"holds {cell!r}, which is not a finite number" if cell else "is empty"
+            if re.fullmatch(THOUSANDS, cell):
+                what = f"holds {cell!r}: save it with one decimal mark, and none for thousands"
+            self.refuse(bad, f"column {column + 1} {what}")
+
+    def numbers(self, columns: Sequence[int | None]) -> Float[np.ndarray, "rows columns"]:
+        """The columns' values, all finite. None stands for a column of zeros."""
+        result = np.zeros((len(self), len(columns)), order="F")
         for k, column in enumerate(columns):
-            cells = self.cells[column]
-            if not pd.api.types.is_numeric_dtype(cells):
-                cells = pd.to_numeric(cells.str.replace(self.decimal, "."), errors="coerce")
-            result[:, k] = cells
+            if column is not None:
+                result[:, k] = self.values(column)
         bad = ~np.isfinite(result)
         if bad.any():
-            row, k = np.argwhere(bad)[0]
-            cell = str(self.cells[columns[k]].iloc[row])
-            what = f"holds {cell!r}, which is not a finite number" if cell else "is empty"
-            self.refuse(bad[:, k], f"column {columns[k] + 1} {what}")
+            k = np.argwhere(bad)[0, 1]
+            self.refuse_cells(columns[k] or 0, bad[:, k])
         return result
-
-
-def _fields(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = " ".join(_DATE_AND_TIME.sub("T", line).split())
-    return [f.strip() for f in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-
-
-def _count_values(fields: Sequence[str]) -> int:
-    """A matrix of nine numbers in one cell counts as one value."""
-    cells = (parts if len(parts := field.split()) == 9 else [field] for field in fields)
-    return sum(all(map(_VALUE.fullmatch, cell)) for cell in cells)
-
-
-def _is_fragment(field: str, separator: str) -> bool:
-    """Whether a field still holds what looks like the true separator."""
-    if separator == " ":
-        return "," in field.strip(",") and not _VALUE.fullmatch(field)
-    # Cut at decimal commas, "1,5;2,5" would seem to hold values too.
-    return separator == "," and (";" in field or "\t" in field)
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-def _layout(lines: Sequence[str]) -> tuple[str, int, int]:
-    """The separator that finds the most values in a typical row; that row's width and values."""
-    sample = lines[:: -max(len(lines) // 50, 1)]
-    options = []
-    for separator in _SEPARATORS:
-        rows = [_fields(line, separator) for line in sample]
-        shapes = Counter((len(row), _count_values(row)) for row in rows)
-        width, values = max(shapes, key=lambda shape: (shape[1] > 0, shapes[shape], shape))
-        cuts = width > 1 or separator == " "
-        clean = cuts and values > 0 and not any(_is_fragment(f, separator) for f in rows[0])
-        numbers = values + 8 * sum(len(f.split()) == 9 and _count_values([f]) for f in rows[0])
-        options.append((clean, numbers, -width, separator, width, values))
-    *_, separator, width, values = max(options, key=lambda option: option[:3])
-    return separator, width, values
-
-
-def _labels(line: str, separator: str, width: int) -> tuple[list[str], list[str]] | None:
-    """A name and a unit for each column, if the line has them."""
-    units: list[str] = []
-
-    def hide(match: re.Match[str]) -> str:
-        units.append(match[1].strip().lower())
-        return f"\1{len(units) - 1}\1"
-
-    # Units may hold spaces or commas, so they are set aside before the line is cut.
-    text = _UNIT.sub(hide, line.strip('"#% ') if line.startswith(("#", '"#', "%")) else line)
-    for candidate in (separator, *_SEPARATORS):
-        fields = _fields(text, candidate) if text.strip() else []
-        if len(fields) >= max(width, 2) and not _count_values(fields):
-            parts = [field.split("\1") for field in fields]
-            names = [plain_name(part[0]) for part in parts]
-            return names, [units[int(p[1])] if len(p) > 1 else "" for p in parts]
-    return None
-
-
-def _header(
-    above: Sequence[str], separator: str, width: int
-) -> tuple[list[str], list[str], list[int]]:
-    """Names and units from the nearest lines above the rows that fit them, and those lines."""
-    for k in reversed(range(len(above))):
-        if labels := _labels(above[k], separator, width):
-            names, units = labels
-            higher = _labels(above[k - 1], separator, width) if k else None
-            # Units repeat, as in "s, m, m, m", and names do not.
-            if higher and len(set(names)) < len(set(higher[0])) == len(names):
-                return higher[0], [unit or name for name, unit in zip(names, units)], [k - 1, k]
-            return names, units, [k]
-    return [], [], []
-
-
-def read_table(path: str | PathLike[str], encoding: str = "utf-8") -> Table:
-    """Read values separated by commas, semicolons, tabs or spaces, below any title and header."""
-    source = str(path)
-    try:
-        if Path(path).stat().st_size > MAX_BYTES:
-            raise DataError(source, f"is over the limit of {MAX_BYTES:,} bytes: split it")
-        text = Path(path).read_text(encoding, errors="replace").removeprefix("\ufeff")
-    except OSError as error:
-        raise DataError(source, f"cannot be read: {error.strerror}") from None
-    if "\0" in text:
-        raise DataError(source, "is not UTF-8 text")
-    if text.count("\n") > MAX_ROWS:
-        raise DataError(source, f"is over the limit of {MAX_ROWS:,} lines: split it")
-    filled = {
-        n: line.strip(" ") for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')
-    }
-    numbers = [n for n, line in filled.items() if not _COMMENT.match(line)]
-    if not numbers:
-        raise DataError(source, "holds no data")
-    try:
-        return _parse(source, filled, numbers)
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise DataError(source, f"is not a table: {error}") from None
-
-
-def _parse(source: str, filled: dict[int, str], numbers: list[int]) -> Table:
-    separator, width, values = _layout([filled[n] for n in numbers])
-
-    def is_row(line: str) -> bool:
-        fields = _fields(line, separator)
-        count = _count_values(fields)
-        return 2 * count > len(fields) or (len(fields) == width and 2 * count >= max(values, 1))
-
-    first = next((n for n in numbers if is_row(filled[n])), None)
-    if first is None:
-        raise DataError(source, "holds no rows of numbers", numbers[0])
-    above = [n for n in filled if n < first]
-    # A separator may end each row.
-    needed = width - (_fields(filled[first], separator)[-1] == "")
-    names, units, used = _header([filled[n] for n in above], separator, needed)
-    titles = [n for k, n in enumerate(above) if k not in used and not _COMMENT.match(filled[n])]
-    if titles:
-        log.warning("%s: skipped %d line(s) of text above line %d", source, len(titles), first)
-    lines = np.array([n for n in numbers if n >= first])
-    if empty := int(lines[-1]) - first + 1 - (len(filled) - len(above)):
-        log.warning("%s: skipped %d empty row(s)", source, empty)
-
-    rows = [filled[n] for n in lines]
-    if separator == " ":
-        rows = [" ".join((_DATE_AND_TIME.sub("T", r) if ":" in r else r).split()) for r in rows]
-    reader = csv.reader(rows, delimiter=separator, skipinitialspace=True)
-    for line, fields in zip(lines, reader):
-        if len(fields) < needed or any(fields[width:]):
-            raise DataError(source, f"expected {width} columns, found {len(fields)}", int(line))
-    body = "\n".join(rows)
-    decimal = "," if separator != "," and re.search(r"\d,\d", body) else "."
-    cells = pd.read_csv(
-        io.StringIO(body),
-        sep=separator,
-        header=None,
-        names=range(width),
-        usecols=range(width),
-        decimal=decimal,
-        skipinitialspace=True,
-        na_filter=False,
-        low_memory=False,
-    )
-    if len(cells) != len(lines):
-        raise DataError(source, "has a quotation mark that is not closed on its line")
-    while cells.shape[1] > 1 and (cells.iloc[:, -1] == "").all():
-        cells = cells.iloc[:, :-1]
-    return Table(source, cells, lines, names[: cells.shape[1]], units[: cells.shape[1]], decimal)

@@ -13,7 +13,7 @@ Poses = Float[np.ndarray, "*batch 4 4"]
 
 MAX_POSES = 10_000_000
 # A step this many times the usual one is a gap, so one dropped frame is bridged and two are not.
-_GAP = 2.5
+GAP = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ def period(trajectory: Trajectory) -> float:
 
 def unbroken(trajectory: Trajectory, rate: float) -> list[Trajectory]:
     """The stretches between gaps."""
-    longest = _GAP * max(period(trajectory), 1 / rate)
+    longest = GAP * max(period(trajectory), 1 / rate)
     cuts = np.flatnonzero(np.diff(trajectory.times) > longest) + 1
     return [trajectory[a:b] for a, b in zip([0, *cuts], [*cuts, len(trajectory)])]
 

@@ -7,19 +7,16 @@ from manijax.data import DataError, read_locations, read_orientations
 TURN = Rotation.from_quat([0, 0, 0.6, 0.8]).as_matrix()
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(text):
-        (tmp_path / "table.csv").write_bytes(text.encode())
-        return tmp_path / "table.csv"
-
-    return write
-
-
 @pytest.mark.parametrize(
     "text",
     [
         "30,90\n-90,0",
+        "latitude_rad,longitude_rad\n0.5235987755982988,1.5707963267948966\n-1.5707963267948966,0",
+        "lat (°N),lon (°W)\n30,-90\n-90,0",
+        "Latitude South,Longitude_E,lat_error\n-30,90,1\n90,0,1",
+        "lat,ns,lon,ew\n30,N,270,W\n90,S,0,E",
+        "decimalLatitude [degE7],decimalLongitude [degE7]\n300000000,900000000\n-900000000,0",
+        "id,lat,lon\n#1,30,90\n#2,−90,0",
         "lon,lat\ndeg,deg\n90,30\n0,-90",
         "lat,lon\n[rad],[rad]\n0.5235987755982988,1.5707963267948966\n-1.5707963267948966,0",
         "\ufeffLongitude;Name;LATITUDE\r\n90,0;a b;30,0\r\n;c;\r\n0,0;d;-90,0\r\n",
@@ -51,14 +48,26 @@ def test_orientations_keep_their_other_columns(file, text):
         (read_locations, "lat,lon\n10,20\n95,20", "line 3: the latitude, in column 1, is past 90"),
         (read_locations, "lat,lon\n10,20\n10,\n3,4", "line 3: column 2 is empty"),
         (read_locations, "lat,lon\n10,20\n#N/A,5\n3,4", "line 3: column 1 holds '#N/A'"),
+        (read_locations, "lat (gon),lon (gon)\n1,2", "--angle-unit"),
+        (read_locations, "start_lat,end_lat,lon\n1,2,3", "--columns lat=start_lat, or"),
+        (read_locations, "colatitude,longitude\n1,2", "found no latitude"),
+        (read_orientations, "a,b,c,d,e,f,g,h,i\n1,0,0,0,1,0,0,0,1", "found no rotation"),
         (read_locations, "1,2,3", "name them lat and lon"),
         (read_orientations, "0,0,0.6,0.8", "quaternion_order"),
         (read_orientations, "1 0 0 0 1 0 0 0 1\n1 0 0 0 1 0 0 0 -1", "line 2: .* a reflection"),
     ],
 )
 def test_faults(file, reader, text, message):
-    with pytest.raises(DataError, match=f"table.csv.*{message}"):
+    with pytest.raises(DataError, match=f"poses.txt.*{message}"):
         reader(file(text))
+
+
+def test_text_keeps_its_spelling_or_the_encoding_is_asked_for(file, pasted):
+    path = file("place,lat,lon\nNA,1,2\nSão Tomé,0,7", "cp1252")
+    assert read_locations(path, **pasted(read_locations, path))["place"].tolist() == [
+        "NA",
+        "São Tomé",
+    ]
 
 
 def test_real_tables(public_data, caplog):

@@ -15,15 +15,6 @@ EUROC = "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x
 EUROC += "q_RS_z [], v_RS_R_x [m s^-1]\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (tmp_path / "poses.txt").write_bytes(text.encode())
-        return read_trajectory(tmp_path / "poses.txt", **options)
-
-    return read
-
-
 def lines(template):
     fields = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
     rows = (dict(zip(fields, row), k=k, ns=int(row[0] * 1e9)) for k, row in enumerate(VALUES))

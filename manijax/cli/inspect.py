@@ -1,0 +1,260 @@
+"""``manijax inspect``: how a file is read, or what a saved model is. It loads no JAX."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from json import dumps, loads
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tyro.conf import Positional
+
+from manijax._core.errors import DataError
+from manijax.cli.reading import AS_WRITTEN, ReadingFlags
+
+if TYPE_CHECKING:
+    from manijax.data import Observations
+    from manijax.data.recording import Recording
+    from manijax.data.table import Table
+
+Facts = dict[str, Any]
+Rows = Iterator[tuple[str, str]]
+
+
+def _read(table: "Table", rate: float, signals: tuple[str, ...]) -> "Recording | Observations":
+    """A table as a trajectory, unless it holds places, or orientations that are no motion."""
+    from manijax.data import observations, roles
+    from manijax.data.recording import read_recording
+    from manijax.data.table import Account
+
+    quantities = {name.quantity for name in table.names}
+    is_placed = (
+        "latitude" in quantities and roles.named_rotation(replace(table, account=Account())) is None
+    )
+    if is_placed or "lat" in table.given or table.width == 2:
+        return observations.locations_of(table)
+    try:
+        return read_recording(replace(table, account=table.account.copy()), rate, signals)
+    except DataError:
+        # BOP's results have a whole matrix in a cell, and their time is how long a method took.
+        is_timed = "time" in quantities and table.find("r") is None
+        if is_timed or signals or not table.names or table.stated.track or table.stated.columns:
+            raise
+        if quantities & {"position", "counter"} or any(
+            name.words == ("x",) for name in table.names
+        ):
+            raise
+        return observations.orientations_of(table)
+
+
+def _file_facts(table: "Table", read: "Recording | Observations") -> Facts:
+    from manijax.data import Observations
+    from manijax.data.recording import account_of
+    from manijax.data.summary import figures
+
+    if isinstance(read, Observations):
+        roles, unused, repairs = account_of(table)
+        kind = "locations" if read.points.ndim == 2 else "orientations"
+        found: Facts = {"kind": kind, "rows": len(read)}
+    else:
+        roles, unused, repairs = read.roles, read.unused, read.repairs
+        found = {"kind": "trajectory", **figures(read)}
+        found["track_names"] = [t.name.partition(f"{table.source}, track ")[2] for t in read.tracks]
+    by_role = {role: {"columns": columns, "why": why} for role, (columns, why) in roles.items()}
+    return {"source": table.source, **found, "roles": by_role, "unused": unused, "repairs": repairs}
+
+
+def _some(names: list[str], most: int = 16) -> str:
+    more = f", and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def _columns(names: list[str]) -> str:
+    is_numbered = bool(names) and all(map(str.isdecimal, names))
+    return f"column{'s' * (len(names) > 1)} {_some(names)}" if is_numbered else _some(names)
+
+
+def _file_rows(facts: Facts) -> Rows:
+    from manijax.data.summary import counted
+
+    for role, chosen in facts["roles"].items():
+        yield role, ": ".join(filter(None, [_columns(chosen["columns"]), chosen["why"]]))
+    if facts["unused"]:
+        yield "not used", _columns(facts["unused"])
+    if facts["kind"] != "trajectory":
+        yield facts["kind"], f"{facts['rows']:,}"
+    else:
+        names = f": {_some(facts['track_names'], 5)}" if any(facts["track_names"]) else ""
+        yield "poses", f"{facts['poses']:,} in {counted(facts['tracks'], 'track')}{names}"
+        if facts["rate_hz"]:
+            yield "rate", f"{facts['rate_hz']:.4g} Hz"
+            yield "duration", f"{facts['duration_s']:,.6g} s"
+            longest = f", the longest of {facts['longest_gap_s']:.3g} s" if facts["gaps"] else ""
+            yield "gaps", f"{facts['gaps']:,}{longest}"
+        for label, key, unit in (("speed", "speed_m_s", " m/s"), ("turning", "turn_deg_s", "°/s")):
+            if speed := facts[key]:
+                usual, high = (f"{speed[name]:.4g}{unit}" for name in ("median", "p99"))
+                yield label, f"usually {usual}, and under {high} for 99% of steps"
+        first = facts["first"]
+        position = " ".join(f"{value + 0:.6g}" for value in first["position"])
+        turn = " ".join(f"{round(value, 6) + 0:g}" for value in first["quaternion_xyzw"])
+        yield "first pose", f"at {first['time']:.6f} s: x y z = {position} m; qx qy qz qw = {turn}"
+    for repair in facts["repairs"] or ["none"]:
+        yield "repairs", repair
+
+
+def _setting(value: Any) -> str:
+    """An argument of a saved object, much as it would be typed. Arrays are left out."""
+    if isinstance(value, list):
+        return f"({', '.join(map(_setting, value))})"
+    if isinstance(value, dict) and "class" in value:
+        inner = (f"{name}={text}" for name, text in _settings(value).items())
+        return f"{value['class']}({', '.join(inner)})"
+    if isinstance(value, dict):
+        return f"your own {value['custom']}" if "custom" in value else ""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _settings(spec: Mapping[str, Any]) -> dict[str, str]:
+    texts = {name: _setting(value) for name, value in spec.get("arguments", {}).items()}
+    return {name: text for name, text in texts.items() if text.strip("(), ")}
+
+
+def _model_facts(folder: Path) -> Facts:
+    try:
+        config = loads((folder / "config.json").read_bytes())
+        spec = config["model"]
+        return {
+            "source": str(folder),
+            "kind": spec.get("class") or spec["custom"],
+            "format": config["format"],
+            "manijax": config["manijax"],
+            "settings": _settings(spec),
+            "about": config.get("about"),
+        }
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"is not a saved model, or config.json is damaged ({type(error).__name__}: {error})"
+        raise DataError(folder, cause) from None
+
+
+def _is_flat(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return not any(isinstance(item, dict | list) for item in items)
+
+
+def _nested(value: Any, path: str = "") -> Iterator[str]:
+    """JSON as lines, each led by the keys above it."""
+    if isinstance(value, list) and _is_flat(value):
+        yield path + _some([_setting(item) for item in value], 12)
+    elif isinstance(value, list):
+        for item in value[:12]:
+            yield from _nested(item, path)
+        if len(value) > 12:
+            yield f"{path}and {len(value) - 12:,} more"
+    elif isinstance(value, dict) and _is_flat(value) and len(value) <= 5:
+        yield path + ", ".join(f"{key} {_setting(item)}" for key, item in value.items())
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _nested(item, f"{path}{key}: ")
+    else:
+        yield path + _setting(value)
+
+
+def _model_rows(facts: Facts) -> Rows:
+    yield (
+        "kind",
+        f"{facts['kind']}, saved by manijax {facts['manijax']} in format {facts['format']}",
+    )
+    for name, text in facts["settings"].items():
+        yield "settings", f"{name} = {text if len(text) < 200 else text[:200] + '...'}"
+    about = facts["about"]
+    if not about:
+        yield "about", "it has no record of its inputs, training data or validation scores"
+    for key, value in about.items() if isinstance(about, dict) else ():
+        for line in _nested(value):
+            yield key.replace("_", " "), line
+
+
+def _show(facts: Facts) -> None:
+    """With ``print``, so that nothing in a user's file is taken for markup."""
+    from manijax.data.names import printable
+
+    rows = list(_model_rows(facts) if "settings" in facts else _file_rows(facts))
+    width = max(len(label) for label, _ in rows)
+    print(printable(facts["source"]))
+    for (label, text), (before, _) in zip(rows, [("", ""), *rows]):
+        print(printable(f"  {'' if label == before else label:{width}}  {text}"))
+
+
+def _draw(path: Path, reads: list["Recording | Observations"], sources: list[str]) -> None:
+    import numpy as np
+
+    from manijax._core.files import replacing
+    from manijax.data import Observations
+    from manijax.data.names import printable
+    from manijax.plot import recordings
+
+    title = printable(_some([Path(source).name for source in sources], 3))
+    tracks = [t for read in reads if not isinstance(read, Observations) for t in read.tracks]
+    points = [read.points for read in reads if isinstance(read, Observations)]
+    if tracks:
+        figure = recordings.tracks(tracks, title)
+    else:
+        title += ": the body's x axis" if points[0].ndim == 3 else ""
+        vectors = [some if some.ndim == 2 else some[:, :, 0] for some in points]
+        figure = recordings.directions(np.concatenate(vectors), title)
+    with replacing(path) as image:
+        figure.savefig(image, format=path.suffix[1:] or None)
+
+
+def inspect(
+    paths: Positional[list[Path]],
+    plot: Path | None = None,
+    json: bool = False,
+    rate: float = 10,
+    signals: tuple[str, ...] = (),
+    reading: ReadingFlags = AS_WRITTEN,
+) -> None:
+    """Show how a file is read, or what a saved model is.
+
+    Args:
+        paths: Pose files, bags, tables of places, folders or globs of these, or saved models.
+        plot: An image file to draw what was read in.
+        json: Print a JSON list instead, with an object for each file or model.
+        rate: Poses a second, for files that state neither times nor a rate.
+        signals: Other columns to read beside the poses.
+    """
+    from manijax.data.paths import expand
+    from manijax.data.pose_files import read_file
+
+    if not paths:
+        raise ValueError("name a file or a saved model to inspect")
+    stated, found, reads, sources = reading.stated(), [], [], []
+    log = logging.getLogger("manijax")
+    for path in paths:
+        folder = path.parent if path.name == "config.json" else path
+        for file in [""] if (folder / "config.json").is_file() else expand(path):
+            if not file:
+                found.append(_model_facts(folder))
+            else:
+                if plot and plot.resolve() == Path(file).resolve():
+                    raise ValueError("the plot would replace its own input")
+                # The repairs are shown with the rest, so they are not logged as well.
+                log.disabled = True
+                try:
+                    table = read_file(file, stated)
+                    read = _read(table, rate, signals)
+                finally:
+                    log.disabled = False
+                found.append(_file_facts(table, read))
+                if plot:
+                    reads.append(read)
+                    sources.append(file)
+            if not json:
+                _show(found[-1])
+    if json:
+        print(dumps(found, indent=1))
+    if plot and not reads:
+        raise ValueError("--plot draws files, and a model has no picture")
+    if plot:
+        _draw(plot, reads, sources)

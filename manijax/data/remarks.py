@@ -1,0 +1,74 @@
+"""What the comments and titles above a table state: units, a rate, an order, a sequence."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from manijax.data.units import Dimension, dimension_of
+
+_SUBJECTS: dict[Dimension, str] = {
+    "time": r"time ?stamps?|times?|stamps?|t",
+    "length": r"positions?|translations?|lengths?|distances?|coordinates?|t?x\W*t?y\W*t?z",
+    "angle": r"(?:euler )?angles?|rotations?|orientations?|roll\W*pitch\W*yaw",
+}
+# The subject starts a clause, so that "focal length in mm" says nothing of positions.
+_CLAUSE = r"(?:^\W*|[,;:.]\s*|\band |\bwith )(?:all |the )*"
+_VERB = r"\W+(?:(?:are|is|given|measured|expressed|stored|in)\W+)*"
+_RATE = r"(?:(?:export |capture )?frame ?rate|(?:update|sampl\w+|data|output) ?(?:rate|frequency)"
+_RATE += r"|rate|frequency|fps)"
+_SCALAR = r"\b(w|qw|scalar|real)\W+(part\W+)?(comes\W+|is\W+)?"
+_ORDERS = {
+    "wxyz": rf"\b(q?_?)w\W*\1x\W*\1y\W*\1z\b|{_SCALAR}first",
+    "xyzw": rf"\b(q?_?)x\W*\1y\W*\1z\W*\1w\b|{_SCALAR}last",
+}
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """The lines above the rows that are no part of the header."""
+
+    lines: Sequence[str] = ()
+
+    def _all(self, pattern: str) -> list[str]:
+        return [found for line in self.lines for found in re.findall(pattern, line, re.IGNORECASE)]
+
+    def units(self, dimension: Dimension) -> list[str]:
+        """Each unit that is stated for a dimension, also one that is not known."""
+        subject = _SUBJECTS[dimension]
+        named = self._all(rf"{_CLAUSE}(?:{subject})[ _]units?{_VERB}([\w°]+)")
+        named += self._all(rf"{_CLAUSE}units? (?:of|for) (?:{subject}){_VERB}([\w°]+)")
+        words = self._all(rf"{_CLAUSE}(?:{subject}){_VERB}([^\W\d]+|°)")
+        words += self._all(r"\b(?:trajectory|poses?|values|data|qw|qz)\W+(?:are )?in ([^\W\d]+)")
+        for listing in self._all(rf"{_CLAUSE}units?\b(.*)"):
+            words += re.findall(r"(?<![\w/])(?!in\b\W*\w)([^\W\d]+|°)(?![\w/])", listing)
+        known = [word for word in words if dimension_of(word) == dimension and word != "in"]
+        return list(dict.fromkeys(named + known))
+
+    def rate(self) -> float | None:
+        """Rows a second."""
+        number = r"(\d+(?:\.\d+)?)(?![\d.]| ?k)"
+        rates = self._all(rf"export frame rate\W+{number}")
+        rates += self._all(rf"{_CLAUSE}{_RATE}(?:\W+hz)?\W+{number}")
+        rates += self._all(rf"\b(?:sampled|recorded|captured) at {number} ?(?:hz|fps)")
+        # Vicon writes the section's name, and its rate alone on the next line.
+        vicon = r"(?m)^(?:Objects|Segments|Joints|Model Outputs)\W*\n(\d+(?:\.\d+)?)\W*$"
+        rates += re.findall(vicon, "\n".join(self.lines))
+        return next((float(rate) for rate in rates if float(rate) > 0), None)
+
+    def quaternion_orders(self) -> list[str]:
+        return [order for order, pattern in _ORDERS.items() if self._all(pattern)]
+
+    def euler(self, named: bool) -> str | None:
+        """A sequence of axes as SciPy writes it. ``named`` is for roll, pitch and yaw."""
+        found = set()
+        for line in self.lines:
+            kinds = set(re.findall(r"\b(in|ex)trinsic\b", line.lower()))
+            for axes in re.findall(r"\b([xyz])-?([xyz])-?([xyz])\b", line.lower()):
+                sequence = "".join(axes)
+                if len(kinds) == 1 and axes[0] != axes[1] != axes[2]:
+                    found.add(sequence.upper() if kinds == {"in"} else sequence)
+                elif named and sequence == "zyx":
+                    found.add("ZYX")
+            if "bunge" in line.lower():
+                found.add("ZXZ")
+        return found.pop() if len(found) == 1 else None

@@ -1,0 +1,310 @@
+"""Which columns hold the rotation and the position, by what the user and the header state."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NoReturn
+
+import numpy as np
+
+from manijax._core.errors import DataError
+from manijax.data.names import CONTEXT, Family, families
+from manijax.data.options import ENTRIES, flag
+from manijax.data.table import Table
+from manijax.data.units import per_base
+
+Form = Literal["quaternion", "matrix", "angles", "rotvec"]
+# None stands for a part that the user said is absent, and is then 0.
+Parts = Sequence[int | None]
+
+QUATERNION = ("qx", "qy", "qz", "qw")
+# Euler angles by name, by axis, and as Bunge names them.
+ANGLE_ROLES = (("roll", "pitch", "yaw"), ("rx", "ry", "rz"), ("phi1", "phi", "phi2"))
+_HEADER, _OPTION = "named in the header", "given by --columns"
+
+
+@dataclass(frozen=True)
+class RotationColumns:
+    """A quaternion as x, y, z, w; a matrix by rows, or one cell with it; or three angles.
+
+    ``roles`` are the angles' names, or are empty if they are in their sequence's order. A matrix
+    may bring its ``position``.
+    """
+
+    form: Form
+    columns: Parts
+    why: str
+    roles: Sequence[str] = ()
+    frame: tuple[str, ...] = ()
+    position: Sequence[int] = ()
+
+    @property
+    def used(self) -> list[int]:
+        return [k for k in self.columns if k is not None]
+
+
+def refuse_rivals(table: Table, what: str, options: Sequence[str]) -> NoReturn:
+    listed = ", or ".join(options[:8]) + (", and so on" if len(options) > 8 else "")
+    raise DataError(table.source, f"more than one candidate for {what}: choose with {listed}")
+
+
+def quaternion(table: Table, four: Sequence[int], why: str, usual: str = "") -> RotationColumns:
+    """From columns that do not say which is w. ``usual`` is the order that their format has."""
+    remarked = table.remarks.quaternion_orders()
+    order: str = table.stated.quaternion_order or ""
+    if order:
+        why += f"; {order}, as --quaternion-order says"
+    elif len(remarked) == 1:
+        order = remarked[0]
+        why += f"; {order}, as a line above the rows says"
+    elif usual and not remarked:
+        order = usual
+        why += f"; {order}"
+    else:
+        raise DataError(
+            table.source,
+            "nothing says whether the quaternion's w comes first or last: give "
+            "--quaternion-order wxyz if first, or --quaternion-order xyzw if last "
+            "(quaternion_order=), or name the columns qx, qy, qz, qw in a header",
+        )
+    return RotationColumns("quaternion", [four[order.index(axis)] for axis in "xyzw"], why)
+
+
+def matrix(table: Table, columns: Sequence[int], why: str) -> RotationColumns:
+    """From a 3×3, 3×4 or 4×4 matrix by rows. A 4×4 by columns is known by where its zeros are."""
+    if len(columns) in (1, 9):
+        return RotationColumns("matrix", columns, why)
+    grid = np.reshape(columns, (-1, 4))
+    if len(grid) == 4:
+
+        def is_off(line: np.ndarray) -> np.ndarray:
+            values = np.stack([table.values(k) for k in line], 1)
+            # A row of zeros or NaN is a fault or a lost pose, whichever way the matrix lies.
+            return (np.abs(values - [0, 0, 0, 1]) > 1e-3).any(1) & (values != 0).any(1)
+
+        if is_off(grid[3]).any() and not is_off(grid[:, 3]).any():
+            grid, why = grid.T, f"{why}; by columns, since every fourth number is 0, 0, 0, 1"
+        table.refuse(is_off(grid[3]), "the 4×4 matrix's last row is not 0 0 0 1")
+    return RotationColumns(
+        "matrix", grid[:3, :3].ravel().tolist(), why, (), (), grid[:3, 3].tolist()
+    )
+
+
+def _completed(table: Table, roles: Sequence[str], groups: Sequence[Family]) -> Parts | None:
+    """The columns of roles, of which the user gave some. The header must supply the others."""
+    axes = {role: role[-1] if len(role) == 2 else role for role in roles}
+    found = {role: next(iter(table.given[role]), None) for role in roles if role in table.given}
+    if not found:
+        return None
+    lacking = [role for role in roles if role not in found]
+    homes = [g for g in groups if set(g.columns.values()) & set(found.values())]
+    homes = homes or [g for g in groups if g.pick([axes[role] for role in lacking])]
+    if lacking and len(homes) == 1:
+        taken = {k for columns in table.given.values() for k in columns}
+        rest = {axis: k for axis, k in sorted(homes[0].columns.items()) if k not in taken}
+        if all(axes[role] in rest for role in lacking):
+            found |= {role: rest[axes[role]] for role in lacking}
+        elif len(rest) == len(lacking) and all(map(str.isdecimal, rest)):
+            found |= dict(zip(lacking, rest.values()))
+    if len(found) < len(roles):
+        raise DataError(table.source, f"--columns must also give {', '.join(lacking)}")
+    return [found[role] for role in roles]
+
+
+def given_rotation(table: Table) -> RotationColumns | None:
+    """The rotation that ``--columns`` gives, if it does."""
+    groups = [group for group in families(table.names) if group.quantity != "position"]
+    turning = [group for group in groups if group.quantity or len(group.columns) == 4]
+    found = []
+    if parts := _completed(table, QUATERNION, turning):
+        found.append(RotationColumns("quaternion", parts, _OPTION))
+    if parts := _completed(table, ENTRIES, ()):
+        found.append(RotationColumns("matrix", parts, _OPTION))
+    for roles in ANGLE_ROLES:
+        if parts := _completed(table, roles, turning):
+            found.append(RotationColumns("angles", parts, _OPTION, roles))
+    if columns := table.given.get("quaternion"):
+        found.append(quaternion(table, columns, _OPTION))
+    if columns := table.given.get("matrix"):
+        found.append(matrix(table, columns, _OPTION))
+    if columns := table.given.get("euler"):
+        found.append(RotationColumns("angles", columns, _OPTION))
+    if columns := table.given.get("rotvec"):
+        found.append(RotationColumns("rotvec", columns, _OPTION))
+    if len(found) > 1:
+        raise DataError(table.source, "--columns gives the rotation in two forms")
+    if not found or not found[0].used:
+        return None
+    frames = {table.name(k).frame for k in found[0].used}
+    return replace(found[0], frame=frames.pop() if len(frames) == 1 else ())
+
+
+def _matrix_columns(group: Family) -> list[int] | None:
+    for digits in ("0123", "1234"):
+        for rows, columns in ((4, 4), (3, 4), (3, 3)):
+            entries = [i + j for i in digits[:rows] for j in digits[:columns]]
+            if len(group.columns) == len(entries) and (found := group.pick(entries)):
+                return found
+    return group.numbered(16) or group.numbered(12) or group.numbered(9)
+
+
+def _as_rotation(group: Family, is_matrix_like: bool) -> tuple[int, dict[str, list[int]]] | None:
+    """A family as roles of ``--columns``, with a rank: the lowest is the surest."""
+    quantity, axes = group.quantity, dict(group.columns)
+    is_turn = quantity in ("quaternion", "rotation")
+    if is_turn and len(axes) == 4 and group.pick("xyz"):
+        axes["w"] = axes.get("w", axes.get("0", axes.get("4", -1)))
+    if quantity != "position" and all(axes.get(axis, -1) >= 0 for axis in "xyzw"):
+        return 0 if is_turn else 3, {f"q{axis}": [axes[axis]] for axis in "xyzw"}
+    if is_turn and (found := group.numbered(4)):
+        return 1, {"quaternion": found}
+    if (found := _matrix_columns(group)) and (quantity or is_matrix_like):
+        return 2, {"matrix": found}
+    if quantity == "rotvec" and (found := group.pick("xyz") or group.numbered(3)):
+        return 4, {"rotvec": found}
+    if quantity not in ("angles", "rotation"):
+        return None
+    axes["phi"] = axes.get("roll", -1)
+    for roles in ANGLE_ROLES:
+        keys = [role[-1] if len(role) == 2 else role for role in roles]
+        if all(axes.get(key, -1) >= 0 for key in keys):
+            return 5, {role: [axes[key]] for role, key in zip(roles, keys)}
+    return (5, {"euler": found}) if (found := group.numbered(3)) else None
+
+
+def _built(table: Table, roles: Mapping[str, list[int]]) -> RotationColumns:
+    columns = [k for part in roles.values() for k in part]
+    if "qw" in roles:
+        in_file = "wxyz" if columns[3] < columns[0] else "xyzw"
+        if table.stated.quaternion_order not in (None, in_file):
+            table.warn(
+                f"the header names w, so its order {in_file} is kept. --columns overrules it"
+            )
+        return RotationColumns("quaternion", columns, f"{_HEADER}; {in_file}")
+    if "quaternion" in roles:
+        return quaternion(table, columns, _HEADER)
+    if "matrix" in roles:
+        return matrix(table, columns, _HEADER)
+    if "rotvec" in roles:
+        return RotationColumns("rotvec", columns, _HEADER)
+    return RotationColumns("angles", columns, _HEADER, () if "euler" in roles else tuple(roles))
+
+
+def named_rotation(table: Table) -> RotationColumns | None:
+    """The rotation that the user or the header names. A quaternion is preferred to other forms."""
+    if given := given_rotation(table):
+        return given
+    taken = {k for columns in table.given.values() for k in columns}
+    groups = families(table.names, taken)
+    ranked = []
+    for group in groups:
+        # An unknown word before 11, 12 and so on may name a matrix, but not one before 1, 2, 3.
+        is_matrix_like = "".join(group.frame) in ("m", "pose", "transform", "transformation")
+        if found := _as_rotation(group, is_matrix_like):
+            ranked.append((*found, group))
+    best = min((rank for rank, *_ in ranked), default=9)
+    partial = [g for g in groups if g.quantity == "quaternion" and set(g.columns) & set("xyzw")]
+    if partial and best > 2:
+        known = {f"q{a}": k for a, k in partial[0].columns.items() if a in "xyzw"}
+        known = {
+            f"q{name.axis}": k for k, name in enumerate(table.names) if name.axis == "w"
+        } | known
+        option = table.option({role: known.get(role, "COLUMN") for role in QUATERNION})
+        raise DataError(
+            table.source, f"the header must name all of qx, qy, qz and qw; or give {option}"
+        )
+    rivals = [(roles, group) for rank, roles, group in ranked if max(rank, 1) == max(best, 1)]
+    if len(rivals) > 1:
+        refuse_rivals(table, "the rotation", [table.option(roles) for roles, _ in rivals])
+    if not rivals:
+        cell = table.find(r"r|rot|rotation|camrm2c")
+        if cell is None or table.is_numeric(cell):
+            return None
+        return RotationColumns("matrix", [cell], _HEADER)
+    roles, group = rivals[0]
+    twins = [g for g in groups if (g.quantity, g.frame) == (group.quantity, group.frame)]
+    if len(twins) > 1:
+        place = next((g.pick("xyz") for g in twins if g is not group and g.pick("xyz")), None)
+        option = table.option({**roles, **({"position": place} if place else {})})
+        cause = "the header repeats its names, and does not say which are the rotation's"
+        raise DataError(table.source, f"{cause}: check them, and give {option}")
+    return replace(_built(table, roles), frame=group.frame)
+
+
+def _triple(group: Family) -> list[int] | None:
+    compass = group.pick(["east", "north", "up"]) or group.pick(["north", "east", "down"])
+    numbered = group.numbered(3) if group.quantity == "position" else None
+    return group.pick("xyz") or compass or numbered
+
+
+def given_position(table: Table, groups: Sequence[Family] = ()) -> Parts | None:
+    """The position that ``--columns`` gives, which is empty if it says that there is none."""
+    if "position" in table.given:
+        return table.given["position"]
+    return _completed(table, "xyz", groups)
+
+
+def named_position(table: Table, rotation: RotationColumns) -> tuple[Parts, str]:
+    """The position's columns, or none, and the reason."""
+    groups = families(table.names, rotation.used)
+    places = [g for g in groups if g.quantity in ("position", "")]
+    if (given := given_position(table, places)) is not None:
+        return given, _OPTION
+    if rotation.position:
+        return rotation.position, "the matrix's last column"
+
+    def is_sure(group: Family) -> bool:
+        words = set(group.frame) - set(rotation.frame)
+        return group.quantity == "position" or words <= CONTEXT - {"imu", "sensor", "raw"}
+
+    def option(group: Family) -> str:
+        return table.option(dict(zip("xyz", _triple(group) or ())))
+
+    def remoteness(group: Family) -> int:
+        """0 for a position in the rotation's own frame, which is then the one that is meant."""
+        return int(set(group.frame) != set(rotation.frame))
+
+    sure = [group for group in places if is_sure(group)]
+    whole = [group for group in sure if _triple(group)]
+    nearest = [g for g in whole if remoteness(g) == min(map(remoteness, whole))]
+    if len(nearest) > 1:
+        refuse_rivals(table, "the position", [option(group) for group in nearest])
+    if nearest:
+        columns = _triple(nearest[0]) or []
+        _check_suffix(table, columns, rotation)
+        return columns, _HEADER
+    absent = table.option({"position": None})
+    for group in sure:
+        if known := {axis: k for axis, k in group.columns.items() if axis in tuple("xyz")}:
+            lacking = table.option({axis: known.get(axis) for axis in "xyz"})
+            cause = "the header must name all of the position's x, y and z"
+            raise DataError(table.source, f"{cause}. For zeros, give {lacking}, or {absent}")
+    # r is a position to some, and a rotation to others.
+    lettered = [g for g in groups if "r" in table.name(min(g.columns.values())).words]
+    triples = [triple for group in (*places, *lettered) if (triple := _triple(group))]
+    if unsure := triples or _strange_triples(table, rotation):
+        present = table.option(dict(zip("xyz", unsure[0])))
+        cause = f"these may be the position: if so give {present}, and if not {absent}"
+        raise DataError(table.source, cause)
+    return [], "no columns are named x, y and z"
+
+
+def _strange_triples(table: Table, rotation: RotationColumns) -> list[list[int]]:
+    """Runs of just three columns of fractions whose names are not understood."""
+
+    def is_strange(k: int) -> bool:
+        if k in rotation.used or table.name(k).quantity not in ("", "position"):
+            return False
+        is_length = per_base(table.name(k).unit or "m", "length")
+        return bool(is_length) and (table.take(slice(1000)).values(k) % 1 > 0).any()
+
+    runs = (list(run) for odd, run in itertools.groupby(range(table.width), is_strange) if odd)
+    return [run for run in runs if len(run) == 3]
+
+
+def _check_suffix(table: Table, columns: Sequence[int], rotation: RotationColumns) -> None:
+    """A word after the axis that the rotation does not share may be a unit."""
+    name = table.name(columns[0])
+    if name.suffix not in ("", *rotation.frame) and not (name.unit or table.stated.length_unit):
+        cause = f"{name.suffix!r} in {name.text!r} is not a known unit of length"
+        raise DataError(table.source, f"{cause}: say which it is, as in {flag('length_unit', 'm')}")

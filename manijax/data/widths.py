@@ -1,0 +1,165 @@
+"""Pose files without a header, which are known by their width if their numbers bear that out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from manijax._core.errors import DataError
+from manijax.data import roles
+from manijax.data.roles import RotationColumns
+from manijax.data.table import Table
+
+
+@dataclass(frozen=True)
+class _Format:
+    name: str
+    timed: bool
+    # How many columns the rotation takes, and where they start.
+    size: int
+    start: int
+    order: str = ""
+
+
+_FORMATS = {
+    4: _Format("a quaternion", False, 4, 0),
+    5: _Format("a time and a quaternion", True, 4, 1),
+    7: _Format("a position and a quaternion", False, 4, 3),
+    8: _Format("TUM's format", True, 4, 4, "xyzw"),
+    9: _Format("a rotation matrix", False, 9, 0),
+    10: _Format("a time and a rotation matrix", True, 9, 1),
+    12: _Format("KITTI's format", False, 12, 0),
+    13: _Format("a time and a 3×4 matrix", True, 12, 1),
+    16: _Format("a 4×4 matrix", False, 16, 0),
+    17: _Format("EuRoC's format", True, 4, 4, "wxyz"),
+}
+# No coordinate in metres is as large as a time since 1970, nor a step in seconds as one in ns.
+_CLOCK_SIZE, _NANOSECOND_STEP = 5e8, 1e5
+
+
+def _sample(table: Table) -> np.ndarray:
+    """Up to a few hundred rows without a gap in them, as numbers."""
+    some = table.take(slice(None, None, len(table) // 300 + 1))
+    values = np.stack([some.values(k) for k in range(min(table.width, 100))], 1)
+    values[~np.isfinite(values)] = np.nan
+    filled = np.isfinite(values).sum(1)
+    return np.clip(values[filled == filled.max()], -1e30, 1e30)
+
+
+def _error(values: np.ndarray, start: int, size: int) -> float:
+    """How far the columns usually are from holding a rotation."""
+    block = values[:, start : start + size]
+    if block.shape[1] < size or np.isnan(block).any():
+        return np.inf
+    if size == 4:
+        return np.median(np.abs(np.linalg.norm(block, axis=1) - 1))
+    m = block.reshape(len(block), -1, 3 if size == 9 else 4)
+    error = np.abs(m[:, :3, :3] @ m[:, :3, :3].mT - np.eye(3)).max((1, 2))
+    if size == 16:
+        error += np.abs(m[:, 3, 3] - 1)
+    return np.median(error)
+
+
+def _step(column: np.ndarray) -> float:
+    return float(np.median(np.diff(column))) if len(column) > 1 else np.nan
+
+
+def _is_count(table: Table) -> bool:
+    """Whether the first column looks like the numbers of frames."""
+    first = table.take(slice(1000)).values(0)
+    first = first[np.isfinite(first)]
+    whole = bool(len(first)) and (first == first.round()).all()
+    return whole and first.max() < 1e8 and not _step(first) >= _NANOSECOND_STEP
+
+
+def _is_in_seconds(table: Table) -> bool:
+    first = table.take(slice(1000)).values(0)
+    first = first[np.isfinite(first)]
+    return not len(first) or not (np.abs(first).max() > 1e11 or _step(first) >= _NANOSECOND_STEP)
+
+
+def advice(table: Table) -> str:
+    """The option for a layout that the numbers bear out, as far as they can tell."""
+    values = _sample(table)
+    fitting = [
+        (max(error, 1e-4), -size, start != 4, start)
+        for size in (16, 12, 9, 4)
+        for start in range(values.shape[1])
+        if (error := _error(values, start, size)) < 0.01
+    ]
+    if not fitting:
+        example = "time=1,x=2,y=3,z=4,qx=5,qy=6,qz=7,qw=8"
+        angles = "roll=5,pitch=6,yaw=7 for Euler angles"
+        return f"say which is which, by name or number, as in --columns {example} (or {angles})"
+    _, negated, _, start = min(fitting, key=lambda fit: (fit[1] == -4, *fit))
+    turn = list(range(start, start - negated))
+    found: dict[str, int | list[int]] = {}
+    free = [k for k in range(values.shape[1]) if k not in turn and np.isfinite(values[0, k])]
+    rising = [k for k in free if (np.diff(values[:, k]) > 0).all()]
+    large = [k for k in rising if abs(values[0, k]) > _CLOCK_SIZE]
+    # Three columns beside a rotation are its position, unless one of them can only be a time.
+    if clocks := large or (rising if len(free) != 3 or len(turn) > 9 else []):
+        is_frame = len(turn) > 4 and clocks[0] == 0 and _is_count(table)
+        found["frame" if is_frame else "time"] = clocks[0]
+        free.remove(clocks[0])
+    before = [k for k in free if k < start]
+    place = before[-3:] if len(before) >= 3 else [k for k in free if k > start][:3]
+    if len(turn) <= 9 and len(place) == 3:
+        found |= dict(zip("xyz", place))
+    if len(turn) > 4:
+        return f"the numbers would fit {table.option({**found, 'matrix': turn})}"
+    orders = ["xyzw", "wxyz"] if _is_in_seconds(table) else ["wxyz", "xyzw"]
+    options = [
+        f"{table.option(found | {f'q{axis}': k for axis, k in zip(order, turn)})} if w is "
+        + ("first" if order == "wxyz" else "last")
+        for order in orders
+    ]
+    return f"the numbers would fit {options[0]}, or {options[1]}"
+
+
+def _doubt(table: Table, form: _Format) -> str:
+    """What in the numbers denies the format, if anything does."""
+    values = _sample(table)
+    if table.width == 17 and _error(values, 1, 16) < 0.01:
+        return "the last 16 hold a matrix"
+    if table.width == 17 and _is_count(table) and len(table) > 1 and not table.stated.time_unit:
+        return "the first does not count nanoseconds"
+    placed = range(form.timed, form.start) if not {"x", "position"} & set(table.given) else ()
+    if huge := [k for k in placed if np.abs(values[:, k]).max() > _CLOCK_SIZE]:
+        return f"column {huge[0] + 1} is as large as a time since 1970"
+    is_clear = (
+        table.stated.time_unit
+        or table.remarks.units("time")
+        or {"time", "frame"} & set(table.given)
+    )
+    if form.timed and form.size > 4 and _is_count(table) and not is_clear:
+        return "the first may count frames, unless --time-unit says what it counts"
+    # A fault in a few rows is better told by its line, later.
+    if len(values) > 3 and _error(values, form.start, form.size) > 0.05:
+        return f"columns {form.start + 1} to {form.start + form.size} hold no rotation"
+    return ""
+
+
+def by_width(table: Table) -> tuple[RotationColumns, int | None]:
+    """The rotation, with any position, and the time's column."""
+    form, given = _FORMATS.get(table.width), roles.given_rotation(table)
+    turn = list(range(form.start, form.start + form.size)) if form else []
+    if given and not (form and set(given.used) <= set(turn) and form.size == len(given.used) == 4):
+        return given, None
+    if form is None:
+        cause = f"found {table.width} columns and no header, where TUM has 8, KITTI 12 and EuRoC 17"
+        raise DataError(table.source, f"{cause}: {advice(table)}", int(table.lines[0]))
+    why = f"no header, and {table.width} columns are {form.name}"
+    if not (given and table.given.keys() & {"time", "frame"}) and (doubt := _doubt(table, form)):
+        cause = f"{why}, but {doubt}: {advice(table)}"
+        raise DataError(table.source, cause, int(table.lines[0]))
+    time = 0 if form.timed else None
+    if form.size > 4:
+        return roles.matrix(table, turn, why), time
+    # Nanoseconds in 8 columns are as often EuRoC's order as TUM's, and seconds in 17 the same.
+    is_usual = _is_in_seconds(table) == (table.width == 8) or (
+        table.width == 17 and len(table) == 1
+    )
+    rotation = given or roles.quaternion(table, turn, why, form.order if is_usual else "")
+    position = list(range(form.timed, form.start))
+    taken = {k for columns in table.given.values() for k in columns}
+    return replace(rotation, position=[] if taken & set(position) else position), time
