@@ -115,7 +115,6 @@ def fit_many(
     draw = data[0] if callable(data[0]) else None
     if draw and (not config.steps_per_epoch or any(d is not draw for d in data)):
         raise ValueError("endless data must be one function, and needs config.steps_per_epoch")
-
     if optimizer is not None and not hasattr(optimizer, "init"):
         raise TypeError(f"optimizer must be like optax.adam(1e-3), got {optimizer!r}")
 
@@ -128,9 +127,8 @@ def fit_many(
     def batch() -> PyTree:
         if draw:
             return draw(jax.random.key(0))
-        return batches.blank(
-            jax.eval_shape(lambda a: crowd.member(a, 0), sets[0]), config.batch_size
-        )
+        shapes = jax.eval_shape(lambda a: crowd.member(a, 0), sets[0])
+        return batches.blank(shapes, config.batch_size)
 
     layout, steady = mutation.follow(layouts[0], models[0], loss, batch)
     epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer)
@@ -169,19 +167,21 @@ def fit_many(
     results = []
     for k, history in enumerate(histories):
         history.best_epoch = int(np.ravel(best.epoch)[k])
-        if valid[k] is None:
-            history.valid_loss.clear()
-        if optimizer is not None:
-            history.learning_rate.clear()
-        if history.ended in ("nan", "interrupted"):
-            cause = "the loss turned NaN" if history.ended == "nan" else "interrupted"
-            kept = f"epoch {history.best_epoch + 1}" if history.best_epoch >= 0 else "the start"
-            warnings.warn(f"training stopped: {cause}; keeping the weights of {kept}", stacklevel=3)
-        own = replace(layouts[k], carried=layout.carried)
-        results.append(
-            (own.merge(crowd.member(best.weights, k), frozen[k], training=False), history)
-        )
+        _conclude(history, validated=valid[k] is not None, scheduled=optimizer is None)
+        own, kept = replace(layouts[k], carried=layout.carried), crowd.member(best.weights, k)
+        results.append((own.merge(kept, frozen[k], training=False), history))
     return results
+
+
+def _conclude(history: History, *, validated: bool, scheduled: bool) -> None:
+    if not validated:
+        history.valid_loss.clear()
+    if not scheduled:
+        history.learning_rate.clear()
+    if history.ended in ("nan", "interrupted"):
+        cause = "the loss turned NaN" if history.ended == "nan" else "interrupted"
+        kept = f"epoch {history.best_epoch + 1}" if history.best_epoch >= 0 else "the start"
+        warnings.warn(f"training stopped: {cause}; keeping the weights of {kept}", stacklevel=4)
 
 
 def _record(histories: list[History], table: np.ndarray, seconds: float) -> None:
