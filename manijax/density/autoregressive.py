@@ -10,18 +10,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from manijax.density.base import Best, Density, Rows, as_points, count_beams
 from manijax.density.charts.product import chart_for, spelt
 from manijax.density.chunks import by_chunks, query_rows
 from manijax.density.conditionals.choices import Choices
-from manijax.density.decoder import Decoder, Function, FunctionDecoder, Place, Sequences
+from manijax.density.decoder import Decoder, Features, Function, FunctionDecoder, Place, Sequences
 from manijax.density.protocols import Chart, Conditional, Kind, Options, Parameters, kind_of
 from manijax.geometry.protocols import Points, Scalars
 
 # Queries run in chunks of about this many numbers, so that memory does not grow with them.
 _CHUNK = 2**22
+# From this many queries on, the time saved by sharing outweighs that of compiling it.
+_MANY = 1024
 _REACH = {"bounded": 1.0, "angle": math.pi, "real": math.inf}
 
 Conditionals = Conditional | tuple[Conditional, ...]
@@ -108,6 +110,19 @@ class Distribution(Density):
         widest = max(self._law(kind).size for kind in self._kinds)
         return by_chunks(function, rows, _CHUNK // max(widest, 256 * len(self._kinds), 1024), *key)
 
+    def _features(self, values: Sequences) -> Features:
+        """Of every entry but the first."""
+        decoder, first = self._decoder, self._chart.entries[0]
+        contexts, queries, count = values.shape
+        many = not jax.export.is_symbolic_dim(queries) and queries >= _MANY
+        if isinstance(first, str) or count < 3 or not many:
+            return decoder.advance(decoder.begin(queries), values, 0, count - 1)[0]
+        # A first choice has few options, so each is read once: a third of a rotation's work.
+        options = jnp.zeros((contexts, first, count), values.dtype).at[..., 0].set(np.arange(first))
+        read = decoder.advance(decoder.begin(first), options, 0, 1)
+        shared, state = _chosen(read, values[..., 0].astype(int))
+        return jnp.concatenate([shared, decoder.advance(state, values, 1, count - 2)[0]], 2)
+
     def _terms(self, x: Points, method: str) -> tuple[Scalars, Scalars]:
         """The sum over the entries of the conditionals' ``method``, and the log-Jacobian."""
         decoder, (first, *later) = self._decoder, self._kinds
@@ -123,7 +138,7 @@ class Distribution(Density):
 
         total = term(first, self._first(values.shape[1]), np.arange(1))
         if later:
-            features, _ = decoder.advance(decoder.begin(values.shape[1]), values, 0, len(later))
+            features = self._features(values)
             for kind in dict.fromkeys(later):
                 places = np.flatnonzero(np.equal(later, kind))
                 total += term(kind, decoder.parameters(_at(features, places), kind), places + 1)
@@ -223,9 +238,7 @@ class Distribution(Density):
             options, gains = proposed
             flat = (options.shape[0], beams * beams)
             score, chosen = lax.top_k((so_far.score[..., None] + gains).reshape(flat), beams)
-            parents = jax.tree.map(
-                lambda a: jax.vmap(lambda a, i: a[i])(a, chosen // beams), so_far
-            )
+            parents = _chosen(so_far, chosen // beams)
             value = jnp.take_along_axis(options.reshape(flat), chosen, 1)
             return parents._replace(score=score), value
 
@@ -245,6 +258,11 @@ class Distribution(Density):
         flat = rows.ravel()
         network, logits = self._decoder.take(flat), self.sheet_logits[flat]
         return replace(self, network=network, sheet_logits=logits, batch_shape=rows.shape)
+
+
+def _chosen(tree: Any, index: Int[Array, "contexts queries"]) -> Any:
+    """For each context, some of its queries."""
+    return jax.tree.map(lambda a: jax.vmap(lambda own, i: own[i])(a, index), tree)
 
 
 def _at(array: Array, places: np.ndarray) -> Array:

@@ -148,10 +148,10 @@ class Trunk(nnx.Module):
     def __call__(
         self, h: Float[Array, "batch tokens width"], key: PRNGKeyArray | None = None
     ) -> tuple[Float[Array, "batch width"], list[Memory]]:
-        """The start token's output, and each block's keys and values."""
+        """The start token's output before ``norm``, and each block's keys and values."""
         memories = []
         for k, block in enumerate(self.blocks):
             block_key = None if key is None else jax.random.fold_in(key, k)
             h, memory = block.attend(h, None, block_key, 1 if k == len(self.blocks) - 1 else None)
             memories.append(memory)
-        return self.norm(h[:, 0]), memories
+        return h[:, 0], memories

@@ -54,7 +54,7 @@ class Continuation(Decoder):
             key = None if self.key is None else jax.random.fold_in(self.key, k)
             h, own = block.extend(h, memory, own, place, key)
             after.append(own)
-        return trunk.norm(h), after
+        return h, after
 
     @exact("highest")
     def parameters(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:

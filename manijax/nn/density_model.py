@@ -128,6 +128,7 @@ class DensityModel(nnx.Module):
         return h
 
     def entry_parameters(self, features: Array, kind: Kind) -> Float[Array, "*batch size"]:
+        features = self.trunk.norm(features)
         if kind != "choice":
             return self.output(features)[..., : by_kind(self.conditional)[kind].size]
         return 0 * features[..., :1] if self.sheet_output is None else self.sheet_output(features)

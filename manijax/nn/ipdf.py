@@ -53,7 +53,7 @@ class IPDF(nnx.Module):
         opening = self.trunk.opening(context)
         if opening.ndim != 3:
             raise ValueError(f"contexts must have one batch axis, got {opening.shape[:-2]}")
-        return self.features(self.trunk(opening, key)[0])
+        return self.features(self.trunk.norm(self.trunk(opening, key)[0]))
 
     def _score(self, features: Float[Array, "*#batch hidden"], r: Rotations) -> Array:
         # Half the angle, or the entries -1 and 1 would have the same code.
