@@ -16,7 +16,7 @@ from benchmarks.timing import Rival, jitted
 from manijax import data, nn, train
 from manijax.density import BallChart, Bins
 from manijax.flow.matching import velocity
-from manijax.geometry import SO3
+from manijax.geometry import SO3, Power
 from manijax.nn.block import DType
 from manijax.train.epoch import Epoch
 from manijax.train.layout import Layout
@@ -150,6 +150,18 @@ def score_1e6(_: Skip) -> Rivals:
     return _scoring(nn.DensityModel(SO3(), rngs=nnx.Rngs(0)), 10**6)
 
 
+def _joints(count: int) -> Callable[[Skip], Rivals]:
+    """Scoring 1,024 poses of a skeleton. The time is for one joint, so it should not grow."""
+
+    def case(_: Skip) -> Rivals:
+        space = Power(SO3(), count)
+        model, x = nn.DensityModel(space, rngs=nnx.Rngs(0)), _rotations(1024, count)
+        return {"ours": replace(jitted(lambda m, x: m().log_prob(x), model, x), jobs=count)}
+
+    case.__name__ = f"score_{count}_joints"
+    return case
+
+
 def score_50257_bins(_: Skip) -> Rivals:
     """The memory to score 4,096 poses with the toy set's bins."""
     model = nn.DensityModel(BallChart(SO3()), conditional=Bins(50_257), rngs=nnx.Rngs(0))
@@ -172,6 +184,7 @@ CASES: dict[str, Callable[[Skip], Rivals]] = {
         learned_projection,
         score_1e6,
         score_50257_bins,
+        *map(_joints, (2, 6, 12, 24)),
     )
 }
 # XLA counts the body of a loop once. In these cases that body is the whole job, or there is none.

@@ -80,3 +80,33 @@ def test_a_faulty_density_is_caught(methods, law):
     cls = jax.tree_util.register_dataclass(faulty(VonMisesFisher, **methods))
     with pytest.raises(AssertionError, match=law):
         check_density(cls(TRUE.mean, TRUE.concentration))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dome(density.Density):
+    """Written from the docstring of `Density`: on the disc, as ``(1 - |x|²) ** power``."""
+
+    power: jax.Array
+    manifold = g.ClosedBall(2)
+
+    @property
+    def batch_shape(self):
+        return self.power.shape
+
+    def log_prob(self, x):
+        return jnp.log((self.power + 1) / jnp.pi) + self.power * jnp.log1p(-jnp.sum(x * x, -1))
+
+    def sample(self, key, shape=()):
+        u, v = jax.random.uniform(key, (2, *shape, *self.batch_shape))
+        way = jnp.stack([jnp.cos(2 * jnp.pi * v), jnp.sin(2 * jnp.pi * v)], -1)
+        return jnp.sqrt(1 - (1 - u) ** (1 / (self.power + 1)))[..., None] * way
+
+    def mode(self):
+        return jnp.zeros((*self.batch_shape, 2))
+
+
+def test_a_users_density_on_a_users_set_has_every_method():
+    d = density.Mixture((Dome(jnp.array([1.0, 3.0])), Dome(jnp.array(6.0))), [0.5, 0.5])
+    check_density(d, volume=np.pi)
+    assert density.modes(d[1], jax.random.key(0), 2, 256).weights.tolist() == [1, 0]

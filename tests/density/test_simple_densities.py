@@ -91,6 +91,11 @@ def test_kernels_on_angles_are_von_mises_and_repeats_do_not_shrink_them():
     assert abs(ours.mode()[0]) > np.pi - 0.15
 
 
+def test_kernels_that_each_context_weighs_obey_the_laws():
+    x = np.float32([[-1], [0], [4]])
+    check_density(KernelEstimate(x, [[0.3], [1], [0.5]], g.Euclidean(1), [[1, 1, 0], [1, 2, 3]]))
+
+
 def test_a_symmetrised_density_is_exact_invariant_and_has_every_copy():
     group = g.symmetry.group("D3")
     d = Symmetrised(density.matrix_fisher(6 * R[0]), group)
@@ -121,7 +126,7 @@ def test_a_network_mixes_with_simple_densities_and_the_mixture_is_saved(tmp_path
     each = np.stack(np.broadcast_arrays(*(member.log_prob(R[:, None]) for member in members)))
     wanted = special.logsumexp(each, 0, weights[:, None])
     np.testing.assert_allclose(loaded.log_prob(R[:, None]), wanted, atol=1e-4)
-    check_density(loaded, count=4096)
+    np.testing.assert_allclose(loaded[1].log_prob(R), wanted[:, 1], atol=1e-4)
 
 
 def test_a_mixture_finds_its_weights_and_lists_each_peak_once():

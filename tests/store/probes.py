@@ -34,6 +34,13 @@ def turns(n):
     return np.float32(Rotation.from_rotvec(2 * wave(n, 3)).as_matrix())
 
 
+def mixed(n):
+    """Points of ``Product(SE3(), Power(Sphere(2), 2), Torus(1))``."""
+    poses = np.tile(np.eye(4, dtype=np.float32), (n, 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = turns(n), 100 * wave(n, 3)
+    return np.c_[poses.reshape(n, 16), wave(n, 5)]
+
+
 def joined(*parts):
     return jnp.concatenate([part.ravel() for part in parts])
 
@@ -68,4 +75,8 @@ FORMAT_1 = {
     "bingham": lambda model: answers(model, turns(2)),
     "von_mises_fisher": lambda model: answers(model, turns(2)[:, 0]),
     "own": lambda model: model(wave(2, 3, 2)).log_prob(turns(2)),
+}
+FORMAT_2 = {
+    "product": lambda model: model(wave(2, 2, 3)).log_prob(mixed(2)),
+    "mixture": lambda model: model.log_prob(turns(2)),
 }

@@ -9,7 +9,8 @@ import manijax
 from tests.store import probes
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-CASES = [(1, name, probe) for name, probe in probes.FORMAT_1.items()]
+FORMATS = {1: probes.FORMAT_1, 2: probes.FORMAT_2}
+CASES = [(version, *case) for version, cases in FORMATS.items() for case in cases.items()]
 
 
 @pytest.mark.parametrize(("version", "name", "probe"), CASES, ids=[c[1] for c in CASES])

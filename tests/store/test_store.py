@@ -3,7 +3,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-import jax
+import chex
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -27,11 +27,6 @@ def small(constraint, seed=1):
     return Transformer(constraint, width=4, depth=1, heads=2, causal=True, rngs=nnx.Rngs(seed))
 
 
-def assert_same(a, b):
-    assert jax.tree.structure(a) == jax.tree.structure(b)
-    jax.tree.map(np.testing.assert_array_equal, a, b)
-
-
 def test_every_set_survives_a_round_trip(tmp_path):
     sets = g.Sphere(3), g.Stiefel(3, 2), g.TracePSD(2, 3.0, True), g.ClosedBall(2, 0.5), g.SO(4)
     groups = g.SO3(), g.Power(g.SE3(), 2), g.Euclidean(1), g.MatrixGroup([[[0, 1], [0, 0]]])
@@ -39,7 +34,7 @@ def test_every_set_survives_a_round_trip(tmp_path):
         model = small(constraint)
         model.blocks[0].mix.kernel.set_value(np.arange(16, dtype=np.float32).reshape(4, 4).T)
         manijax.save(tmp_path, model, overwrite=True)
-        assert_same(manijax.load(tmp_path), model)
+        chex.assert_trees_all_equal(manijax.load(tmp_path), model)
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -51,14 +46,27 @@ def test_a_users_own_set_and_own_module(tmp_path):
 
     manijax.save(tmp_path / "set", small(Projected(Box())))
     manijax.save(tmp_path / "net", Net(1))
-    assert_same(manijax.load(tmp_path / "set", manifold=Box()), small(Projected(Box())))
+    chex.assert_trees_all_equal(
+        manijax.load(tmp_path / "set", manifold=Box()), small(Projected(Box()))
+    )
     blank = Net(2)
-    assert_same(manijax.load(tmp_path / "net", like=blank), Net(1))
-    assert_same(blank, Net(2))
+    chex.assert_trees_all_equal(manijax.load(tmp_path / "net", like=blank), Net(1))
+    chex.assert_trees_all_equal(blank, Net(2))
     with pytest.raises(DataError, match="your own class Box"):
         manijax.load(tmp_path / "set")
     with pytest.raises(DataError, match="do not fit"):
         manijax.load(tmp_path / "set", like=blank)
+
+
+def test_weights_of_any_type_come_back(tmp_path):
+    class Net(nnx.Module):
+        def __init__(self, value):
+            kinds = ["bfloat16", "float16", "float8_e4m3fn", "int8", "uint32", "bool", "complex64"]
+            self.all = nnx.List(nnx.Param(jnp.full((2, 1), value, kind)) for kind in kinds)
+            self.none = nnx.Param(jnp.zeros((0, 3)))
+
+    manijax.save(tmp_path, Net(1))
+    chex.assert_trees_all_equal(manijax.load(tmp_path, like=Net(0)), Net(1), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +95,7 @@ def test_a_save_that_is_cut_short_leaves_the_old_model(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(json, "dumps", lambda *args, **kwargs: 1 / 0)
         manijax.save(tmp_path, new, overwrite=True)
-    assert_same(manijax.load(tmp_path), old)
+    chex.assert_trees_all_equal(manijax.load(tmp_path), old)
 
 
 def test_the_geometry_imports_no_heavy_library():

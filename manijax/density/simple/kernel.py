@@ -48,20 +48,22 @@ class KernelEstimate(Density):
 
     @staticmethod
     @functools.partial(jax.jit, static_argnames="manifold")
-    def fit(points: Points, manifold: Any) -> "KernelEstimate":
-        """With the bandwidth under which each point is likeliest, given the others.
+    def fit(points: Points, manifold: Any, valid: Points | None = None) -> "KernelEstimate":
+        """With the bandwidth under which ``valid`` is likeliest, or else each point given the rest.
 
-        Its exact repeats are left out too, since they would shrink the bandwidth to nothing.
+        Exact repeats do not count, since they would shrink the bandwidth to nothing. Near ones do,
+        so for the poses of a recording, pass those of another as ``valid``.
         """
         x, local = as_sample(manifold, points), local_for(manifold)
         unit, factors = usual_offsets(local, x), jnp.asarray(_FACTORS, x.dtype)
+        queries = x if valid is None else as_sample(manifold, valid)
 
         def scores(query: Points) -> Float[Array, " factors"]:
             energy = local.energy(x, query, unit)
             energy = jnp.where(energy == 0, jnp.inf, energy)
             return lax.map(lambda factor: jax.nn.logsumexp(-energy / factor**2), factors)
 
-        total = lax.map(scores, x[:: len(x) // 512 + 1]).mean(0)
+        total = lax.map(scores, queries[:: len(queries) // 512 + 1]).mean(0)
         best = jnp.argmax(total + local.log_peak(factors[:, None] * unit))
         return KernelEstimate(x, factors[best] * unit, manifold)
 
