@@ -130,6 +130,7 @@ def learn_density(
     """
     x, context = _checked(points, context)
     space, kind = _space(x), _describe(context)
+    identity = x, context, valid and _checked(*valid), members
     images = isinstance(kind, nn.Image)
     config = config or (_IMAGES if images else _TABLES)
     members = (1 if images else 4) if members is None else members
@@ -163,6 +164,7 @@ def learn_density(
         else None,
         config,
         checkpoint=checkpoint,
+        identity=identity,
     )
     models, histories = zip(*fitted)
     weights = np.ones(1)

@@ -40,7 +40,7 @@ def _reference(
     if volume is not None:
         return np.asarray(space.sample(key, (len(x),))), lambda _: -math.log(volume)
     require(has_local(space), f"give the volume of {space!r}, over which its samples are uniform")
-    known = StudentT.fit(jnp.asarray(x), space)
+    known = StudentT.fit(jnp.asarray(x), space, 3.0)
     return np.asarray(known.sample(key, (len(x),))), known.log_prob
 
 

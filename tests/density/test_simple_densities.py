@@ -62,7 +62,13 @@ def test_a_student_t_on_poses_is_in_the_body_frame_and_its_fit_finds_it():
     np.testing.assert_allclose(np.median(np.abs(twist), 0), usual, rtol=0.08)
     found = StudentT.fit(x, g.SE3())
     np.testing.assert_allclose(np.linalg.norm(found.scale, axis=1), np.diag(scale), rtol=0.06)
-    assert g.so3.distance(found.centre[:3, :3], R[0]) < 0.02
+    assert g.so3.distance(found.centre[:3, :3], R[0]) < 0.02 and found.freedom == 4
+    # Facing every way, some poses lie opposite any centre.
+    x = np.array(x)
+    x[:, :3, :3] = Rotation.random(len(x), rng=0).as_matrix()
+    x[:, :3, 3] = RANDOM.standard_cauchy((len(x), 1)) * RANDOM.normal(size=(len(x), 3))
+    turns = np.linalg.norm(StudentT.fit(x, g.SE3()).scale[3:], axis=1)
+    assert np.all((turns > 1) & (turns < 3))
 
 
 @pytest.mark.parametrize("d", [2, 30])

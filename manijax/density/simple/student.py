@@ -16,6 +16,8 @@ from manijax.density.local import Local, local_for
 from manijax.density.simple.spread import as_sample, usual_offsets
 from manijax.geometry.protocols import Points, Scalars
 
+_FREEDOMS = (1, 2, 4, 8, 32, 1000)
+
 
 def _log_gamma_ratio(a: Scalars, step: float) -> Scalars:
     """``log Γ(a + step) - log Γ(a)``. For large a the two would cancel, so Stirling's serves."""
@@ -49,27 +51,33 @@ class StudentT(Density):
 
     @staticmethod
     @functools.partial(jax.jit, static_argnames="manifold")
-    def fit(points: Points, manifold: Any, freedom: float = 4.0) -> "StudentT":
-        """The centre and the scale that suit ``points``, by expectation-maximisation."""
+    def fit(points: Points, manifold: Any, freedom: float | None = None) -> "StudentT":
+        """By expectation-maximisation. Without ``freedom``, the likeliest of a few is taken."""
         x, local = as_sample(manifold, points), local_for(manifold)
         unit = usual_offsets(local, x)
         some = x[:: len(x) // 64 + 1]
         start = some[jnp.argmin(jnp.sqrt(local.energy(some[:, None], some, unit)).sum(1))]
 
-        def improve(_: int, state: tuple[Points, Array]) -> tuple[Points, Array]:
-            centre, factor = state
-            v = local.offset(centre, x) / unit
-            z = matmul(v, jnp.linalg.inv(factor).T)
-            trust = 1 / (freedom + jnp.sum(z * z, -1, keepdims=True))
-            trust /= trust.sum()
-            centre = local.shift(centre, unit * jnp.sum(trust * v, 0))
-            v = local.offset(centre, x) / unit
-            moments = matmul(v.T, trust * v)
-            # The floor serves points that lie in a plane, or are too few to span the set.
-            return centre, jnp.linalg.cholesky(moments + jnp.diag(1e-5 * jnp.diag(moments) + 1e-10))
+        def fitted(freedom: Scalars) -> tuple[StudentT, Scalars]:
+            def improve(_: int, state: tuple[Points, Array]) -> tuple[Points, Array]:
+                centre, factor = state
+                v = local.offset(centre, x) / unit
+                z = matmul(v, jnp.linalg.inv(factor).T)
+                trust = 1 / (freedom + jnp.sum(z * z, -1, keepdims=True))
+                trust /= trust.sum()
+                moments = matmul(v.T, trust * v)
+                # The floor serves points that lie in a plane, or are too few to span the set.
+                moments += jnp.diag(1e-5 * jnp.diag(moments) + 1e-10)
+                return local.shift(centre, unit * (trust * v).sum(0)), jnp.linalg.cholesky(moments)
 
-        centre, factor = lax.fori_loop(0, 50, improve, (start, jnp.eye(local.dim, dtype=x.dtype)))
-        return StudentT(centre, unit[:, None] * factor, freedom, manifold)
+            first = start, jnp.eye(local.dim, dtype=x.dtype)
+            centre, factor = lax.fori_loop(0, 50, improve, first)
+            found = StudentT(centre, unit[:, None] * factor, freedom, manifold)
+            return found, found.log_prob(x).mean()
+
+        tried = jnp.asarray(_FREEDOMS if freedom is None else [freedom], x.dtype)
+        each, scores = lax.map(fitted, tried)
+        return each.take(jnp.argmax(scores))
 
     @property
     def _local(self) -> Local:
