@@ -1,45 +1,56 @@
 """What every function of arrays does with its arguments: shapes, precision, scale and NaN."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# What a public function takes. What it returns is always JAX's.
+AnyArray = Array | np.ndarray
 
 
-def _in_working_precision(function: Function, static: int) -> Function:
-    @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Array:
-        arrays = [jnp.asarray(a) for a in args[static:]]
-        named = {name: jnp.asarray(a) for name, a in kwargs.items()}
-        dtype = jnp.result_type(*arrays, *named.values(), float)
-        working = jnp.promote_types(dtype, jnp.float32)
-        result = function(
-            *args[:static],
-            *(a.astype(working) for a in arrays),
-            **{name: a.astype(working) for name, a in named.items()},
-        )
-        return result.astype(dtype)
+def kernel_with(*options: str) -> Callable[[Function], Function]:
+    """`kernel` for a function whose named arguments are hashable options, and not arrays."""
 
-    return cast(Function, wrapped)
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+
+        @functools.wraps(function)
+        def in_working_precision(*args: Any, **kwargs: Any) -> Any:
+            call = signature.bind(*args, **kwargs)
+            arrays = {
+                name: jnp.asarray(value)
+                for name, value in call.arguments.items()
+                if name not in options and value is not None
+            }
+            dtype = jnp.result_type(*arrays.values(), float)
+            working = jnp.promote_types(dtype, jnp.float32)
+            call.arguments.update({name: a.astype(working) for name, a in arrays.items()})
+            return jax.tree.map(lambda a: a.astype(dtype), function(*call.args, **call.kwargs))
+
+        return cast(Function, jax.jit(in_working_precision, static_argnames=options))
+
+    return decorate
 
 
 def kernel(function: Function) -> Function:
     """Jit a function of arrays. It runs in float32 at least and returns its arguments' dtype."""
-    return cast(Function, jax.jit(_in_working_precision(function, 0)))
+    return kernel_with()(function)
 
 
 def method(function: Function) -> Function:
     """`kernel` for a method of a hashable object."""
-    return cast(Function, jax.jit(_in_working_precision(function, 1), static_argnums=0))
+    return kernel_with("self")(function)
 
 
-def expect(shape: tuple[int | str, ...], **arrays: Array) -> None:
+def expect(shape: tuple[int | str, ...], **arrays: AnyArray) -> None:
     """Raise unless each array ends in ``shape``, where a string stands for any length."""
     for name, array in arrays.items():
         tail = jnp.shape(array)[max(jnp.ndim(array) - len(shape), 0) :]
@@ -56,7 +67,7 @@ def at_least(least: int, **sizes: int) -> None:
             raise ValueError(f"{name} must be an integer of at least {least}, got {size!r}")
 
 
-def scaled(dt: ArrayLike, c: Float[Array, "*batch m"]) -> Float[Array, "*batch m"]:
+def scaled(dt: ArrayLike, c: Float[AnyArray, "*batch m"]) -> Float[Array, "*batch m"]:
     """``dt * c``, with one step size for all items or one for each."""
     return jnp.asarray(dt, c.dtype)[..., None] * c
 
@@ -74,47 +85,47 @@ def unit_scale(largest: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
     return 1 / jnp.where(jnp.isfinite(largest), power, jnp.nan)
 
 
-def norm(u: Float[Array, "*batch d"]) -> Float[Array, "*batch"]:
+def norm(u: Float[AnyArray, "*batch d"]) -> Float[Array, "*batch"]:
     """The length of a vector at any scale, with gradient 0 at 0."""
     scale = unit_scale(jnp.max(jnp.abs(u), -1))
     square = jnp.sum(jnp.square(u * scale[..., None]), -1)
     return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square))) / scale
 
 
-def frobenius(u: Float[Array, "*batch n m"]) -> Float[Array, "*batch"]:
+def frobenius(u: Float[AnyArray, "*batch n m"]) -> Float[Array, "*batch"]:
     """`norm` of a matrix's entries."""
     return norm(u.reshape(*u.shape[:-2], u.shape[-2] * u.shape[-1]))
 
 
-def nan_unless_finite(result: Array, ndim: int, *inputs: Array) -> Array:
+def nan_unless_finite(result: AnyArray, ndim: int, *inputs: AnyArray) -> Array:
     """Make a whole item NaN where an input, of items with ``ndim`` axes, is not finite."""
     for u in inputs:
         finite = jnp.all(jnp.isfinite(u), tuple(range(-ndim, 0)), keepdims=True)
         result = jnp.where(finite, result, jnp.nan)
-    return result
+    return jnp.asarray(result)
 
 
-def matmul(a: Float[Array, "*#batch n k"], b: Float[Array, "*#batch k m"]) -> Array:
+def matmul(a: Float[AnyArray, "*#batch n k"], b: Float[AnyArray, "*#batch k m"]) -> Array:
     """A product that TF32 never touches."""
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
-def symmetric(u: Float[Array, "*batch n n"]) -> Float[Array, "*batch n n"]:
+def symmetric(u: Float[AnyArray, "*batch n n"]) -> Float[Array, "*batch n n"]:
     """The symmetric part."""
-    return u / 2 + u.mT / 2
+    return jnp.add(u / 2, u.mT / 2)
 
 
-def identity_like(u: Float[Array, "*batch n m"]) -> Float[Array, "*batch m m"]:
+def identity_like(u: Float[AnyArray, "*batch n m"]) -> Float[Array, "*batch m m"]:
     """Identity matrices with the batch axes, dtype and column count of ``u``."""
     m = u.shape[-1]
     return jnp.broadcast_to(jnp.eye(m, dtype=u.dtype), (*u.shape[:-2], m, m))
 
 
-def orthonormality_error(x: Float[Array, "*batch d p"]) -> Float[Array, "*batch"]:
+def orthonormality_error(x: Float[AnyArray, "*batch d p"]) -> Float[Array, "*batch"]:
     """The largest entry of ``|x.T @ x - I|``."""
     return jnp.max(jnp.abs(matmul(x.mT, x) - identity_like(x)), (-2, -1))
 
 
-def frame_tangent(x: Float[Array, "*batch d p"], v: Float[Array, "*batch d p"]) -> Array:
+def frame_tangent(x: Float[AnyArray, "*batch d p"], v: Float[AnyArray, "*batch d p"]) -> Array:
     """The part of ``v`` that keeps the columns of ``x`` orthonormal."""
-    return v - matmul(x, symmetric(matmul(x.mT, v)))
+    return jnp.subtract(v, matmul(x, symmetric(matmul(x.mT, v))))

@@ -1,15 +1,16 @@
-"""Angles between points of a compact set, in arithmetic that XLA vectorises.
+"""Lengths, angles, sines and cosines, in arithmetic that XLA vectorises.
 
-Its own arctangent and its sums along a short axis run an item at a time on a CPU. Each function
+Its own trigonometry and its sums along a short axis run an item at a time on a CPU. Each function
 has its derivative in closed form, since that of a series would be copied into every consumer.
 """
 
 import jax.numpy as jnp
+from jax import lax
 
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._lanes import Lane
 from manijax.geometry._primitive import Rule
-from manijax.geometry._rodrigues import arctan_of_root
+from manijax.geometry._rodrigues import arctan_of_root, cos_of_root, less_turns, sinc_of_root
 
 # A fixed scale saves a pass over the data. In float32 it serves lengths from 1e-28 to 1e10.
 _SCALE = 2.0**30
@@ -33,12 +34,13 @@ chord = Rule(_length, _length_tangent)
 
 
 def _angle(sine: Lane, cosine: Lane) -> Lane:
-    across = jnp.abs(cosine)
-    t = _over(jnp.minimum(sine, across), jnp.maximum(sine, across))
+    up, across = jnp.abs(sine), jnp.abs(cosine)
+    t = _over(jnp.minimum(up, across), jnp.maximum(up, across))
     half = t / (1 + jnp.sqrt(1 + t * t))
     turn = 2 * half * arctan_of_root(half * half)
-    turn = jnp.where(sine > across, jnp.pi / 2 - turn, turn)
-    return jnp.where(cosine < 0, jnp.pi - turn, turn)
+    turn = jnp.where(up > across, jnp.pi / 2 - turn, turn)
+    turn = jnp.where(cosine < 0, jnp.pi - turn, turn)
+    return jnp.where(sine < 0, -turn, turn)
 
 
 def _angle_tangent(_: Lane, primals: list[Lane], tangents: list[Lane]) -> Lane:
@@ -46,5 +48,19 @@ def _angle_tangent(_: Lane, primals: list[Lane], tangents: list[Lane]) -> Lane:
     return _over(cosine, square) * tangents[0] - _over(sine, square) * tangents[1]
 
 
-# ``angle(sine, cosine)`` is ``arctan2``, for a sine that is not negative.
+# ``angle(sine, cosine)`` is ``arctan2``, in (-π, π].
 angle = Rule(_angle, _angle_tangent)
+
+
+def _wave(x: Lane, ahead: int) -> Lane:
+    """The sine of ``x`` plus ``ahead`` quarter turns."""
+    quarters, rest = less_turns(x, 0.25)
+    rest = jnp.clip(rest, -1, 1)
+    quarter = (quarters - 4 * lax.floor(quarters / 4)).astype(jnp.int32) + ahead
+    wave = jnp.where(quarter & 1, cos_of_root(rest * rest), rest * sinc_of_root(rest * rest))
+    # The division has the result stored: see `lanes.settle`.
+    return wave / jnp.where(quarter & 2, -jnp.ones_like(x), 1)
+
+
+sin: Rule = Rule(lambda x: _wave(x, 0), lambda _, x, dx: cos(*x) * dx[0])
+cos: Rule = Rule(lambda x: _wave(x, 1), lambda _, x, dx: -sin(*x) * dx[0])

@@ -10,7 +10,8 @@ solves. So each result is exact for a matrix within rounding of the input, ties 
 import jax.numpy as jnp
 from jax import lax
 
-from manijax.geometry._lanes import Lane, Matrix, Vector, apply, dot, settle, transpose
+from manijax._core.arrays import unit_scale
+from manijax.geometry._lanes import Lane, Matrix, Vector, apply, dot, largest, settle, transpose
 
 
 def _negligible(x: Lane) -> float:
@@ -26,7 +27,7 @@ def _normalise(v: Vector) -> list[Lane]:
     return [entry * inverse for entry in v]
 
 
-def _complete(w: Vector) -> tuple[list[Lane], list[Lane]]:
+def complete(w: Vector) -> tuple[list[Lane], list[Lane]]:
     """Two unit vectors that follow ``w`` in a right-handed frame (Duff et al. 2017)."""
     x, y, z = w
     sign = jnp.where(z < 0, -jnp.ones_like(z), 1)
@@ -82,7 +83,7 @@ def eigh(m: Matrix, one: Lane) -> tuple[list[Lane], Matrix]:
     c = [[entry * inverse for entry in row] for row in ((a, xy, xz), (xy, d, yz), (xz, yz, g))]
     (root,) = settle(one, _isolated_eigenvalue(c))
     w = _null_vector(c, root, one)
-    e1, e2 = (settle(one, *e) for e in _complete(w))
+    e1, e2 = (settle(one, *e) for e in complete(w))
     image = apply(c, e1)
     r, (cos, sin) = _principal_axis(dot(e1, image) + root / 2, dot(e2, image), one)
     upper = [cos * x + sin * y for x, y in zip(e1, e2)]
@@ -92,6 +93,22 @@ def eigh(m: Matrix, one: Lane) -> tuple[list[Lane], Matrix]:
     first = [jnp.where(root > 0, x, y) for x, y in zip([values[0], *w], [values[1], *upper])]
     second = [jnp.where(root > 0, y, x) for x, y in zip([values[0], *w], [values[1], *upper])]
     return [first[0], second[0], values[2]], [first[1:], second[1:], lower]
+
+
+def sharpen(m: Matrix, vectors: Matrix, one: Lane) -> tuple[list[Lane], Matrix]:
+    """Improve `eigh`, which is accurate only relative to the largest eigenvalue.
+
+    The two lesser eigenvectors are found again at their own scale. Each value is then a Rayleigh
+    quotient, whose error is the square of its vector's.
+    """
+    if len(m) == 3:
+        top, u, v = vectors
+        a, b, d = settle(one, dot(u, apply(m, u)), dot(u, apply(m, v)), dot(v, apply(m, v)))
+        scale = unit_scale(largest([a, b, d]))
+        _, (cos, sin) = _principal_axis((a - d) / 2 * scale, b * scale, one)
+        upper = settle(one, *(cos * x + sin * y for x, y in zip(u, v)))
+        vectors = [top, upper, settle(one, *(cos * y - sin * x for x, y in zip(u, v)))]
+    return [dot(v, apply(m, v)) for v in vectors], vectors
 
 
 def nearest_rotation(m: Matrix, one: Lane) -> Matrix:
@@ -109,7 +126,7 @@ def nearest_rotation(m: Matrix, one: Lane) -> Matrix:
     _, vectors = eigh([apply(columns, column) for column in columns], one)
     v1 = settle(one, *vectors[0])
     u1 = settle(one, *_normalise(apply(m, v1)))
-    (v2, v3), (u2, u3) = _complete(v1), _complete(u1)
+    (v2, v3), (u2, u3) = complete(v1), complete(u1)
     images = apply(m, v2), apply(m, v3)
     (cos, _), (sin, _) = nearest_rotation([apply(images, u2), apply(images, u3)], one)
     t2 = [cos * x + sin * y for x, y in zip(u2, u3)]

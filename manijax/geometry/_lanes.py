@@ -10,21 +10,23 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from manijax._core.arrays import unit_scale
+from manijax._core.arrays import AnyArray, unit_scale
 
 Lane = Float[Array, "*batch"]
 Vector = Sequence[Lane]
 Matrix = Sequence[Vector]
 # Vectors of any length go on lanes up to this one, and stay arrays beyond it.
 SHORT = 4
+# Sums of up to this many terms are written out.
+UNROLLED = 16
 
 
-def entries(u: Float[Array, "*batch d"]) -> list[Lane]:
+def entries(u: Float[AnyArray, "*batch d"]) -> list[Lane]:
     # Unlike indexing, this transposes to one concatenation and not to a sum of paddings.
     return list(jnp.unstack(u, axis=-1))
 
 
-def rows(u: Float[Array, "*batch n m"]) -> list[list[Lane]]:
+def rows(u: Float[AnyArray, "*batch n m"]) -> list[list[Lane]]:
     n, m = u.shape[-2:]
     flat = entries(u.reshape(*u.shape[:-2], n * m))
     return [flat[i * m : (i + 1) * m] for i in range(n)]
@@ -39,8 +41,30 @@ def pack(m: Matrix) -> Float[Array, "*batch n m"]:
     return flat.reshape(*flat.shape[:-1], len(m), len(m[0]))
 
 
+def weave(m: Matrix) -> Float[Array, "*batch n m"]:
+    """`pack` in one loop over the items, where `pack` has one for each entry and then a copy.
+
+    That loop is not vectorised, so it is the faster only where each entry is a little arithmetic
+    on stored values.
+    """
+    flat = iter(jnp.broadcast_arrays(*(entry for row in m for entry in row)))
+    return jnp.stack([pack_vector([next(flat) for _ in row]) for row in m], -2)
+
+
+def unweave(u: Float[AnyArray, "*batch n m"]) -> list[list[Lane]]:
+    """`rows`, with a gradient that is woven."""
+    return [entries(row) for row in jnp.unstack(u, axis=-2)]
+
+
 def transpose(m: Matrix) -> Matrix:
     return list(zip(*m))
+
+
+def total(u: Array, axis: int) -> Array:
+    """``u.sum(axis)``. Along a short axis, XLA adds slices ten times as fast as it reduces."""
+    if u.shape[axis] > UNROLLED:
+        return u.sum(axis)
+    return functools.reduce(jnp.add, jnp.unstack(u, axis=axis))
 
 
 def dot(a: Vector, b: Vector) -> Lane:
@@ -51,12 +75,25 @@ def cross(a: Vector, b: Vector) -> list[Lane]:
     return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
 
 
+def hat(w: Vector) -> list[list[Lane]]:
+    x, y, z = w
+    zero = jnp.zeros_like(x)
+    return [[zero, -z, y], [z, zero, -x], [-y, x, zero]]
+
+
 def apply(m: Matrix, v: Vector) -> list[Lane]:
     return [dot(row, v) for row in m]
 
 
 def multiply(a: Matrix, b: Matrix) -> list[list[Lane]]:
     return [apply(transpose(b), row) for row in a]
+
+
+def congruent(a: Matrix, m: Matrix) -> Matrix:
+    """``a m aᵀ`` for a symmetric ``m``, exactly symmetric."""
+    images = multiply(a, m)
+    lower = [[dot(image, row) for row in a[: i + 1]] for i, image in enumerate(images)]
+    return [[lower[max(i, j)][min(i, j)] for j in range(len(a))] for i in range(len(a))]
 
 
 def largest(values: Iterable[Lane]) -> Lane:
@@ -75,6 +112,18 @@ def one_or_nan(values: Iterable[Lane]) -> Lane:
     return jnp.tanh(jnp.where(jnp.isfinite(size), jnp.full_like(size, 100), jnp.nan))
 
 
+def zero_or_nan(*parts: Matrix) -> Lane:
+    """0 where all the entries are finite, else NaN. Unlike `one_or_nan`, it takes no loop."""
+    zeros = (0 * lax.stop_gradient(entry) for m in parts for row in m for entry in row)
+    return functools.reduce(jnp.add, zeros)
+
+
+def whole(m: Matrix, *sources: Matrix) -> list[list[Lane]]:
+    """``m``, all NaN for each item whose ``sources`` are not finite."""
+    zero = zero_or_nan(*sources)
+    return [[entry + zero for entry in row] for row in m]
+
+
 def settle(one: Lane, *values: Array) -> list[Array]:
     """Have each value computed once, and stored.
 
@@ -83,6 +132,18 @@ def settle(one: Lane, *values: Array) -> list[Array]:
     GPUs stop copying at a barrier; CPUs at a division, here by a 1 that XLA cannot see.
     """
     return lax.optimization_barrier([value / one for value in values])
+
+
+def inverse_cholesky(m: Matrix) -> Matrix:
+    """The lower triangular B with ``B m Bᵀ = I``. It is NaN unless ``m`` is positive definite."""
+    found: list[list[Lane]] = []
+    for k, row in enumerate(m):
+        overlaps = [dot(earlier, row[: len(earlier)]) for earlier in found]
+        pivot = row[k] - dot(overlaps, overlaps) if k else row[k]
+        root = jnp.sqrt(jnp.where(pivot > 0, pivot, jnp.nan))
+        rest = [-dot(overlaps[j:], [earlier[j] for earlier in found[j:]]) for j in range(k)]
+        found.append([*(entry / root for entry in rest), 1 / root])
+    return [[*row, *[jnp.zeros_like(row[0])] * (len(m) - len(row))] for row in found]
 
 
 def solve_psd(m: Matrix, right_sides: Sequence[Vector], floor: Lane) -> list[list[Lane]]:

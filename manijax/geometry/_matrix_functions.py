@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import (
+    AnyArray,
     frobenius,
     identity_like,
     matmul,
@@ -19,6 +20,7 @@ from manijax.geometry._primitive import Rule
 from manijax.geometry._spectral import Matrices, compose, eigh
 
 Coefficients = Float[Array, "*batch m"]
+CoefficientsLike = Float[AnyArray, "*batch m"]
 
 
 def expm(a: Matrices, orthogonal: bool = False) -> Matrices:

@@ -8,15 +8,20 @@ is written in terms of P itself, so derivatives of any order follow from it.
 import functools
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from manijax._core.arrays import identity_like, matmul, symmetric, unit_scale
+from manijax._core.arrays import AnyArray, identity_like, matmul, symmetric, unit_scale
 from manijax.geometry import _closed_form
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._primitive import Rule
+from manijax.geometry._products import left_product, product
 
 Frames = Float[Array, "*batch d p"]
+FramesLike = Float[AnyArray, "*batch d p"]
+# The skew matrices that turn in each plane, flattened.
+_PLANES = {2: [[0, -1, 1, 0]], 3: np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)}
 
 
 def _scale(u: Frames) -> Float[Array, "*batch 1 1"]:
@@ -77,34 +82,55 @@ def _large(u: Frames, proper: bool) -> Frames:
     return jnp.where(jnp.isnan(scale), jnp.nan, p)
 
 
-def _small_tangent(frame: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
+def _square_tangent(frame: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
     (u,), (du,) = primals, tangents
-    d, n = u.shape[-2:]
+    n = u.shape[-1]
     p, m, dm = lanes.rows(frame), lanes.rows(u), lanes.rows(du)
     scale = lanes.scale_of(m)
     s = lanes.multiply(lanes.transpose(p), [[entry * scale for entry in row] for row in m])
     b = lanes.multiply(lanes.transpose(p), dm)
     floor = jnp.finfo(u.dtype).eps * jnp.ones_like(scale)
     if n == 3:
-        trace = s[0][0] + s[1][1] + s[2][2]
-        h = [[trace - s[i][i] if i == j else -s[i][j] for j in range(3)] for i in range(3)]
         skew = [b[2][1] - b[1][2], b[0][2] - b[2][0], b[1][0] - b[0][1]]
-        (w,) = lanes.solve_psd(h, [skew], floor)
+        (w,) = lanes.solve_psd(_turning(s), [skew], floor)
         dp = [lanes.cross(row, w) for row in p]
     elif n == 2:
-        ((w0,),) = lanes.solve_psd([[s[0][0] + s[1][1]]], [[b[1][0] - b[0][1]]], floor)
+        ((w0,),) = lanes.solve_psd(_turning(s), [[b[1][0] - b[0][1]]], floor)
         dp = [[row[1] * w0, -row[0] * w0] for row in p]
     else:
         dp = [[jnp.zeros_like(scale)] for _ in p]
-    if d > n:
-        within = lanes.multiply(p, b)
-        across = lanes.solve_psd(
-            s, [[x - y for x, y in zip(*two)] for two in zip(dm, within)], floor
-        )
-        dp = [[x + y for x, y in zip(*two)] for two in zip(dp, across)]
     # In reverse mode this comes first, and keeps the caller's arithmetic out of every lane.
     one = lanes.one_or_nan([scale])
     return lanes.pack([lanes.settle(one, *(entry * scale for entry in row)) for row in dp])
+
+
+def _turning(s: lanes.Matrix) -> lanes.Matrix:
+    """The map ``Ω -> Ω S + S Ω``, on the coordinates of skew matrices of size 2 or 3."""
+    trace = functools.reduce(jnp.add, (row[i] for i, row in enumerate(s)))
+    if len(s) == 2:
+        return [[trace]]
+    return [[trace - e if i == j else -e for j, e in enumerate(row)] for i, row in enumerate(s)]
+
+
+def _tall_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
+    """Up to three columns. A lane for each entry, as above, would be slow to compile."""
+    (u,), (du,), n = primals, tangents, p.shape[-1]
+    scale = _scale(u)
+    s = lanes.rows(product(p.mT, u * scale))
+    floor = jnp.finfo(u.dtype).eps * jnp.ones_like(s[0][0])
+
+    def inverse(m: lanes.Matrix) -> Array:
+        axes = [[jnp.full_like(floor, i == j) for j in range(len(m))] for i in range(len(m))]
+        return lanes.weave(lanes.solve_psd(m, axes, floor))
+
+    b = left_product(p.mT, du)
+    tangent = product(du - left_product(p, b), inverse(s))
+    if n > 1:
+        planes = jnp.asarray(_PLANES[n], u.dtype)
+        skew = matmul(b.reshape(*b.shape[:-2], n * n), planes.T)
+        w = matmul(inverse(_turning(s)), skew[..., None])[..., 0]
+        tangent += left_product(p, matmul(w, planes).reshape(b.shape))
+    return tangent * scale
 
 
 def _large_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
@@ -136,8 +162,9 @@ def _large_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> 
     return tangent * scale
 
 
-def polar(u: Frames, proper: bool) -> Frames:
+def polar(u: FramesLike, proper: bool) -> Frames:
     """The nearest orthonormal frame; if ``proper``, the nearest with determinant +1."""
     if u.shape[-1] <= 3 and u.shape[-2] <= 12:
-        return Rule(_small_rotation if proper else _small_frame, _small_tangent, lanes=True)(u)
+        tangent = _square_tangent if u.shape[-2] == u.shape[-1] else _tall_tangent
+        return Rule(_small_rotation if proper else _small_frame, tangent, lanes=True)(u)
     return Rule(functools.partial(_large, proper=proper), _large_tangent)(u)

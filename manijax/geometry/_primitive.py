@@ -16,6 +16,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
+from manijax._core.arrays import AnyArray
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -27,14 +29,17 @@ class Rule:
             differentiated in turn, so a rule in terms of the result serves every order.
         shape: the shape of one item of the result, if not that of the first argument's.
         lanes: the value is many small loops, worth joining into one call for a few items.
+        transpose: ``transpose(cotangent, *other_arguments)``, if the value is linear in the first
+            argument. Such a rule can serve in a tangent.
     """
 
     value: Callable[..., Array]
     tangent: Callable[[Array, Any, Any], Array] | None = None
     shape: tuple[int, ...] | None = None
     lanes: bool = False
+    transpose: Callable[..., Array] | None = None
 
-    def __call__(self, *arguments: Array) -> Array:
+    def __call__(self, *arguments: AnyArray) -> Array:
         return _primitive.bind(*arguments, rule=self)
 
 
@@ -61,6 +66,11 @@ def _jvp(arguments: Any, tangents: Any, *, rule: Rule) -> tuple[Array, Array]:
     return result, rule.tangent(result, arguments, [ad.instantiate_zeros(t) for t in tangents])
 
 
+def _transposed(cotangent: Any, _: Any, *others: Array, rule: Rule) -> list[Array | None]:
+    assert rule.transpose is not None
+    return [rule.transpose(ad.instantiate_zeros(cotangent), *others), *(None for _ in others)]
+
+
 def _batched(arguments: Any, axes: Any, *, rule: Rule) -> tuple[Array, int]:
     size = next(a.shape[axis] for a, axis in zip(arguments, axes) if axis is not None)
     leading = (
@@ -74,6 +84,7 @@ _primitive = Primitive("manijax")
 _primitive.def_impl(_value)
 _primitive.def_abstract_eval(_abstract)
 ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transposed
 batching.primitive_batchers[_primitive] = _batched
 mlir.register_lowering(_primitive, mlir.lower_fun(_value, multiple_results=False))
 mlir.register_lowering(_primitive, mlir.lower_fun(_value_on_cpu, multiple_results=False), "cpu")

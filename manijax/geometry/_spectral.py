@@ -5,39 +5,64 @@ derivative is the solution X of ``|A| X + X |A| = A₊ dA + dA A₊``. In the ei
 matrix of divided differences of ``max(λ, 0)``.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from manijax._core.arrays import identity_like, matmul, symmetric
+from manijax._core.arrays import AnyArray, expect, identity_like, matmul, symmetric, unit_scale
 from manijax.geometry import _closed_form
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._primitive import Rule
 
 Matrices = Float[Array, "*batch n n"]
+MatricesLike = Float[AnyArray, "*batch n n"]
 Values = Float[Array, "*batch n"]
 Shift = Float[Array, "*batch 1"]
 
 
-def _small_eigh(a: Matrices) -> Float[Array, "*batch n+1 n"]:
+def _small_eigh(a: Matrices, graded: bool) -> Float[Array, "*batch n+1 n"]:
     m = lanes.rows(a)
     one = lanes.one_or_nan(entry for row in m for entry in row)
     values, vectors = _closed_form.eigh(m, one)
+    if graded:
+        values, vectors = _closed_form.sharpen(m, [lanes.settle(one, *v) for v in vectors], one)
     return lanes.pack([lanes.settle(one, *row) for row in (values, *lanes.transpose(vectors))])
 
 
-def eigh(a: Matrices) -> tuple[Values, Matrices]:
-    """Eigenvalues, in no order, and eigenvectors as columns. Entries must be of order 1 at most."""
+def scaled_symmetric(
+    u: MatricesLike, name: str = "u"
+) -> tuple[Matrices, Float[Array, "*batch 1 1"]]:
+    """The symmetric part of a square matrix times its `unit_scale`, and that scale."""
+    expect(("n", "n"), **{name: u})
+    expect((u.shape[-1],) * 2, **{name: u})
+    a = symmetric(u)
+    scale = unit_scale(jnp.max(jnp.abs(a), (-2, -1), keepdims=True))
+    return a * scale, scale
+
+
+def eigh(a: Matrices, graded: bool = False) -> tuple[Values, Matrices]:
+    """Eigenvalues, in no order, and eigenvectors as columns. Entries must be of order 1 at most.
+
+    If ``graded``, the small eigenvalues of a matrix of mixed units keep their digits, up to 3×3.
+    """
     a = lax.stop_gradient(a)
     if (n := a.shape[-1]) <= 3:
-        both = Rule(_small_eigh, shape=(n + 1, n), lanes=True)(a)
+        both = Rule(functools.partial(_small_eigh, graded=graded), shape=(n + 1, n), lanes=True)(a)
         return both[..., 0, :], both[..., 1:, :]
     finite = jnp.all(jnp.isfinite(a), (-2, -1), keepdims=True)
     spectrum, basis = jnp.linalg.eigh(jnp.where(finite, a, 0), symmetrize_input=False)
     # One Newton step: cuSOLVER's vectors are less orthogonal than float32 allows.
     basis = basis - matmul(basis, matmul(basis.mT, basis) - identity_like(basis)) / 2
     return jnp.where(finite[..., 0], spectrum, jnp.nan), basis
+
+
+def lowest_eigenvalue(a: Matrices) -> Float[Array, "*batch"]:
+    """The least of the Rayleigh quotients, which unlike `eigh` have a first derivative."""
+    _, q = eigh(a)
+    return jnp.sum(q * matmul(a, q), -2).min(-1)
 
 
 def compose(values: Values, q: Matrices) -> Matrices:
@@ -53,6 +78,15 @@ def compose(values: Values, q: Matrices) -> Matrices:
 
 # ``with_value(x, value)`` is ``value``, with the derivatives of ``x``.
 with_value = Rule(lambda _, value: value, lambda _, __, tangents: tangents[0])
+
+
+def onto_null(a: Matrices, below: Shift | float) -> Matrices:
+    """The projection onto the eigenvectors whose values are ``below``, and so count as 0."""
+    values, q = eigh(a)
+    null = values < below
+    onto = compose(null + 0 * values, q)
+    pseudo_inverse = compose(jnp.where(null, 0, 1 / values), q)
+    return with_value(-2 * symmetric(matmul(matmul(onto, a), pseudo_inverse)), onto)
 
 
 def _positive_part_tangent(result: Matrices, primals: list[Array], tangents: list[Array]) -> Array:
@@ -85,9 +119,11 @@ positive_part = Rule(
 )
 
 
-def trace(a: Matrices) -> Shift:
+def trace(a: MatricesLike) -> Shift:
     """The trace, with an axis kept."""
-    return sum((a[..., i, i : i + 1] for i in range(1, a.shape[-1])), a[..., 0, :1])
+    return functools.reduce(
+        jnp.add, (jnp.asarray(a)[..., i, i : i + 1] for i in range(a.shape[-1]))
+    )
 
 
 def shifted_positive_part(

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect, method, norm
+from manijax._core.arrays import AnyArray, at_least, expect, method, norm
 from manijax.geometry import sphere
 from manijax.geometry.protocols import Scalars
 
 Vectors = Float[Array, "*batch d"]
+VectorsLike = Float[AnyArray, "*batch d"]
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class ClosedBall:
         return (self.d,)
 
     @method
-    def project(self, u: Vectors) -> Vectors:
+    def project(self, u: VectorsLike) -> Vectors:
         expect(self.shape, u=u)
         inside = norm(u)[..., None] <= self.radius
         return jnp.where(inside, u, self.radius * sphere.project(jnp.where(inside, 1, u)))
 
     @method
-    def project_tangent(self, x: Vectors, v: Vectors) -> Vectors:
+    def project_tangent(self, x: VectorsLike, v: VectorsLike) -> Vectors:
         """``v``, less its outward part where ``x`` is on the boundary."""
         expect(self.shape, x=x, v=v)
         x, v = jnp.broadcast_arrays(x, v)
@@ -46,12 +47,12 @@ class ClosedBall:
         return jnp.where(inside, v, v - outward * normal)
 
     @method
-    def violation(self, x: Vectors) -> Scalars:
+    def violation(self, x: VectorsLike) -> Scalars:
         expect(self.shape, x=x)
         return jnp.maximum(norm(x) / self.radius - 1, 0)
 
     @method
-    def distance(self, x: Vectors, y: Vectors) -> Scalars:
+    def distance(self, x: VectorsLike, y: VectorsLike) -> Scalars:
         expect(self.shape, x=x, y=y)
         return norm(x - y)
 

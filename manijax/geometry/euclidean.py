@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax._core.arrays import AnyArray, at_least, expect, method, nan_unless_finite, norm, scaled
 from manijax.geometry.protocols import Scalars, Step
 
 Vectors = Float[Array, "*batch d"]
+VectorsLike = Float[AnyArray, "*batch d"]
 
 
 @dataclass(frozen=True)
@@ -30,28 +31,28 @@ class Euclidean:
         return self.d
 
     @method
-    def project(self, u: Vectors) -> Vectors:
+    def project(self, u: VectorsLike) -> Vectors:
         expect(self.shape, u=u)
         return nan_unless_finite(u, 1, u)
 
     exp = log = project
 
     @method
-    def exp_step(self, x: Vectors, coefficients: Vectors, dt: Step = 1.0) -> Vectors:
+    def exp_step(self, x: VectorsLike, coefficients: VectorsLike, dt: Step = 1.0) -> Vectors:
         expect(self.shape, x=x, coefficients=coefficients)
         return self.project(x + scaled(dt, coefficients))
 
     @method
-    def project_tangent(self, x: Vectors, v: Vectors) -> Vectors:
+    def project_tangent(self, x: VectorsLike, v: VectorsLike) -> Vectors:
         expect(self.shape, x=x, v=v)
         return jnp.broadcast_arrays(x, v)[1]
 
     @method
-    def violation(self, x: Vectors) -> Scalars:
+    def violation(self, x: VectorsLike) -> Scalars:
         return jnp.sum(0 * self.project(x), -1)
 
     @method
-    def distance(self, x: Vectors, y: Vectors) -> Scalars:
+    def distance(self, x: VectorsLike, y: VectorsLike) -> Scalars:
         expect(self.shape, x=x, y=y)
         return norm(x - y)
 

@@ -20,12 +20,13 @@ from manijax._core.arrays import (
 )
 from manijax.geometry._matrix_functions import (
     Coefficients,
+    CoefficientsLike,
     expm,
     inverse_of,
     rough_logm,
     solve_exp_derivative,
 )
-from manijax.geometry._spectral import Matrices
+from manijax.geometry._spectral import Matrices, MatricesLike
 from manijax.geometry.protocols import Scalars, Step
 
 
@@ -65,7 +66,7 @@ class MatrixGroup:
         return len(self.basis)
 
     @method
-    def hat(self, coefficients: Coefficients) -> Matrices:
+    def hat(self, coefficients: CoefficientsLike) -> Matrices:
         """The element of the algebra with these coefficients."""
         expect((self.algebra_dim,), coefficients=coefficients)
         basis = jnp.asarray(self.basis, coefficients.dtype)
@@ -77,7 +78,7 @@ class MatrixGroup:
         return jnp.tensordot(a, dual, 2, precision=lax.Precision.HIGHEST)
 
     @method
-    def exp(self, coefficients: Coefficients) -> Matrices:
+    def exp(self, coefficients: CoefficientsLike) -> Matrices:
         """The matrix exponential of ``hat(coefficients)``."""
         basis = np.asarray(self.basis)
         return expm(self.hat(coefficients), orthogonal=np.array_equal(basis, -basis.mT))
@@ -98,19 +99,19 @@ class MatrixGroup:
         return nan_unless_finite(jnp.where(good[..., None], c[0], c[1])[..., None], 2, x)[..., 0]
 
     @method
-    def log(self, x: Matrices) -> Coefficients:
+    def log(self, x: MatricesLike) -> Coefficients:
         """The coefficients of the principal logarithm."""
         expect(self.shape, x=x)
         return inverse_of(self.exp, self._log_value, self.algebra_dim)(x)
 
     @method
-    def exp_step(self, x: Matrices, coefficients: Coefficients, dt: Step = 1.0) -> Matrices:
+    def exp_step(self, x: MatricesLike, coefficients: CoefficientsLike, dt: Step = 1.0) -> Matrices:
         expect(self.shape, x=x)
         step, x = jnp.broadcast_arrays(self.exp(scaled(dt, coefficients)), x)
         return nan_unless_finite(matmul(step, x), 2, x)
 
     @method
-    def project_tangent(self, x: Matrices, v: Matrices) -> Matrices:
+    def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         expect(self.shape, x=x, v=v)
         x, v = jnp.broadcast_arrays(x, v)
         basis = jnp.asarray(self.basis, x.dtype)
@@ -120,11 +121,11 @@ class MatrixGroup:
         return matmul(q, matmul(q.mT, v.reshape(*flat, 1))).reshape(v.shape)
 
     @method
-    def violation(self, x: Matrices) -> Scalars:
+    def violation(self, x: MatricesLike) -> Scalars:
         return frobenius(self.exp(self.log(x)) - x) / frobenius(x)
 
     @method
-    def distance(self, x: Matrices, y: Matrices) -> Scalars:
+    def distance(self, x: MatricesLike, y: MatricesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
         x, y = jnp.broadcast_arrays(x, y)
         return norm(self.log(identity_like(x) + jnp.linalg.solve(x, y - x)))

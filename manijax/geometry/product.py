@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect, nan_unless_finite, norm
-from manijax.geometry.protocols import Points, Scalars, Step
+from manijax._core.arrays import AnyArray, at_least, expect, nan_unless_finite, norm
+from manijax.geometry.protocols import Points, PointsLike, Scalars, Step
 
 Coefficients = Float[Array, "*batch m"]
 Shapes = Sequence[tuple[int, ...]]
 
 
-def _split(flat: Array, shapes: Shapes, name: str) -> list[Array]:
+def _split(flat: AnyArray, shapes: Shapes, name: str) -> list[Array]:
     flat = jnp.asarray(flat)
     *cuts, total = itertools.accumulate(math.prod(shape) for shape in shapes)
     expect((total,), **{name: flat})
@@ -25,7 +25,7 @@ def _split(flat: Array, shapes: Shapes, name: str) -> list[Array]:
     return [piece.reshape(*flat.shape[:-1], *shape) for piece, shape in zip(pieces, shapes)]
 
 
-def _join(parts: Sequence[Array], shapes: Shapes) -> Array:
+def _join(parts: Sequence[AnyArray], shapes: Shapes) -> Array:
     flat = []
     for part, shape in zip(parts, shapes, strict=True):
         expect(shape, part=part)
@@ -37,13 +37,13 @@ class _Composite:
     """Offers each ``_name`` as ``name`` if all factors do, so that protocol checks tell true."""
 
     algebra_dim: int
-    project: Callable[[Points], Points]
-    project_tangent: Callable[[Points, Points], Points]
-    violation: Callable[[Points], Scalars]
-    distance: Callable[[Points, Points], Scalars]
+    project: Callable[[PointsLike], Points]
+    project_tangent: Callable[[PointsLike, PointsLike], Points]
+    violation: Callable[[PointsLike], Scalars]
+    distance: Callable[[PointsLike, PointsLike], Scalars]
     sample: Callable[..., Points]
-    exp: Callable[[Coefficients], Points]
-    log: Callable[[Points], Coefficients]
+    exp: Callable[[Float[AnyArray, "*batch m"]], Points]
+    log: Callable[[PointsLike], Coefficients]
     exp_step: Callable[..., Points]
 
     def _offer(self, factors: Sequence[Any]) -> None:
@@ -78,11 +78,11 @@ class Product(_Composite):
     def _algebra_dim(self) -> int:
         return sum(factor.algebra_dim for factor in self.factors)
 
-    def split(self, x: Points) -> list[Points]:
+    def split(self, x: PointsLike) -> list[Points]:
         """The factors' points."""
         return _split(x, [factor.shape for factor in self.factors], "x")
 
-    def join(self, *parts: Points) -> Points:
+    def join(self, *parts: PointsLike) -> Points:
         """The point made of one point of each factor."""
         return _join(parts, [factor.shape for factor in self.factors])
 

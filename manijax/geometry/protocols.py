@@ -4,9 +4,13 @@ from typing import Protocol, runtime_checkable
 
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from manijax._core.arrays import AnyArray
+
 Points = Float[Array, "*batch_and_point"]
+PointsLike = Float[AnyArray, "*batch_and_point"]
 Scalars = Float[Array, "*batch"]
 Step = Float[ArrayLike, "*#batch"]
+Weights = Float[AnyArray, "..."] | None
 
 
 @runtime_checkable

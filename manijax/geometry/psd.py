@@ -16,21 +16,12 @@ from manijax._core.arrays import (
     matmul,
     method,
     symmetric,
-    unit_scale,
 )
 from manijax.geometry import _spectral as spectral
-from manijax.geometry._spectral import Matrices
+from manijax.geometry._spectral import Matrices, MatricesLike
 from manijax.geometry.protocols import Scalars, Step
 
 __all__ = ["TracePSD", "project", "project_nearest"]
-
-
-def _scaled_symmetric(u: Matrices) -> tuple[Matrices, Float[Array, "*batch 1 1"]]:
-    expect(("n", "n"), u=u)
-    expect((u.shape[-1],) * 2, u=u)
-    a = symmetric(u)
-    scale = unit_scale(jnp.max(jnp.abs(a), (-2, -1), keepdims=True))
-    return a * scale, scale
 
 
 def _wanted_trace(trace: Step, like: Matrices) -> Float[Array, "*batch 1 1"]:
@@ -47,13 +38,13 @@ def _sums_from_the_top(
 
 
 @kernel
-def project(u: Matrices, trace: Step = 1.0) -> Matrices:
+def project(u: MatricesLike, trace: Step = 1.0) -> Matrices:
     """Symmetrise, set negative eigenvalues to 0, and rescale to ``trace``: the paper's map.
 
     It ignores the scale of ``u``. With no positive eigenvalue, it gives ``trace * I / n``.
     A trace that is not positive gives NaN.
     """
-    a, _ = _scaled_symmetric(u)
+    a, _ = spectral.scaled_symmetric(u)
     values, q = spectral.eigh(a)
     none = jnp.all(values <= jnp.finfo(a.dtype).eps, -1)[..., None, None]
     part = jnp.where(none, identity_like(a), spectral.positive_part(a, values, q))
@@ -61,9 +52,9 @@ def project(u: Matrices, trace: Step = 1.0) -> Matrices:
 
 
 @kernel
-def project_nearest(u: Matrices, trace: Step = 1.0) -> Matrices:
+def project_nearest(u: MatricesLike, trace: Step = 1.0) -> Matrices:
     """The point nearest in Frobenius norm: the eigenvalues are projected onto the simplex."""
-    a, scale = _scaled_symmetric(u)
+    a, scale = spectral.scaled_symmetric(u)
     wanted = _wanted_trace(trace, a)
     values, q = spectral.eigh(a)
     # Measured from the largest, in units of the trace, so that nothing cancels at any scale.
@@ -100,24 +91,18 @@ class TracePSD:
     def shape(self) -> tuple[int, ...]:
         return (self.n, self.n)
 
-    def project(self, u: Matrices) -> Matrices:
+    def project(self, u: MatricesLike) -> Matrices:
         expect(self.shape, u=u)
         return (project_nearest if self.nearest else project)(u, self.trace)
 
     @method
-    def project_tangent(self, x: Matrices, v: Matrices) -> Matrices:
+    def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         """The nearest traceless symmetric matrix that is PSD on the null space of ``x``."""
         expect(self.shape, x=x, v=v)
         x, v = jnp.broadcast_arrays(x / self.trace, v)
-        v, scale = _scaled_symmetric(v)
+        v, scale = spectral.scaled_symmetric(v)
         eye = identity_like(v)
-
-        values, q = spectral.eigh(symmetric(x))
-        null = values < 8 * jnp.finfo(x.dtype).eps
-        onto_null = spectral.compose(null + 0 * values, q)
-        pseudo_inverse = spectral.compose(jnp.where(null, 0, 1 / values), q)
-        turn = symmetric(matmul(matmul(onto_null, symmetric(x)), pseudo_inverse))
-        onto_null = spectral.with_value(-2 * turn, onto_null)
+        onto_null = spectral.onto_null(symmetric(x), 8 * float(jnp.finfo(x.dtype).eps))
 
         # The result is v - t I + (t I - v)₊, the last on the null space alone, at trace 0.
         # Off the null space, the eigenvalues are pushed too low for any t to make them positive.
@@ -132,18 +117,16 @@ class TracePSD:
         return (v - t[..., None] * eye + part) / scale
 
     @method
-    def violation(self, x: Matrices) -> Scalars:
+    def violation(self, x: MatricesLike) -> Scalars:
         expect(self.shape, x=x)
         x = x / self.trace
-        a, scale = _scaled_symmetric(x)
-        _, q = spectral.eigh(a)
-        # Rayleigh quotients: the eigenvalues, with their first derivative.
-        values = jnp.sum(q * matmul(a, q), -2) / scale[..., 0]
-        negative = jnp.maximum(-values.min(-1), jnp.abs(spectral.trace(x)[..., 0] - 1))
+        a, scale = spectral.scaled_symmetric(x)
+        lowest = spectral.lowest_eigenvalue(a) / scale[..., 0, 0]
+        negative = jnp.maximum(-lowest, jnp.abs(spectral.trace(x)[..., 0] - 1))
         return jnp.maximum(negative, jnp.max(jnp.abs(x - x.mT), (-2, -1)))
 
     @method
-    def distance(self, x: Matrices, y: Matrices) -> Scalars:
+    def distance(self, x: MatricesLike, y: MatricesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
         return frobenius(x - y)
 

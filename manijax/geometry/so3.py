@@ -4,70 +4,140 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import (
+    AnyArray,
     expect,
     frame_tangent,
     kernel,
+    kernel_with,
+    matmul,
     method,
     orthonormality_error,
     scaled,
 )
+from manijax.geometry import (
+    _euler,
+    _fitting,
+    _frames,
+    _great_circles,
+    _jacobians,
+    _rodrigues,
+    _spline,
+    quaternion,
+)
 from manijax.geometry import _lanes as lanes
-from manijax.geometry import _rodrigues, quaternion
 from manijax.geometry._angles import angle, chord
 from manijax.geometry._polar import polar
-from manijax.geometry.protocols import Scalars, Step
+from manijax.geometry._primitive import Rule
+from manijax.geometry.protocols import Scalars, Step, Weights
 
-__all__ = ["SO3", "distance", "exp", "exp_step", "hat", "log", "project"]
+__all__ = [
+    "SO3",
+    "align",
+    "apply",
+    "compose",
+    "distance",
+    "exp",
+    "exp_step",
+    "from_6d",
+    "from_euler",
+    "hat",
+    "interpolate",
+    "left_jacobian",
+    "left_jacobian_inverse",
+    "log",
+    "mean",
+    "project",
+    "right_jacobian",
+    "right_jacobian_inverse",
+    "spline",
+    "to_6d",
+    "to_euler",
+]
 
 Rotations = Float[Array, "*batch 3 3"]
+RotationsLike = Float[AnyArray, "*batch 3 3"]
 Vectors = Float[Array, "*batch 3"]
+VectorsLike = Float[AnyArray, "*batch 3"]
+Columns = Float[Array, "*batch 3 p"]
+Jacobians = Float[Array, "*batch 3 3"]
 
 
 @kernel
-def project(u: Rotations) -> Rotations:
+def project(u: RotationsLike) -> Rotations:
     """The rotation nearest to any matrix, ``U diag(1, 1, det U Vᵀ) Vᵀ``; one of them in a tie."""
     expect((3, 3), u=u)
     return polar(u, True)
 
 
 @kernel
-def hat(w: Vectors) -> Rotations:
+def hat(w: VectorsLike) -> Rotations:
     """The skew matrix with ``hat(w) @ x == cross(w, x)``."""
     expect((3,), w=w)
-    x, y, z = lanes.entries(w)
-    zero = jnp.zeros_like(x)
-    return lanes.pack([[zero, -z, y], [z, zero, -x], [-y, x, zero]])
+    return lanes.weave(lanes.hat(lanes.entries(w)))
 
 
 @kernel
-def exp(w: Vectors) -> Rotations:
+def exp(w: VectorsLike) -> Rotations:
     """The rotation about ``w`` by its length in radians."""
     expect((3,), w=w)
-    return lanes.pack(_rodrigues.half_angle(lanes.entries(w)).matrix())
+    return lanes.weave(_rodrigues.half_angle(lanes.entries(w)).matrix())
 
 
 @kernel
-def log(r: Rotations) -> Vectors:
+def log(r: RotationsLike) -> Vectors:
     """The rotation vector, of length π at most. A half turn has two, and gives either."""
     expect((3, 3), r=r)
     return lanes.pack_vector(_rodrigues.rotation_vector(lanes.rows(r)))
 
 
-def rotate(x: Float[Array, "*batch 3 p"], w: Vectors) -> Float[Array, "*batch 3 p"]:
-    """``exp(w) @ x``."""
-    x = jnp.broadcast_to(x, (*jnp.broadcast_shapes(x.shape[:-2], w.shape[:-1]), *x.shape[-2:]))
-    columns = lanes.rows(x)
-    one = lanes.one_or_nan(entry for row in columns for entry in row)
-    w = jnp.broadcast_to(w, (*one.shape, 3))
-    turn = _rodrigues.half_angle([entry * one for entry in lanes.entries(w)]).matrix()
-    return lanes.pack(lanes.multiply(turn, columns))
+@kernel
+def compose(a: RotationsLike, b: RotationsLike) -> Rotations:
+    """``a @ b``, at full precision on any device."""
+    expect((3, 3), a=a, b=b)
+    return matmul(*jnp.broadcast_arrays(a, b))
 
 
 @kernel
-def exp_step(r: Rotations, w: Vectors, dt: Step = 1.0) -> Rotations:
+def apply(r: RotationsLike, points: VectorsLike) -> Vectors:
+    """``r @ p`` for each point. Batch axes broadcast, so one rotation turns a whole cloud."""
+    expect((3, 3), r=r)
+    expect((3,), points=points)
+    r, _ = jnp.broadcast_arrays(r, points[..., None])
+    turned = [lanes.apply(lanes.unweave(r), lanes.entries(jnp.broadcast_to(points, r.shape[:-1])))]
+    return lanes.pack_vector(*lanes.whole(turned, turned))
+
+
+def _rotated(x: Columns, w: Vectors) -> Columns:
+    v, columns = lanes.entries(w), lanes.rows(x)
+    # Where the square overflows the angle is all rounding, and any rotation will do.
+    half = _rodrigues.half_angle_of(jnp.minimum(lanes.dot(v, v), jnp.finfo(w.dtype).max), v)
+    half = half._replace(cosine=half.cosine + lanes.zero_or_nan(columns, [v]))
+    return lanes.weave(lanes.multiply(half.matrix(), columns))
+
+
+def _rotated_tangent(y: Columns, primals: list[Array], tangents: list[Array]) -> Columns:
+    """The result spins at the left Jacobian times the change of w."""
+    half = _rodrigues.half_angle(lanes.entries(primals[1]))
+    spin = _rodrigues.twisted(lanes.entries(tangents[1]), half.w, half.first(), half.second())
+    spin = lanes.settle(lanes.one_or_nan([half.cosine]), *spin)
+    spun = lanes.transpose([lanes.cross(spin, c) for c in lanes.transpose(lanes.rows(y))])
+    carried = lanes.multiply(half.matrix(), lanes.unweave(tangents[0]))
+    return lanes.weave([[p + q for p, q in zip(*two)] for two in zip(spun, carried)])
+
+
+def rotate(x: Float[AnyArray, "*batch 3 p"], w: VectorsLike) -> Columns:
+    """``exp(w) @ x``."""
+    batch = jnp.broadcast_shapes(x.shape[:-2], w.shape[:-1])
+    x, w = jnp.broadcast_to(x, (*batch, *x.shape[-2:])), jnp.broadcast_to(w, (*batch, 3))
+    return Rule(_rotated, _rotated_tangent)(x, w)
+
+
+@kernel
+def exp_step(r: RotationsLike, w: VectorsLike, dt: Step = 1.0) -> Rotations:
     """``exp(dt * w) @ r``: turn at angular velocity ``w``, given in the world frame."""
     expect((3, 3), r=r)
     expect((3,), w=w)
@@ -75,14 +145,155 @@ def exp_step(r: Rotations, w: Vectors, dt: Step = 1.0) -> Rotations:
 
 
 @kernel
-def distance(x: Rotations, y: Rotations) -> Scalars:
+def distance(x: RotationsLike, y: RotationsLike) -> Scalars:
     """The angle of the rotation between two rotations, in radians."""
     expect((3, 3), x=x, y=y)
-    a, b = map(lanes.rows, jnp.broadcast_arrays(x, y))
+    a, b = map(lanes.unweave, jnp.broadcast_arrays(x, y))
     # xᵀ y - I, in the form that is exact for equal rotations and accurate for close ones.
     d = lanes.multiply(lanes.transpose(a), [[q - p for p, q in zip(*two)] for two in zip(a, b)])
     sine = chord(d[2][1] - d[1][2], d[0][2] - d[2][0], d[1][0] - d[0][1])
     return angle(sine, 2 + d[0][0] + d[1][1] + d[2][2])
+
+
+@kernel_with("sequence", "degrees")
+def from_euler(
+    sequence: str, angles: Float[ArrayLike, "*batch k"], degrees: bool = False
+) -> Rotations:
+    """Turn about each axis of ``sequence`` in order, as SciPy does.
+
+    Capitals are the body's own axes, so ``"ZYX"`` takes yaw, pitch and roll. Small letters are
+    fixed axes. There is an angle for each of the one to three letters, along the last axis.
+    """
+    axes, angles = _euler.parse(sequence, 1), jnp.atleast_1d(angles)
+    expect((len(sequence),), angles=angles)
+    if degrees:
+        angles = jnp.radians(angles - 360 * jnp.round(angles / 360))
+    given = lanes.entries(angles)
+    return lanes.weave(lanes.whole(_euler.to_matrix(axes, given), [given]))
+
+
+@kernel_with("sequence", "degrees")
+def to_euler(sequence: str, r: RotationsLike, degrees: bool = False) -> Vectors:
+    """The three angles that `from_euler` turns into ``r``, at gimbal lock too.
+
+    The outer two lie in [-π, π]. The middle one lies in [-π/2, π/2], or in [0, π] if the first
+    axis is also the last. At either end of that range (gimbal lock) the third angle is 0.
+    """
+    expect((3, 3), r=r)
+    angles = lanes.pack_vector(_euler.from_matrix(_euler.parse(sequence, 3), lanes.rows(r)))
+    return jnp.degrees(angles) if degrees else angles
+
+
+@kernel
+def from_6d(u: Float[AnyArray, "*batch 6"]) -> Rotations:
+    """The rotation whose first two columns are the halves of ``u``, made orthonormal.
+
+    It is the Gram–Schmidt map of Zhou et al. (2019), for a network's output. Halves that are zero
+    or parallel still give a rotation, and ``u = 0`` gives the identity.
+    """
+    expect((6,), u=u)
+    given = lanes.entries(u)
+    return lanes.weave(lanes.transpose(_frames.gram_schmidt(given[:3], given[3:])))
+
+
+@kernel
+def to_6d(r: RotationsLike) -> Float[Array, "*batch 6"]:
+    """The first two columns, one after the other."""
+    expect((3, 3), r=r)
+    return jnp.reshape(r.mT[..., :2, :], (*r.shape[:-2], 6))
+
+
+@kernel
+def interpolate(a: RotationsLike, b: RotationsLike, t: Step) -> Rotations:
+    """Turn the shortest way at a steady rate, from ``a`` at ``t = 0`` to ``b`` at ``t = 1``.
+
+    ``t`` broadcasts with the batch axes, and may lie outside [0, 1].
+    """
+    expect((3, 3), a=a, b=b)
+    return rotate(a, scaled(t, log(compose(b, a.mT))))
+
+
+@kernel
+def _curve(keyframes: Array, steps: Array, span: Array, share: Array) -> Rotations:
+    span, turns = span.astype(int), log(compose(keyframes[:-1].mT, keyframes[1:]))
+    jacobians = right_jacobian(turns), right_jacobian_inverse(turns)
+    offsets = _spline.offsets(turns, steps, span, share, jacobians)
+    return compose(keyframes[span], exp(offsets))
+
+
+def spline(
+    times: _spline.Times, keyframes: Float[AnyArray, "n *batch 3 3"], at: _spline.Instants
+) -> Rotations:
+    """A smooth curve through ``keyframes`` at increasing ``times``, read at the instants ``at``.
+
+    Angular velocity and acceleration are continuous, as in SciPy's ``RotationSpline``. Beyond
+    each end it turns on at a steady rate. The result has the axes of ``at`` first.
+    """
+    expect((3, 3), keyframes=keyframes)
+    return _spline.evaluate(_curve, times, keyframes, 2, at)
+
+
+@kernel_with("geodesic")
+def mean(
+    r: Float[AnyArray, "n *batch 3 3"], weights: Weights = None, *, geodesic: bool = False
+) -> Rotations:
+    """The weighted mean over the first axis: chordal, as SciPy's, or geodesic.
+
+    The chordal mean is the rotation nearest to the mean matrix. The geodesic one starts there, and
+    minimises the sum of squared angles. ``weights`` has shape (n,) or (n, *batch).
+    """
+    expect((3, 3), r=r)
+    shares = _fitting.shares_of_first_axis(r, 2, weights)
+    chordal = polar(_fitting.average(r, shares), True)
+    if not geodesic:
+        return chordal
+    start, points = quaternion.from_matrix(lax.stop_gradient(chordal)), quaternion.from_matrix(r)
+    return quaternion.to_matrix(_great_circles.mean(start, points, shares, signless=True))
+
+
+@kernel
+def align(
+    a: Float[AnyArray, "*batch n 3"], b: Float[AnyArray, "*batch n 3"], weights: Weights = None
+) -> Rotations:
+    """The rotation r that minimises the weighted sum of ``|a - r @ b|²``, as SciPy's.
+
+    ``weights`` has shape (..., n). One pair gives the shortest such rotation, and several vectors
+    along one line give any of them.
+    """
+    a, b, shares = _fitting.paired(a, b, 3, weights)
+    if a.shape[-2] > 1:
+        return _fitting.best_rotation(a, b, shares)[0]
+    onto, start = (lanes.entries((shares * u)[..., 0, :]) for u in (a, b))
+    return lanes.pack(_frames.shortest_turn(start, onto))
+
+
+def _jacobian(w: VectorsLike, inverse: bool) -> Jacobians:
+    expect((3,), w=w)
+    return lanes.weave(_jacobians.of_rotation(lanes.entries(w), inverse))
+
+
+@kernel
+def left_jacobian(w: VectorsLike) -> Jacobians:
+    """The J with ``exp(w + d) ≈ exp(J @ d) @ exp(w)`` for a small d."""
+    return _jacobian(w, False)
+
+
+@kernel
+def right_jacobian(w: VectorsLike) -> Jacobians:
+    """The J with ``exp(w + d) ≈ exp(w) @ exp(J @ d)`` for a small d."""
+    return _jacobian(-w, False)
+
+
+@kernel
+def left_jacobian_inverse(w: VectorsLike) -> Jacobians:
+    """The inverse of `left_jacobian`. There is none at one or more whole turns."""
+    return _jacobian(w, True)
+
+
+@kernel
+def right_jacobian_inverse(w: VectorsLike) -> Jacobians:
+    """The inverse of `right_jacobian`. There is none at one or more whole turns."""
+    return _jacobian(-w, True)
 
 
 @dataclass(frozen=True)
@@ -104,12 +315,12 @@ class SO3:
     distance = staticmethod(distance)
 
     @method
-    def project_tangent(self, x: Rotations, v: Rotations) -> Rotations:
+    def project_tangent(self, x: RotationsLike, v: RotationsLike) -> Rotations:
         expect(self.shape, x=x, v=v)
         return frame_tangent(x, v)
 
     @method
-    def violation(self, x: Rotations) -> Scalars:
+    def violation(self, x: RotationsLike) -> Scalars:
         expect(self.shape, x=x)
         a, b, c = lanes.rows(x)
         return jnp.maximum(orthonormality_error(x), jnp.abs(lanes.dot(a, lanes.cross(b, c)) - 1))

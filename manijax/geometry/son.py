@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import (
+    AnyArray,
     at_least,
     expect,
     frame_tangent,
@@ -25,10 +26,17 @@ from manijax._core.arrays import (
     orthonormality_error,
     scaled,
 )
-from manijax.geometry import so3
-from manijax.geometry._matrix_functions import Coefficients, expm, inverse_of, rotation_logm
+from manijax.geometry import _lanes as lanes
+from manijax.geometry import _rodrigues, quaternion, so3
+from manijax.geometry._matrix_functions import (
+    Coefficients,
+    CoefficientsLike,
+    expm,
+    inverse_of,
+    rotation_logm,
+)
 from manijax.geometry._polar import polar
-from manijax.geometry._spectral import Matrices
+from manijax.geometry._spectral import Matrices, MatricesLike
 from manijax.geometry.protocols import Scalars, Step
 
 __all__ = ["SO", "exp", "exp_step", "hat", "log", "project"]
@@ -38,7 +46,7 @@ def algebra_dim(n: int) -> int:
     return n * (n - 1) // 2
 
 
-def _size(**named: Matrices) -> int:
+def _size(**named: MatricesLike) -> int:
     expect(("n", "n"), **named)
     (array,) = named.values()
     expect((max(array.shape[-1], 2),) * 2, **named)
@@ -51,14 +59,14 @@ def _vee(a: Matrices) -> Coefficients:
 
 
 @kernel
-def project(u: Matrices) -> Matrices:
+def project(u: MatricesLike) -> Matrices:
     """The nearest rotation."""
     _size(u=u)
     return polar(u, True)
 
 
 @kernel
-def hat(c: Coefficients) -> Matrices:
+def hat(c: CoefficientsLike) -> Matrices:
     """The skew matrix with coordinates ``c``."""
     expect(("n(n-1)/2",), c=c)
     n = (1 + math.isqrt(1 + 8 * c.shape[-1])) // 2
@@ -71,17 +79,31 @@ def hat(c: Coefficients) -> Matrices:
     return lower - lower.mT
 
 
+def _two_sided_exp(c: CoefficientsLike) -> Matrices:
+    """A rotation of 4-space takes a quaternion x to ``p x q``, for two unit quaternions."""
+    xy, xz, xw, yz, yw, zw = lanes.entries(c / 2)
+    halves = (
+        _rodrigues.half_angle([side * yz - xw, -side * xz - yw, side * xy - zw]) for side in (1, -1)
+    )
+    p, q = (lanes.pack_vector([*(h.sinc() * entry for entry in h.w), h.cos()]) for h in halves)
+    axes = jnp.broadcast_to(jnp.eye(4, dtype=c.dtype), (*c.shape[:-1], 4, 4))
+    turned = quaternion.multiply(quaternion.multiply(p[..., None, :], axes), q[..., None, :])
+    return turned.mT
+
+
 @kernel
-def exp(c: Coefficients) -> Matrices:
+def exp(c: CoefficientsLike) -> Matrices:
     """The matrix exponential of ``hat(c)``."""
     a = hat(c)
     if a.shape[-1] == 2:
         return jnp.cos(c)[..., None] * identity_like(a) + hat(jnp.sin(c))
+    if a.shape[-1] == 4:
+        return _two_sided_exp(c)
     return so3.exp(c) if a.shape[-1] == 3 else expm(a, orthogonal=True)
 
 
 @kernel
-def log(r: Matrices) -> Coefficients:
+def log(r: MatricesLike) -> Coefficients:
     """The shortest coordinates whose exponential is ``r``; one set of them at a half turn."""
     n = _size(r=r)
     if n == 2:
@@ -92,7 +114,7 @@ def log(r: Matrices) -> Coefficients:
     return inverse_of(exp, lambda r: _vee(rotation_logm(r)), algebra_dim(n))(r)
 
 
-def rotate(x: Float[Array, "*batch n p"], c: Coefficients) -> Float[Array, "*batch n p"]:
+def rotate(x: Float[AnyArray, "*batch n p"], c: CoefficientsLike) -> Float[Array, "*batch n p"]:
     """``exp(c) @ x``."""
     n = x.shape[-2]
     expect((algebra_dim(n),), coefficients=c)
@@ -105,7 +127,7 @@ def rotate(x: Float[Array, "*batch n p"], c: Coefficients) -> Float[Array, "*bat
 
 
 @kernel
-def exp_step(r: Matrices, c: Coefficients, dt: Step = 1.0) -> Matrices:
+def exp_step(r: MatricesLike, c: CoefficientsLike, dt: Step = 1.0) -> Matrices:
     """``exp(dt * c) @ r``."""
     _size(r=r)
     return rotate(r, scaled(dt, c))
@@ -128,35 +150,35 @@ class SO:
     def algebra_dim(self) -> int:
         return algebra_dim(self.n)
 
-    def project(self, u: Matrices) -> Matrices:
+    def project(self, u: MatricesLike) -> Matrices:
         expect(self.shape, u=u)
         return project(u)
 
-    def exp(self, coefficients: Coefficients) -> Matrices:
+    def exp(self, coefficients: CoefficientsLike) -> Matrices:
         expect((self.algebra_dim,), coefficients=coefficients)
         return exp(coefficients)
 
-    def log(self, x: Matrices) -> Coefficients:
+    def log(self, x: MatricesLike) -> Coefficients:
         expect(self.shape, x=x)
         return log(x)
 
-    def exp_step(self, x: Matrices, coefficients: Coefficients, dt: Step = 1.0) -> Matrices:
+    def exp_step(self, x: MatricesLike, coefficients: CoefficientsLike, dt: Step = 1.0) -> Matrices:
         expect(self.shape, x=x)
         return exp_step(x, coefficients, dt)
 
     @method
-    def project_tangent(self, x: Matrices, v: Matrices) -> Matrices:
+    def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         expect(self.shape, x=x, v=v)
         return frame_tangent(x, v)
 
     @method
-    def violation(self, x: Matrices) -> Scalars:
+    def violation(self, x: MatricesLike) -> Scalars:
         expect(self.shape, x=x)
         sign, _ = jnp.linalg.slogdet(jax.lax.stop_gradient(x))
         return jnp.maximum(orthonormality_error(x), 1 - sign)
 
     @method
-    def distance(self, x: Matrices, y: Matrices) -> Scalars:
+    def distance(self, x: MatricesLike, y: MatricesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
         x, y = jnp.broadcast_arrays(x, y)
         return norm(log(identity_like(x) + matmul(x.mT, y - x)))

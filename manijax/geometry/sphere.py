@@ -4,22 +4,34 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect, kernel, method, norm, scaled, unit_scale
+from manijax._core.arrays import (
+    AnyArray,
+    at_least,
+    expect,
+    kernel,
+    kernel_with,
+    method,
+    norm,
+    scaled,
+    unit_scale,
+)
+from manijax.geometry import _fitting, _great_circles, _spline, son
 from manijax.geometry import _lanes as lanes
-from manijax.geometry import son
 from manijax.geometry._angles import angle, chord
-from manijax.geometry.protocols import Scalars, Step
+from manijax.geometry.protocols import Scalars, Step, Weights
 
-__all__ = ["Sphere", "distance", "exp_step", "project"]
+__all__ = ["Sphere", "distance", "exp_step", "interpolate", "mean", "project", "spline"]
 
 Vectors = Float[Array, "*batch d"]
+VectorsLike = Float[AnyArray, "*batch d"]
 
 
 @kernel
-def project(u: Vectors) -> Vectors:
+def project(u: VectorsLike) -> Vectors:
     """``u / |u|`` at any scale. The zero vector gives the first axis."""
     expect(("d",), u=u)
     tiny = jnp.finfo(u.dtype).tiny
@@ -37,20 +49,64 @@ def project(u: Vectors) -> Vectors:
 
 
 @kernel
-def exp_step(x: Vectors, c: Float[Array, "*batch m"], dt: Step = 1.0) -> Vectors:
+def exp_step(x: VectorsLike, c: Float[AnyArray, "*batch m"], dt: Step = 1.0) -> Vectors:
     """Rotate ``x`` by ``son.exp(dt * c)``. In three dimensions ``c`` is a rotation vector."""
     expect(("d",), x=x)
     return son.rotate(x[..., None], scaled(dt, c))[..., 0]
 
 
 @kernel
-def distance(x: Vectors, y: Vectors) -> Scalars:
+def distance(x: VectorsLike, y: VectorsLike) -> Scalars:
     """The angle between two unit vectors in radians, accurate near 0 and near π."""
     expect(("d",), x=x)
     expect(x.shape[-1:], y=y)
     x, y = jnp.broadcast_arrays(x, y)
     short = x.shape[-1] <= lanes.SHORT
     return 2 * angle(*(chord(*lanes.entries(u)) if short else norm(u) for u in (x - y, x + y)))
+
+
+def _expect_two_or_more(**arrays: VectorsLike) -> None:
+    expect(("d",), **arrays)
+    expect((max(2, *(np.shape(u)[-1] for u in arrays.values())),), **arrays)
+
+
+@kernel
+def interpolate(a: VectorsLike, b: VectorsLike, t: Step) -> Vectors:
+    """Follow the shortest arc at a steady rate, from ``a`` at ``t = 0`` to ``b`` at ``t = 1``.
+
+    ``t`` broadcasts with the batch axes, and may lie outside [0, 1]. Opposite points are joined
+    by one of their half circles.
+    """
+    _expect_two_or_more(a=a, b=b)
+    a, b, shares = jnp.broadcast_arrays(a, b, jnp.asarray(t)[..., None])
+    return _great_circles.between(a, b, shares[..., :1])
+
+
+def spline(
+    times: _spline.Times, keyframes: Float[AnyArray, "n *batch d"], at: _spline.Instants
+) -> Vectors:
+    """A smooth curve through ``keyframes`` at increasing ``times``, read at the instants ``at``.
+
+    It is the direction of a cubic spline, so it rushes between keyframes that are nearly opposite.
+    The result has the axes of ``at`` first.
+    """
+    _expect_two_or_more(keyframes=keyframes)
+    return project(_spline.evaluate(_spline.flat, times, keyframes, 1, at))
+
+
+@kernel_with("geodesic")
+def mean(
+    x: Float[AnyArray, "n *batch d"], weights: Weights = None, *, geodesic: bool = False
+) -> Vectors:
+    """The weighted mean over the first axis: chordal, or geodesic.
+
+    The chordal mean is the direction of the mean vector. The geodesic one starts there, and
+    minimises the sum of squared angles. ``weights`` has shape (n,) or (n, *batch).
+    """
+    _expect_two_or_more(x=x)
+    shares = _fitting.shares_of_first_axis(x, 1, weights)
+    chordal = project(_fitting.average(x, shares))
+    return _great_circles.mean(chordal, x, shares, signless=False) if geodesic else chordal
 
 
 @dataclass(frozen=True)
@@ -70,28 +126,28 @@ class Sphere:
     def algebra_dim(self) -> int:
         return son.algebra_dim(self.d)
 
-    def project(self, u: Vectors) -> Vectors:
+    def project(self, u: VectorsLike) -> Vectors:
         expect(self.shape, u=u)
         return project(u)
 
     def exp_step(
-        self, x: Vectors, coefficients: Float[Array, "*batch m"], dt: Step = 1.0
+        self, x: VectorsLike, coefficients: Float[AnyArray, "*batch m"], dt: Step = 1.0
     ) -> Vectors:
         expect(self.shape, x=x)
         return exp_step(x, coefficients, dt)
 
     @method
-    def project_tangent(self, x: Vectors, v: Vectors) -> Vectors:
+    def project_tangent(self, x: VectorsLike, v: VectorsLike) -> Vectors:
         expect(self.shape, x=x, v=v)
         x, v = jnp.broadcast_arrays(x, v)
         return v - x * jnp.sum(x * v, -1, keepdims=True)
 
     @method
-    def violation(self, x: Vectors) -> Scalars:
+    def violation(self, x: VectorsLike) -> Scalars:
         expect(self.shape, x=x)
         return jnp.abs(norm(x) - 1)
 
-    def distance(self, x: Vectors, y: Vectors) -> Scalars:
+    def distance(self, x: VectorsLike, y: VectorsLike) -> Scalars:
         expect(self.shape, x=x)
         return distance(x, y)
 

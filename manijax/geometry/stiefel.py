@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from manijax._core.arrays import (
+    AnyArray,
     at_least,
     expect,
     frame_tangent,
@@ -16,26 +17,26 @@ from manijax._core.arrays import (
     scaled,
 )
 from manijax.geometry import son
-from manijax.geometry._polar import Frames, polar
+from manijax.geometry._polar import Frames, FramesLike, polar
 from manijax.geometry.protocols import Scalars, Step
 
 __all__ = ["Stiefel", "exp_step", "project"]
 
 
-def _expect_tall(name: str, u: Frames) -> None:
+def _expect_tall(name: str, u: FramesLike) -> None:
     if u.ndim < 2 or not u.shape[-2] >= u.shape[-1] > 0:
         raise ValueError(f"{name} must have shape (..., d, p) with d >= p, got {u.shape}")
 
 
 @kernel
-def project(u: Frames) -> Frames:
+def project(u: FramesLike) -> Frames:
     """The nearest frame, ``U Vᵀ`` of the thin SVD; one of the nearest if ``u`` lacks rank."""
     _expect_tall("u", u)
     return polar(u, False)
 
 
 @kernel
-def exp_step(x: Frames, c: Float[Array, "*batch m"], dt: Step = 1.0) -> Frames:
+def exp_step(x: FramesLike, c: Float[AnyArray, "*batch m"], dt: Step = 1.0) -> Frames:
     """Rotate the frame by ``son.exp(dt * c)``, where ``c`` has d(d - 1)/2 entries."""
     _expect_tall("x", x)
     return son.rotate(x, scaled(dt, c))
@@ -60,26 +61,28 @@ class Stiefel:
     def algebra_dim(self) -> int:
         return son.algebra_dim(self.d)
 
-    def project(self, u: Frames) -> Frames:
+    def project(self, u: FramesLike) -> Frames:
         expect(self.shape, u=u)
         return project(u)
 
-    def exp_step(self, x: Frames, coefficients: Float[Array, "*batch m"], dt: Step = 1.0) -> Frames:
+    def exp_step(
+        self, x: FramesLike, coefficients: Float[AnyArray, "*batch m"], dt: Step = 1.0
+    ) -> Frames:
         expect(self.shape, x=x)
         return exp_step(x, coefficients, dt)
 
     @method
-    def project_tangent(self, x: Frames, v: Frames) -> Frames:
+    def project_tangent(self, x: FramesLike, v: FramesLike) -> Frames:
         expect(self.shape, x=x, v=v)
         return frame_tangent(x, v)
 
     @method
-    def violation(self, x: Frames) -> Scalars:
+    def violation(self, x: FramesLike) -> Scalars:
         expect(self.shape, x=x)
         return orthonormality_error(x)
 
     @method
-    def distance(self, x: Frames, y: Frames) -> Scalars:
+    def distance(self, x: FramesLike, y: FramesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
         return frobenius(x - y)
 

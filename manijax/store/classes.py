@@ -9,9 +9,11 @@ from manijax.nn.continuation import Continuation
 CLASSES = {
     cls.__name__: cls
     for cls in (
+        geometry.SE2,
         geometry.SE3,
         geometry.SO,
         geometry.SO3,
+        geometry.SPD,
         geometry.ClosedBall,
         geometry.Euclidean,
         geometry.MatrixGroup,

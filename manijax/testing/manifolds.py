@@ -141,6 +141,9 @@ class _Laws:
         if isinstance(self.manifold, Projector):
             # Points projected from afar lie on the boundary, if there is one.
             x = np.asarray(self.manifold.project(x + self.noise()))
+            # At the tip of a cone, a step of the set's usual size would dwarf the point.
+            tip = np.abs(_flat(x)).max(1) < 0.05 * self.size
+            x = np.where(tip.reshape(-1, *[1] * (x.ndim - 1)), self.x, x)
         t = np.asarray(tangent(x, v))
         self.close(tangent(x, t), t, "project_tangent must leave tangents alone")
         overlap = _flat((v - t) * t).sum(1) / _flat(v * v).sum(1)

@@ -59,8 +59,14 @@ def test_half_turns():
 def test_large_angles_give_rotations():
     about_z = Rotation.from_rotvec([0, 0, 1e6]).as_matrix()
     np.testing.assert_allclose(so3.exp(np.float32([0, 0, 1e6])), about_z, atol=1e-5)
+    in_a_plane = son.exp(np.float32([1e6, 0, 0, 0, 0, 0]))
+    np.testing.assert_allclose(in_a_plane, block_diag(about_z, 1), atol=1e-5)
+    c = RANDOM.normal(size=(200, 6)) * np.geomspace(1e-3, 3, 200)[:, None]
+    np.testing.assert_allclose(son.exp(c), expm(np.float64(son.hat(c))), atol=2e-6)
     sizes = np.geomspace(10, 1e37, 200)[:, None]
     assert SO3().violation(so3.exp(sizes * RANDOM.normal(size=(200, 3)))).max() < 1e-5
+    stepped = so3.exp_step(np.eye(3), sizes * RANDOM.normal(size=(200, 3)))
+    assert SO3().violation(stepped).max() < 1e-5
     assert SO(4).violation(son.exp(sizes * RANDOM.normal(size=(200, 6)))).max() < 1e-5
 
 

@@ -18,6 +18,8 @@ SETS = [
     g.TracePSD(4, nearest=True),
     g.SO3(),
     g.SE3(),
+    g.SE2(),
+    g.SPD(2),
     g.SO(4),
     AFFINE_LINE,
     g.ClosedBall(3, 0.5),

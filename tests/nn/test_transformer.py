@@ -23,6 +23,8 @@ BOTH = [
     g.Stiefel(3, 2),
     g.SO3(),
     g.SE3(),
+    g.SE2(),
+    g.SPD(2),
     g.SO(2),
     g.Euclidean(2),
     g.Power(g.SO(2), 3),

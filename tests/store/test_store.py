@@ -30,6 +30,7 @@ def small(constraint, seed=1):
 def test_every_set_survives_a_round_trip(tmp_path):
     sets = g.Sphere(3), g.Stiefel(3, 2), g.TracePSD(2, 3.0, True), g.ClosedBall(2, 0.5), g.SO(4)
     groups = g.SO3(), g.Power(g.SE3(), 2), g.Euclidean(1), g.MatrixGroup([[[0, 1], [0, 0]]])
+    groups += g.SE2(), g.SPD(2, "log_euclidean", 1e-4)
     for constraint in (Projected(g.Product(*sets)), Exponential(g.Product(*groups), 0.1)):
         model = small(constraint)
         model.blocks[0].mix.kernel.set_value(np.arange(16, dtype=np.float32).reshape(4, 4).T)

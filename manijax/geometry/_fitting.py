@@ -1,0 +1,63 @@
+"""Weighted sums over sets of points: what means and alignments are made of."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from manijax._core.arrays import AnyArray, expect, unit_scale
+from manijax.geometry import _lanes as lanes
+from manijax.geometry._polar import polar
+from manijax.geometry._products import product
+from manijax.geometry.protocols import PointsLike, Scalars, Weights
+
+Clouds = Float[AnyArray, "*#batch n d"]
+
+
+def _shares(weights: Float[AnyArray, "..."], axis: int) -> Array:
+    """Weights that sum to 1. They are NaN if one is negative, or if all are 0."""
+    scale = unit_scale(jnp.max(jnp.abs(weights), axis, keepdims=True))
+    positive = jnp.where(weights < 0, jnp.nan, weights * scale)
+    return positive / positive.sum(axis, keepdims=True)
+
+
+def shares_of_first_axis(x: PointsLike, ndim: int, weights: Weights) -> Float[Array, "n *#batch"]:
+    """The share of each point of ``x``, whose points have ``ndim`` axes, in its mean."""
+    lead = x.shape[: x.ndim - ndim]
+    if not lead or not lead[0]:
+        raise ValueError(f"a mean needs one or more points along a first axis, got {x.shape}")
+    if weights is None:
+        weights = jnp.ones(lead[0], x.dtype)
+    if weights.shape not in (lead[:1], lead):
+        shapes = " or ".join(map(str, dict.fromkeys([lead[:1], lead])))
+        raise ValueError(f"weights must have shape {shapes}, got {weights.shape}")
+    return jnp.expand_dims(_shares(weights, 0), range(weights.ndim, len(lead)))
+
+
+def average(x: PointsLike, shares: Float[Array, "n *#batch"]) -> Array:
+    return lanes.total(jnp.expand_dims(shares, range(shares.ndim, x.ndim)) * x, 0)
+
+
+def paired(a: Clouds, b: Clouds, d: int, weights: Weights) -> tuple[Array, Array, Array]:
+    """Two sets and each pair's share, broadcast to one batch."""
+    expect(("n", d), a=a)
+    expect(a.shape[-2:], b=b)
+    if weights is None:
+        weights = jnp.ones(a.shape[-2], a.dtype)
+    expect(a.shape[-2:-1], weights=weights)
+    first, second, shares = jnp.broadcast_arrays(a, b, _shares(weights, -1)[..., None])
+    return first, second, shares
+
+
+def _near_one(x: Array) -> tuple[Array, Scalars]:
+    scale = unit_scale(jnp.max(jnp.abs(lax.stop_gradient(x)), (-2, -1)))
+    return x * scale[..., None, None], scale
+
+
+def best_rotation(a: Array, b: Array, shares: Array) -> tuple[Array, Scalars]:
+    """The rotation r and the factor s that minimise the weighted sum of ``|a - s r b|²``."""
+    (a, a_scale), (b, b_scale) = _near_one(a), _near_one(b)
+    moments = product(a.mT, shares * b)
+    r = polar(moments, True)
+    spread = jnp.sum(shares * b * b, (-2, -1))
+    factor = jnp.sum(r * moments, (-2, -1)) / jnp.where(spread == 0, 1, spread)
+    return r, jnp.where(spread == 0, 1, factor * (b_scale / a_scale))

@@ -1,0 +1,39 @@
+"""Products of many small matrices, written out, with derivatives that are such products too.
+
+Past 3×3, XLA's batched product takes a microsecond an item on a CPU. So would the automatic
+derivative of a product that is written out, since it reduces along short axes.
+"""
+
+import functools
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from manijax._core.arrays import AnyArray
+from manijax.geometry import _lanes as lanes
+from manijax.geometry._primitive import Rule
+
+
+def _value(a: Array, b: Array) -> Array:
+    if a.shape[-1] > lanes.UNROLLED:
+        return jnp.sum(a[..., None] * b[..., None, :, :], -2)
+    terms = (a[..., :, k, None] * b[..., None, k, :] for k in range(a.shape[-1]))
+    return functools.reduce(jnp.add, terms)
+
+
+def _tangent(_: Array, primals: list[Array], tangents: list[Array]) -> Array:
+    return product(tangents[0], primals[1]) + left_product(primals[0], tangents[1])
+
+
+def _transpose(cotangent: Array, b: Array) -> Array:
+    return product(cotangent, b.mT)
+
+
+def product(a: Float[AnyArray, "*batch n k"], b: Float[AnyArray, "*batch k m"]) -> Array:
+    """``a @ b``, for equal batch axes. Within a `Rule`'s tangent, the tangent must be ``a``."""
+    return Rule(_value, _tangent, (a.shape[-2], b.shape[-1]), transpose=_transpose)(a, b)
+
+
+def left_product(a: Float[AnyArray, "*batch n k"], b: Float[AnyArray, "*batch k m"]) -> Array:
+    """`product`, for a tangent that is ``b``."""
+    return product(b.mT, a.mT).mT
