@@ -6,7 +6,7 @@ import inspect
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
-PACKAGES = "geometry nn train flow density data forecast metrics plot testing"
+PACKAGES = "geometry nn train optim flow density data forecast metrics plot testing"
 HEAD = """# Public API
 
 These names and signatures keep working in later releases. Whatever is not listed may change.
