@@ -15,29 +15,87 @@ from benchmarks import recipes
 from benchmarks.timing import Rival, eager, jitted
 from manijax import geometry as g
 
-# An input is a point of a set, or standard normal numbers of a shape.
+
+def _scattered(centre: Any, batch: int, seed: int) -> Array:
+    """Eight points about each centre, along a first axis: the input of a mean."""
+    steps = _draw((8, centre.algebra_dim), batch, seed).swapaxes(0, 1)
+    return centre.exp_step(_draw(centre, batch, seed), steps, 0.3)
+
+
+def _keyframes(_: int, seed: int) -> Array:
+    return g.so3.exp(jnp.cumsum(0.3 * _draw(_VECTOR, len(recipes.TIMES), seed), 0))
+
+
+def _instants(batch: int, _: int) -> Array:
+    return jnp.linspace(recipes.TIMES[0], recipes.TIMES[-1], batch)
+
+
+# An input is a point of a set, standard normal numbers of a shape, or made by a function.
 _SQUARE, _TALL, _VECTOR, _TWIST = (3, 3), (8, 3), (3,), (6,)
+_ROTATIONS, _DIRECTIONS, _POSES = (
+    functools.partial(_scattered, centre) for centre in (g.SO3(), g.Sphere(3), g.SE3())
+)
 _INPUTS: dict[str, tuple[Any, ...]] = {
     "so3.project": (_SQUARE,),
     "so3.exp": (_VECTOR,),
     "so3.log": (g.SO3(),),
     "so3.exp_step": (g.SO3(), _VECTOR),
     "so3.distance": (g.SO3(), g.SO3()),
+    "so3.apply": (g.SO3(), _VECTOR),
+    "so3.from_euler": (_VECTOR,),
+    "so3.to_euler": (g.SO3(),),
+    "so3.from_6d": ((6,),),
+    "so3.interpolate": (g.SO3(), g.SO3()),
+    "so3.spline": (_keyframes, _instants),
+    "so3.mean": (_ROTATIONS,),
+    "so3.mean_geodesic": (_ROTATIONS,),
+    "so3.align": (_TALL, _TALL),
+    "so3.left_jacobian": (_VECTOR,),
+    "so3.right_jacobian_inverse": (g.ClosedBall(3, 3.0),),
     "se3.project": ((4, 4),),
     "se3.exp": (_TWIST,),
     "se3.log": (g.SE3(),),
     "se3.exp_step": (g.SE3(), _TWIST),
     "se3.compose": (g.SE3(), g.SE3()),
     "se3.inverse": (g.SE3(),),
+    "se3.apply": (g.SE3(), _VECTOR),
+    "se3.interpolate": (g.SE3(), g.SE3()),
+    "se3.mean": (_POSES,),
+    "se3.align": (_TALL, _TALL),
+    "se3.adjoint": (g.SE3(),),
+    "se3.right_jacobian_inverse": (g.ClosedBall(6, 3.0),),
+    "se3.inverse_with_covariance": (g.SE3(), g.SPD(6)),
+    "se2.exp": (_VECTOR,),
+    "se2.log": (g.SE2(),),
+    "se2.exp_step": (g.SE2(), _VECTOR),
+    "se2.inverse": (g.SE2(),),
     "quaternion.from_matrix": (g.SO3(),),
     "quaternion.to_matrix": (g.Sphere(4),),
     "quaternion.multiply": (g.Sphere(4), g.Sphere(4)),
     "sphere.project": (_VECTOR,),
     "sphere.exp_step": (g.Sphere(3), _VECTOR),
     "sphere.distance": (g.Sphere(3), g.Sphere(3)),
+    "sphere.interpolate": (g.Sphere(3), g.Sphere(3)),
+    "sphere.mean": (_DIRECTIONS,),
     "stiefel.project": (_TALL,),
     "psd.project": (_SQUARE,),
     "psd.project_nearest": (_SQUARE,),
+    "spd.exp": (g.SPD(3),),
+    "spd.log": (g.SPD(3),),
+    "spd.sqrt": (g.SPD(3),),
+    "spd.distance": (g.SPD(3), g.SPD(3)),
+    "spd.log_euclidean_distance": (g.SPD(3), g.SPD(3)),
+}
+# The kernels that take more than their inputs, or give more than one array.
+_CALLS: recipes.Recipes = {
+    "so3.from_euler": functools.partial(g.so3.from_euler, "xyz"),
+    "so3.to_euler": functools.partial(g.so3.to_euler, "xyz"),
+    "so3.spline": functools.partial(g.so3.spline, recipes.TIMES),
+    "so3.mean_geodesic": functools.partial(g.so3.mean, geodesic=True),
+    "se3.inverse_with_covariance": lambda t, c: g.se3.inverse_with_covariance(t, c)[1],
+    "so3.interpolate": functools.partial(g.so3.interpolate, t=recipes.SHARE),
+    "se3.interpolate": functools.partial(g.se3.interpolate, t=recipes.SHARE),
+    "sphere.interpolate": functools.partial(g.sphere.interpolate, t=recipes.SHARE),
 }
 NAMES = ("so3.project_vmap", *(name + form for name in _INPUTS for form in ("", "_grad")))
 PEERS = ("plain_jax", "jaxlie", "jaxlie_matmul", "roma", "scipy")
@@ -56,6 +114,8 @@ def _recipes(peer: str) -> recipes.Recipes:
 def _draw(kind: Any, batch: int, seed: int) -> Array:
     if isinstance(kind, tuple):
         return jnp.asarray(np.random.default_rng(seed).standard_normal((batch, *kind), np.float32))
+    if callable(kind):
+        return kind(batch, seed)
     return jax.jit(kind.sample, static_argnums=1)(jax.random.key(seed), (batch,))
 
 
@@ -94,7 +154,7 @@ def rivals(name: str, batch: int, skip: tuple[str, ...]) -> dict[str, Rival]:
     """Ours, then the peers, then the limit."""
     kernel, gradient = name.removesuffix("_grad").removesuffix("_vmap"), name.endswith("_grad")
     sets, (module, function) = _INPUTS[kernel], kernel.split(".")
-    ours = getattr(getattr(g, module), function)
+    ours = _CALLS.get(kernel) or getattr(getattr(g, module), function)
     arguments = [_draw(kind, batch, seed) for seed, kind in enumerate(sets)]
     if module == "psd":
         # The recipe is 0/0 where no eigenvalue is positive.
