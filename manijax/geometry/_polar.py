@@ -16,7 +16,6 @@ from manijax._core.arrays import AnyArray, identity_like, matmul, symmetric, uni
 from manijax.geometry import _closed_form
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._primitive import Rule
-from manijax.geometry._products import left_product, product
 
 Frames = Float[Array, "*batch d p"]
 FramesLike = Float[AnyArray, "*batch d p"]
@@ -64,10 +63,18 @@ def _small_frame(u: Frames) -> Frames:
         columns = [column[1:] for column in rest]
 
     rotation = _closed_form.nearest_rotation(triangle, one)
-    columns = [[zero] * (len(m) - len(mirrors)) for _ in mirrors]
-    for row, (v, weight, sign) in zip(rotation[::-1], mirrors[::-1]):
-        columns = [reflect(v, weight, [sign * e, *column]) for e, column in zip(row, columns)]
-    return lanes.pack(lanes.transpose(columns))
+    # All the mirrors at once: the result is ``top`` less an amount of each mirror's vector.
+    top = [[sign * entry for entry in row] for row, (*_, sign) in zip(rotation, mirrors)]
+    amounts: list[lanes.Vector] = []
+    for k, (v, weight, _) in reversed(list(enumerate(mirrors))):
+        overlaps = [-lanes.dot(v[j - k :], mirrors[j][0]) for j in range(k + 1, len(top))]
+        factors = [*v[: len(top) - k], *overlaps]
+        amounts.insert(0, [e / weight for e in lanes.multiply([factors], top[k:] + amounts)[0]])
+    frame = []
+    for i, row in enumerate(top + [[zero] * len(top)] * (len(m) - len(top))):
+        vectors = [v[i - k] for k, (v, *_) in enumerate(mirrors[: i + 1])]
+        frame.append([e - x for e, x in zip(row, *lanes.multiply([vectors], amounts[: i + 1]))])
+    return lanes.weave(frame)
 
 
 def _large(u: Frames, proper: bool) -> Frames:
@@ -116,20 +123,20 @@ def _tall_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> F
     """Up to three columns. A lane for each entry, as above, would be slow to compile."""
     (u,), (du,), n = primals, tangents, p.shape[-1]
     scale = _scale(u)
-    s = lanes.rows(product(p.mT, u * scale))
+    s = lanes.rows(matmul(p.mT, u * scale))
     floor = jnp.finfo(u.dtype).eps * jnp.ones_like(s[0][0])
 
     def inverse(m: lanes.Matrix) -> Array:
         axes = [[jnp.full_like(floor, i == j) for j in range(len(m))] for i in range(len(m))]
         return lanes.weave(lanes.solve_psd(m, axes, floor))
 
-    b = left_product(p.mT, du)
-    tangent = product(du - left_product(p, b), inverse(s))
+    b = matmul(p.mT, du)
+    tangent = matmul(du - matmul(p, b), inverse(s))
     if n > 1:
         planes = jnp.asarray(_PLANES[n], u.dtype)
         skew = matmul(b.reshape(*b.shape[:-2], n * n), planes.T)
         w = matmul(inverse(_turning(s)), skew[..., None])[..., 0]
-        tangent += left_product(p, matmul(w, planes).reshape(b.shape))
+        tangent += matmul(p, matmul(w, planes).reshape(b.shape))
     return tangent * scale
 
 

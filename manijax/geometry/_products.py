@@ -22,7 +22,7 @@ def _value(a: Array, b: Array) -> Array:
 
 
 def _tangent(_: Array, primals: list[Array], tangents: list[Array]) -> Array:
-    return product(tangents[0], primals[1]) + left_product(primals[0], tangents[1])
+    return product(tangents[0], primals[1]) + product(tangents[1].mT, primals[0].mT).mT
 
 
 def _transpose(cotangent: Array, b: Array) -> Array:
@@ -30,10 +30,5 @@ def _transpose(cotangent: Array, b: Array) -> Array:
 
 
 def product(a: Float[AnyArray, "*batch n k"], b: Float[AnyArray, "*batch k m"]) -> Array:
-    """``a @ b``, for equal batch axes. Within a `Rule`'s tangent, the tangent must be ``a``."""
+    """``a @ b``, for equal batch axes."""
     return Rule(_value, _tangent, (a.shape[-2], b.shape[-1]), transpose=_transpose)(a, b)
-
-
-def left_product(a: Float[AnyArray, "*batch n k"], b: Float[AnyArray, "*batch k m"]) -> Array:
-    """`product`, for a tangent that is ``b``."""
-    return product(b.mT, a.mT).mT

@@ -112,11 +112,13 @@ def apply(r: RotationsLike, points: VectorsLike) -> Vectors:
 
 
 def _rotated(x: Columns, w: Vectors) -> Columns:
-    v, columns = lanes.entries(w), lanes.rows(x)
+    v = lanes.entries(w)
     # Where the square overflows the angle is all rounding, and any rotation will do.
     half = _rodrigues.half_angle_of(jnp.minimum(lanes.dot(v, v), jnp.finfo(w.dtype).max), v)
-    half = half._replace(cosine=half.cosine + lanes.zero_or_nan(columns, [v]))
-    return lanes.weave(lanes.multiply(half.matrix(), columns))
+    # Spread along the rows of x, the sine and cosine are stored, and the rest is one loop.
+    given = [x[..., k, :] for k in range(3)]
+    rows = [lanes.dot([entry[..., None] for entry in row], given) for row in half.matrix()]
+    return jnp.stack(rows, -2) + lanes.zero_or_nan(lanes.rows(x), [v])[..., None, None]
 
 
 def _rotated_tangent(y: Columns, primals: list[Array], tangents: list[Array]) -> Columns:
