@@ -128,7 +128,11 @@ def read_bag(source: str, stated: Stated) -> Table:
     cells = [*values.T, np.array(pairs, object)]
     rows = np.arange(len(values))
     table = Table(source, stated, names, cells, rows + 1, rows)
-    table.explain("topic", [], printable(topic))
+    table.explain(
+        "topic",
+        [],
+        printable(topic if ":" in topic else f"{topic}, in the frames {pairs[0] or None}"),
+    )
     late = np.maximum.accumulate(values[:, 0]) - values[:, 0]
     if 0 < late.max() < _LATE and len(set(pairs)) == 1:
         table.warn(f"sorted {np.count_nonzero(late)} message(s) that were recorded out of order")

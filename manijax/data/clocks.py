@@ -8,12 +8,13 @@ from jaxtyping import Int
 
 from manijax._core.errors import DataError
 from manijax.data import stamps
+from manijax.data.names import FRACTIONS
 from manijax.data.roles import refuse_rivals
 from manijax.data.stamps import Clock, Times, rough_ticks, usual_step
 from manijax.data.table import Account, Table
 from manijax.data.units import per_base
 
-_PLAIN = {"t", "ts", "time", "timestamp", "timestamps", "stamp"}
+_PLAIN = {"t", "ts", "time", "timestamp", "timestamps", "stamp", "date"}
 # Enough rows to tell a clock from another column.
 _SAMPLE = slice(5000)
 
@@ -43,13 +44,15 @@ def _joined(table: Table, candidates: Sequence[int]) -> list[list[int]]:
         return 1 / (per_base(table.name(column).unit or "s", "time") or np.inf)
 
     def continues(upper: int, lower: int) -> bool:
-        frames = [set(table.name(k).frame) - _PLAIN - {"date"} for k in (upper, lower)]
-        if frames[0] != frames[1] or size(upper) <= size(lower):
+        if "".join(table.name(lower).words) in FRACTIONS:
+            return _is_whole(rough_ticks(table, upper))
+        frames = [set(table.name(k).frame) - _PLAIN for k in (upper, lower)]
+        if (all(frames) and frames[0] != frames[1]) or size(upper) <= size(lower):
             return False
         if table.is_numeric(upper) != table.is_numeric(lower) and size(upper) == 86400:
             return False
         within = rough_ticks(table, lower) * (size(lower) or 1)
-        inside = ((within >= 0) & (within <= size(upper))).all()
+        inside = ((within >= 0) & (within < size(upper))).all()
         return bool(inside) and _is_whole(rough_ticks(table, upper))
 
     groups: list[list[int]] = []
@@ -76,28 +79,22 @@ def _by_convention(table: Table, clocks: Sequence[Clock]) -> Clock | None:
 
 
 def _usual_unit(table: Table) -> tuple[int, str] | None:
+    """The ticks a second of a program that states none, known by its names for other columns."""
     words = {name.words for name in table.names}
     if any(name.text.startswith("field.") for name in table.names):
         return 10**9, "ROS"
-    if (
-        ("timestamp", "sample") in words
-        or {("timestamp",), ("q", "0"), ("q", "3")} <= words
-        and any(
-            name.text.startswith(("delta_q_reset[", "quat_reset_counter")) for name in table.names
-        )
-    ):
+    if words & {("timestamp", "sample"), ("quat", "reset", "counter")}:
         return 10**6, "PX4"
     return (10**9, "EuRoC") if ("p", "rs", "r", "x") in words else None
 
 
 def _agree(table: Table, clocks: Sequence[Clock]) -> bool:
-    """Whether the clocks differ in their origin alone, so that the choice changes no motion."""
+    """Whether the clocks give the same times, so that there is nothing to choose."""
     try:
         times = [stamps.read(replace(table, account=Account()), clock) for clock in clocks]
     except DataError:
         return False
-    tolerance = 0.01 * usual_step(times[0])
-    return all(np.ptp(other - times[0]) <= tolerance for other in times[1:])
+    return np.ptp(times, axis=0).max() <= 0.01 * usual_step(times[0])
 
 
 def _named(table: Table, taken: Collection[int]) -> Clock | None:
@@ -105,6 +102,10 @@ def _named(table: Table, taken: Collection[int]) -> Clock | None:
     some, usual = table.take(_SAMPLE), _usual_unit(table)
     free = {k: name for k, name in enumerate(table.names) if k not in taken}
     timed = [k for k, name in free.items() if name.quantity == "time"]
+    timed = [k for k in timed if not some.missing([k]).all()]
+    timed = timed if any("".join(free[k].words) not in FRACTIONS for k in timed) else []
+    # The time since the start is derived from the other.
+    timed = [k for k in timed if "elapsed" not in free[k].words] or timed
     timed = timed or [k for k, n in free.items() if not n.quantity and per_base(n.unit, "time")]
     steps = [k for k, name in free.items() if "timestep" in name.words]
     if not timed:
@@ -121,9 +122,8 @@ def _named(table: Table, taken: Collection[int]) -> Clock | None:
         return clocks[0] if clocks else None
     if clock := _by_convention(table, clocks):
         return clock
-    plain = [c for c in clocks if set(table.name(c.columns[0]).frame) <= _PLAIN]
-    if len(plain) == 1 and not steps and _agree(some, clocks):
-        return replace(plain[0], why="named in the header, and the other times keep step with it")
+    if _agree(some, clocks):
+        return replace(clocks[0], why="named in the header, and the other times agree with it")
     refuse_rivals(table, "the time", [table.option({"time": clock.columns}) for clock in clocks])
 
 
@@ -181,7 +181,10 @@ def read_times(
     if clock:
         return stamps.read(table, clock)
 
-    stated, remarked = per_base(table.stated.time_unit or "", "time"), table.remarks.rate()
+    # A plain unit, such as ms, is meant for the files of a set that have times.
+    unit = table.stated.time_unit or ""
+    stated = per_base(unit, "time") if unit[:1].isdecimal() or given.get("frame") else None
+    remarked = table.remarks.rate()
     who = "as --time-unit says" if stated else "as the file says" if remarked else "by --rate"
     rate = stated or remarked or rate
     if frame := given.get("frame"):

@@ -1,5 +1,6 @@
 """The lines above a table's rows that name the columns, or give their units or groups."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ def _cuts(line: str, layout: Layout) -> Iterator[tuple[str, list[str]]]:
         return f"\1{len(hidden) - 1}\1"
 
     # Units may hold spaces or commas, so brackets are set aside before the line is cut.
-    text = re.sub(r" *[\[(][^\[\]()\t]*[\])]", hide, _uncommented(line).replace("\1", ""))
+    text = re.sub(r"(?<! ) *+[\[(][^\[\]()\t]*[\])]", hide, _uncommented(line).replace("\1", ""))
     if layout.separator == " ":
         text = re.sub(r"(?i)\bdate (?=time)", "date_", text) if layout.numeric[0] else text
     text = _LEAD_IN.sub("", text) if COMMENT.match(line) else text
@@ -61,10 +62,19 @@ def _is_units(cells: Sequence[str]) -> bool:
     return 2 * known > len(filled)
 
 
+def _amid_prose(cells: Sequence[str], width: int) -> list[str] | None:
+    """A name for each column, as in "each row is t x y z qw qx qy qz in the world frame"."""
+    runs = itertools.groupby(cells, lambda cell: parse(cell).understood)
+    fitting = (run for run in (list(run) for known, run in runs if known) if len(run) == width)
+    return next(fitting, None) if width > 3 else None
+
+
 def _labels(line: str, layout: Layout) -> tuple[tuple[bool, int], list[str]] | None:
     """The line as a header, if it can be one: how sure that is, and its labels."""
     options = []
     for separator, cells in _cuts(line, layout):
+        if _PROSE.search(line) and (names := _amid_prose(cells, layout.needed)):
+            options.append(((True, len(names)), ((False, len(names)), names)))
         words = [cell for cell in cells if not is_missing(cell)]
         if len(cells) < min(layout.width, 2) or 2 * len(words) < min(len(cells), layout.needed):
             continue
@@ -91,7 +101,8 @@ def _units(line: str, layout: Layout) -> list[str] | None:
             continue
         known = [word for word in words if dimension_of(word.strip("[]() "))]
         is_text = 2 * len(words) > len(cells) and not any(map(is_value, cells))
-        if known and not _PROSE.search(line) or (is_text and not COMMENT.match(line)):
+        is_prose = layout.separator == " " and _PROSE.search(line) and not _is_units(cells)
+        if (known or (is_text and not COMMENT.match(line))) and not is_prose:
             return [cell.strip("[]() -") for cell in cells]
     return None
 

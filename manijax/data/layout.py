@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from manijax.data.text import MAX_LINE
 
 SEPARATORS = (";", "\t", ",", " ")
-MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "-nan(ind)", "null", "NULL", "None")
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+MISSING += ["nan", "NaN", "NAN", "-nan", "-nan(ind)", "nan(ind)"]
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 COMMENT = re.compile(r'[\s"]*(#(?!(N/A|[A-Z/0]+[!?])([\s,;"]|$))|%|//|```)')
 DATE_AND_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
@@ -54,10 +55,11 @@ def whole_record(line: str, rest: Iterator[str]) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """``numeric`` says which columns hold values. Rows may stop after ``needed`` cells."""
+    """Which columns hold values, and which hold words. Rows may stop after ``needed`` cells."""
 
     separator: str
     numeric: tuple[bool, ...]
+    worded: tuple[bool, ...]
     needed: int
     decimal: str
 
@@ -112,12 +114,29 @@ def _decimal_mark(rows: Sequence[Sequence[str]], separator: str) -> str:
     return "," if 2 * sum("," in cell for cell in votes) > len(votes) else "."
 
 
-def find_layout(lines: Sequence[str]) -> Layout | None:
-    """By the separator that finds the most values. None if no line holds one."""
+def _tabs_suffice(rows: Sequence[Sequence[str]], others: Sequence[str]) -> bool:
+    """Whether tabs separate, where spaces would too. Spaces would lose empty cells, or cut text."""
+    if not rows or len(rows[0]) < 2:
+        return False
+    pieces = [cell.split() for cell in rows[0] if not is_value(cell)]
+    if any(len(words) > 1 and all(map(is_value, words)) for words in pieces):
+        return False
+    # Without a header that has as many, two tabs in a row may only align the columns.
+    headers = (line for line in others if not any(map(is_value, line.split())))
+    return all(rows[0]) or any(line.count("\t") + 1 == len(rows[0]) for line in headers)
+
+
+def find_layout(lines: Sequence[str], top: Sequence[str]) -> Layout | None:
+    """By the separator that finds the most values in ``lines``. None if they hold none.
+
+    ``top`` is the file's first lines, with its comments.
+    """
     sample = lines[:: -max(len(lines) // 50, 1)]
     if not sample:
         return None
     options = {separator: _usual_rows(sample, separator) for separator in SEPARATORS}
+    if _tabs_suffice(options["\t"][1], top):
+        del options[" "]
     separator = max(
         options, key=lambda s: (options[s][0], -max(map(len, options[s][1]), default=0))
     )
@@ -128,4 +147,5 @@ def find_layout(lines: Sequence[str]) -> Layout | None:
     filled = [[cell for cell in column if not is_missing(cell)] for column in columns]
     numeric = tuple(2 * sum(map(is_value, cells)) >= max(len(cells), 1) for cells in filled)
     needed = max(k for k, column in enumerate(columns, 1) if any(column))
-    return Layout(separator, numeric, needed, _decimal_mark(rows, separator))
+    worded = tuple(bool(cells) and not any(map(is_value, cells)) for cells in filled)
+    return Layout(separator, numeric, worded, needed, _decimal_mark(rows, separator))

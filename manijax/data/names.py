@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from manijax.data.units import dimension_of
+from manijax.data.units import dimension_of, per_base
 
 
 def _by_word(words: dict[str, str]) -> dict[str, str]:
@@ -43,7 +43,11 @@ _AXES = _by_word(
         "down": "down",
     }
 )
-_QUATERNION_AXES = _by_word({"x": "i", "y": "j", "z": "k", "w": "r s re real scalar"})
+# Letters that are axes of one quantity alone.
+_OWN_AXES = {
+    "quaternion": _by_word({"x": "i", "y": "j", "z": "k", "w": "r s re real scalar"}),
+    "position": _by_word({"north": "n", "east": "e", "down": "d", "up": "u"}),
+}
 # Something else that has axes or a time in its name: a rate, an error, another sensor's reading.
 _OTHER = re.compile(
     r"(lin|ang|free|raw|user)?(vel(ocit\w*)?|acc(el\w*)?|accuracy|gyr(o|oscope)?|mag(n\w*)?)[xyz]?"
@@ -63,8 +67,9 @@ ned nwu ecef utm pose transform gt est estimate true ref frame lab room utc gmt 
 ros sim host system sys wall boot start rel relative abs absolute elapsed sample step stamp time raw
 float double int value iso tai"""
 CONTEXT = frozenset(_CONTEXT.split())
+FRACTIONS = ("frac", "fraction", "subsec", "subseconds")
 _CAMEL = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
-BRACKETS = re.compile(r"\s*[\[({]([^\[\](){}]*)[\])}]")
+BRACKETS = re.compile(r"[\[({]([^\[\](){}]*)[\])}]")
 
 
 @dataclass(frozen=True)
@@ -135,7 +140,8 @@ def _without_brackets(text: str) -> tuple[str, str]:
         kept = []
         for part in re.split("[,;]", match[1]):
             words = split_words(part)
-            if all(w in CONTEXT or w in _AXES or w in _QUANTITIES or w.isdecimal() for w in words):
+            is_index = re.fullmatch(r"\s*\d\d?\s*", part)
+            if is_index or all(w in CONTEXT or w in _AXES or w in _QUANTITIES for w in words):
                 kept.append(part)
             else:
                 units.append(part.strip())
@@ -154,7 +160,7 @@ def _unglued(word: str) -> list[str]:
         return list(match.groups())
     for match in re.finditer("[xyzw]", word):
         before, after = word[: match.start()], word[match.end() :]
-        if (not before or before in _QUANTITIES) and (after in ("", "m", "mm", "cm")):
+        if (not before or before in _QUANTITIES) and (not after or per_base(after, "length")):
             return [part for part in (before, match[0], after) if part]
         if not before and (after in _QUANTITIES or _OTHER.fullmatch(after)):
             return [match[0], after]
@@ -163,7 +169,13 @@ def _unglued(word: str) -> list[str]:
 
 def _take_unit(words: list[str]) -> str:
     """Remove a unit from the words. One that could be another word must come last."""
-    if words[-2:] in (["q", "s"], ["quat", "s"]):
+    # Here s is a scalar part, and d is down.
+    if (
+        len(words) > 1
+        and words[-1] in ("s", "d", "h")
+        and _QUANTITIES.get(words[-2])
+        and words[-2] != "t"
+    ):
         return ""
     for k in reversed(range(len(words))):
         is_last = k > 0 and all(word in _AXES for word in words[k + 1 :])
@@ -182,9 +194,9 @@ def _take_axis(words: list[str]) -> tuple[str, list[str]]:
     """Remove the axis from the words. Also returns the words that came after it."""
     if words[-2:] in (["phi", "1"], ["phi", "2"]):
         return words.pop(-2) + words.pop(), []
-    is_quaternion = any(_QUANTITIES.get(word) == "quaternion" for word in words)
+    own = [_OWN_AXES.get(_QUANTITIES.get(word, ""), {}) for word in words if word != "t"]
     # A letter is surer than a word: "up_x" is the x of a vector named up.
-    for axes in ({a: a for a in "xyz"}, _AXES, _QUATERNION_AXES if is_quaternion else {}):
+    for axes in ({a: a for a in "xyz"}, _AXES, *own):
         if found := [k for k, word in enumerate(words) if word in axes]:
             k = found[-1]
             return axes[words.pop(k)], words[k:]
@@ -209,7 +221,7 @@ def _take_quantity(words: list[str], lead: str) -> str:
         return ""
     # "rotation" gives way to a word that says in which form.
     specific = [quantity for quantity in spelled if quantity != "rotation"]
-    letters = sorted(named, key=lambda word: word == "r")
+    letters = sorted(named, key=lambda word: (word != "q", word == "r"))
     quantity = (specific or spelled or [_QUANTITIES[letters[0]]])[-1]
     gone = [w for w in named if len(w) > 1 or _QUANTITIES[w] == quantity]
     words[:] = [word for word in words if word not in gone]
@@ -234,7 +246,7 @@ def parse(text: str, unit: str = "") -> Name:
             return name(place.lastgroup or "", "", unit, tuple(w for w in words if w != word))
     has_axis = any(word in _AXES or word.isdecimal() for word in words)
     timed = [w for w in words if _TIME.fullmatch(w) or (w == "t" and not has_axis)]
-    if timed or (dimension_of(spelled) == "time" and not has_axis):
+    if timed or "".join(words) in FRACTIONS or (dimension_of(spelled) == "time" and not has_axis):
         after = words[words.index(timed[0]) + 1 :] if timed else []
         return name("time", "", unit, tuple(words), _suffix(after))
     if words and _COUNTER.fullmatch(words[0]) and not has_axis:

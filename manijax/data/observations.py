@@ -20,6 +20,8 @@ from manijax.data.units import per_base
 # For each role: its quantity, its largest size in degrees, and its two directions.
 _PLACES = {"lat": ("latitude", 90, "north", "south"), "lon": ("longitude", 360, "east", "west")}
 
+_NO_UNIT = re.compile(r"north|south|east|west|[nsew]+|positive|decimal|wgs|84|0|90|180|360")
+
 
 @dataclass(frozen=True, eq=False)
 class Observations:
@@ -90,33 +92,30 @@ def _place_column(table: Table, role: str) -> int:
     return found[0]
 
 
-def _degrees(table: Table, role: str, column: int) -> Float[np.ndarray, " rows"]:
-    """A latitude in degrees north, or a longitude in degrees east."""
+def _angle_unit(table: Table, column: int) -> str:
+    """What the header says of a column's unit, less its direction."""
+    words = split_words(table.name(column).unit)
+    return " ".join(word for word in words if not _NO_UNIT.fullmatch(word))
+
+
+def _degrees(table: Table, role: str, column: int, shared: str) -> Float[np.ndarray, " rows"]:
+    """A latitude in degrees north, or a longitude in degrees east. ``shared`` is a unit of both."""
     quantity, largest, positive, negative = _PLACES[role]
     name, values = table.name(column), table.numbers([column])[:, 0]
-    directions = {positive, negative, positive[0], negative[0], "positive"}
-    words = split_words(name.unit)
-    unit = " ".join(w for w in words if w not in {*directions, "decimal", "wgs", "84"})
-    remarked = table.remarks.units("angle")
-    unit = table.stated.angle_unit or unit or (remarked[0] if len(remarked) == 1 else "deg")
+    unit = table.stated.angle_unit or _angle_unit(table, column) or shared
     if not (per_radian := per_base(unit, "angle")):
-        cause = f"the header gives {name.unit!r}, which is not a known unit of angle"
+        cause = f"the file gives {unit!r}, which is not a known unit of angle"
         raise DataError(table.source, f"{cause}: say which it is, as in --angle-unit deg")
     values = values * (180 / np.pi / per_radian)
-    is_negative = bool({negative, negative[0]} & {*words, *name.words})
+    words = {*split_words(name.unit), *name.words}
+    is_negative = bool(words & {negative, negative[0]}) and not words & {positive, positive[0]}
     why = f"in {unit}, {negative if is_negative else positive}"
-    if is_negative:
-        values = -values
+    values = -values if is_negative else values
     # A receiver's log has the hemisphere in the next column.
     if column + 1 < table.width and not table.is_numeric(column + 1):
-        cells = table.text(column + 1)
-        sides = {
-            cell: re.fullmatch(r"(?i)(n|north|e|east)|(s|south|w|west)", cell)
-            for cell in set(cells)
-        }
-        if all(sides.values()) and {cell[0].lower() for cell in sides} <= directions:
-            far_side = np.isin(cells, [cell for cell, side in sides.items() if side and side[2]])
-            values = np.where(far_side, -np.abs(values), values)
+        sides = np.char.lower(table.text(column + 1).astype(str))
+        if np.isin(sides, [positive, negative, positive[0], negative[0]]).all():
+            values = np.where(np.isin(sides, [negative, negative[0]]), -np.abs(values), values)
             why = f"in {unit}, with the side in the next column"
     cause = f"the {quantity}, in column {column + 1}, is past {largest}°"
     table.refuse(np.abs(values) > largest + 1e-9, cause)
@@ -127,7 +126,9 @@ def _degrees(table: Table, role: str, column: int) -> Float[np.ndarray, " rows"]
 def locations_of(table: Table) -> Observations:
     columns = {role: _place_column(table, role) for role in _PLACES}
     table = table.filled(list(columns.values()))
-    lat, lon = (np.radians(_degrees(table, role, column)) for role, column in columns.items())
+    units = [_angle_unit(table, k) for k in columns.values()] + table.remarks.units("angle")
+    shared = next(filter(None, units), "deg")
+    lat, lon = (np.radians(_degrees(table, role, k, shared)) for role, k in columns.items())
     return Observations(
         np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1), table
     )

@@ -115,6 +115,8 @@ def read_recording(table: Table, rate: float, signals: Sequence[str] = ()) -> Re
     rows = np.arange(len(table)) - np.searchsorted(codes, codes)
     found = ~tracks.find_lost(table, [rotation.used, placed], rotation.frame)
     table, codes, rows = table.take(found), codes[found], rows[found]
+    if len(labels) > 1 and "" in labels and table.body:
+        table.refuse(codes == labels.index(""), "names no track: write it in every row")
 
     def taken() -> set[int]:
         explained = (columns for columns, _ in table.account.roles.values())

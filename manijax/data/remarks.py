@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from manijax.data.names import parse
 from manijax.data.units import Dimension, dimension_of
 
 _SUBJECTS: dict[Dimension, str] = {
@@ -18,8 +19,8 @@ _RATE = r"(?:(?:export |capture )?frame ?rate|(?:update|sampl\w+|data|output) ?(
 _RATE += r"|rate|frequency|fps)"
 _SCALAR = r"\b(w|qw|scalar|real)\W+(part\W+)?(comes\W+|is\W+)?"
 _ORDERS = {
-    "wxyz": rf"\b(q?_?)w\W*\1x\W*\1y\W*\1z\b|{_SCALAR}first",
-    "xyzw": rf"\b(q?_?)x\W*\1y\W*\1z\W*\1w\b|{_SCALAR}last",
+    "wxyz": rf"(?<![a-z])(q?_?)w\W*\1x\W*\1y\W*\1z\b|{_SCALAR}first",
+    "xyzw": rf"(?<![a-z])(q?_?)x\W*\1y\W*\1z\W*\1w\b|{_SCALAR}last",
 }
 
 
@@ -39,6 +40,7 @@ class Remarks:
         named += self._all(rf"{_CLAUSE}units? (?:of|for) (?:{subject}){_VERB}([\w°]+)")
         words = self._all(rf"{_CLAUSE}(?:{subject}){_VERB}([^\W\d]+|°)")
         words += self._all(r"\b(?:trajectory|poses?|values|data|qw|qz)\W+(?:are )?in ([^\W\d]+)")
+        words += self._all(r"\b(?:[tp]?[xyz]|positions?|time\w*) ?[\[(]([^\W\d]+)[\])]")
         for listing in self._all(rf"{_CLAUSE}units?\b(.*)"):
             words += re.findall(r"(?<![\w/])(?!in\b\W*\w)([^\W\d]+|°)(?![\w/])", listing)
         known = [word for word in words if dimension_of(word) == dimension and word != "in"]
@@ -56,7 +58,14 @@ class Remarks:
         return next((float(rate) for rate in rates if float(rate) > 0), None)
 
     def quaternion_orders(self) -> list[str]:
-        return [order for order, pattern in _ORDERS.items() if self._all(pattern)]
+        """Each order that is stated. Two mean that there is a doubt."""
+        found = {order for order, pattern in _ORDERS.items() if self._all(pattern)}
+        names = map(parse, self._all(r"[^\W\d][\w.]{0,60}(?:[\[(]\w[\])])?"))
+        axes = [name.axis for name in names if name.quantity in ("quaternion", "rotation")]
+        if set("xyzw") <= set(axes) and not found:
+            found.add("wxyz" if axes.index("w") < axes.index("x") else "xyzw")
+        # Those who name Hamilton's convention often mean that w comes first, too.
+        return sorted(found) or (list(_ORDERS) if self._all("hamilton") else [])
 
     def euler(self, named: bool) -> str | None:
         """A sequence of axes as SciPy writes it. ``named`` is for roll, pitch and yaw."""

@@ -190,6 +190,14 @@ def _built(table: Table, roles: Mapping[str, list[int]]) -> RotationColumns:
     return RotationColumns("angles", columns, _HEADER, () if "euler" in roles else tuple(roles))
 
 
+def _has_unit_length(table: Table, group: Family) -> bool:
+    """Whether an x, y, z and w that are not said to be a quaternion look like one."""
+    some = table.take(slice(None, None, len(table) // 1000 + 1))
+    length = np.hypot.reduce([some.values(k) for k in group.pick("xyzw") or ()])
+    length = length[length > 0]
+    return not len(length) or bool((np.abs(length - 1) < 0.05).mean() >= 0.5)
+
+
 def named_rotation(table: Table) -> RotationColumns | None:
     """The rotation that the user or the header names. A quaternion is preferred to other forms."""
     if given := given_rotation(table):
@@ -200,7 +208,8 @@ def named_rotation(table: Table) -> RotationColumns | None:
     for group in groups:
         # An unknown word before 11, 12 and so on may name a matrix, but not one before 1, 2, 3.
         is_matrix_like = "".join(group.frame) in ("m", "pose", "transform", "transformation")
-        if found := _as_rotation(group, is_matrix_like):
+        found = _as_rotation(group, is_matrix_like)
+        if found and (group.quantity or "qw" not in found[1] or _has_unit_length(table, group)):
             ranked.append((*found, group))
     best = min((rank for rank, *_ in ranked), default=9)
     partial = [g for g in groups if g.quantity == "quaternion" and set(g.columns) & set("xyzw")]
@@ -290,13 +299,13 @@ def named_position(table: Table, rotation: RotationColumns) -> tuple[Parts, str]
 
 
 def _strange_triples(table: Table, rotation: RotationColumns) -> list[list[int]]:
-    """Runs of just three columns of fractions whose names are not understood."""
+    """Runs of just three columns of numbers whose names are not understood."""
+    taken = set(rotation.used).union(*table.given.values())
 
     def is_strange(k: int) -> bool:
-        if k in rotation.used or table.name(k).quantity not in ("", "position"):
-            return False
-        is_length = per_base(table.name(k).unit or "m", "length")
-        return bool(is_length) and (table.take(slice(1000)).values(k) % 1 > 0).any()
+        name = table.name(k)
+        is_free = k not in taken and name.quantity in ("", "position") and "id" not in name.words
+        return is_free and table.is_numeric(k) and bool(per_base(name.unit or "m", "length"))
 
     runs = (list(run) for odd, run in itertools.groupby(range(table.width), is_strange) if odd)
     return [run for run in runs if len(run) == 3]

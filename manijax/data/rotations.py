@@ -32,17 +32,19 @@ def from_quaternions(q: Float[np.ndarray, "rows 4"], refuse: Refuse) -> tuple[Ro
 
 def from_matrices(m: Float[np.ndarray, "rows 3 3"], refuse: Refuse) -> tuple[Rotations, int]:
     """The nearest rotations, and how many needed repair."""
-    m = np.clip(np.nan_to_num(m), -2, 2, order="C")
-    excess = m.mT @ m - np.eye(3)
-    error = np.abs(excess).max((1, 2))
-    volume = np.sum(np.cross(m[:, 0], m[:, 1]) * m[:, 2], 1)
+    # With the rows last, each product is a few passes over long arrays.
+    m = np.clip(np.nan_to_num(m), -2, 2).transpose(1, 2, 0).copy()
+    identity = np.eye(3)[..., None]
+    excess = np.einsum("kin,kjn->ijn", m, m) - identity
+    error = np.abs(excess).max((0, 1))
+    volume = np.sum(np.cross(m[0], m[1], axis=0) * m[2], 0)
     refuse((error <= _WRONG) & (volume < 0), "the matrix is a reflection")
     refuse(error > _WRONG, "the matrix is not a rotation")
     # Newton's steps to the polar factor square the error, and cost far less than an SVD.
     while np.abs(excess).max(initial=0) > 1e-14:
-        m -= m @ excess / 2
-        excess = m.mT @ m - np.eye(3)
-    return m, int(np.sum(error > _ROUNDED))
+        m -= np.einsum("ikn,kjn->ijn", m, excess) / 2
+        excess = np.einsum("kin,kjn->ijn", m, m) - identity
+    return m.transpose(2, 0, 1), int(np.sum(error > _ROUNDED))
 
 
 def _spread(table: Table, column: int) -> Table:

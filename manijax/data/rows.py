@@ -50,7 +50,10 @@ class Rows:
         skipped: Counter[str] = Counter()
         columns: list[np.ndarray] = []
         lines, size = np.empty(capacity, np.int32), 0
-        for cells, numbers in self._blocks(skipped, na_values=MISSING):
+        # Among words, NA is a word.
+        missing = {k: [] if worded else MISSING for k, worded in enumerate(self.layout.worded)}
+        words = {k: object for k, worded in enumerate(self.layout.worded) if worded}
+        for cells, numbers in self._blocks(skipped, na_values=missing, dtype=words):
             block = [cells[k].to_numpy() for k in cells]
             # Filled in place, since joining the blocks would need the memory twice.
             columns = columns or [np.empty(capacity, values.dtype) for values in block]
@@ -59,7 +62,12 @@ class Rows:
                 columns[k][size : size + len(values)] = values
             lines[size : size + len(numbers)] = numbers
             size += len(numbers)
-        return [column[:size] for column in columns], lines[:size], skipped
+        columns = [column[:size] for column in columns]
+        for k, column in enumerate(columns):
+            # Words that first come late were read among numbers, whose spelling is lost.
+            if column.dtype == object and not (self.layout.numeric[k] or self.layout.worded[k]):
+                columns[k] = self.as_written(k)
+        return columns, lines[:size], skipped
 
     def as_written(self, column: int) -> np.ndarray:
         """One column's cells as text, from the file again."""
@@ -150,14 +158,16 @@ class Rows:
 
     def _check_quotes(self, record: str, number: int) -> int:
         """How many more lines a record takes. A stray quotation mark must not swallow rows."""
-        more = record.rstrip("\n").split("\n")[1:]
-        cells = (cut(line.replace('"', ""), self.layout.separator) for line in more)
+        record, separator = record.rstrip("\n"), self.layout.separator
+        quoted = (part for part in record.split('"')[1::2] if "\n" in part)
+        lines = (line for part in quoted for line in part.split("\n"))
+        counts = (sum(map(is_value, cut(line, separator))) for line in lines)
         # A closed record leaves the line after it alone.
         still_open = whole_record(record, iter("?")) != record
-        if still_open or any(map(self.layout.is_whole_row, cells)):
+        if still_open or any(count >= max(sum(self.layout.numeric), 2) for count in counts):
             raise DataError(self.text.source, "has a quotation mark that is not closed", number)
         self.text.check(record, number)
-        return len(more)
+        return record.count("\n")
 
     def _to_width(self, line: str, number: int) -> str:
         """A row with separators to spare or lacking at its end, or a time with nothing after it."""

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from manijax._core.errors import DataError
+from manijax.data.names import Name
 from manijax.data.table import Table
 from manijax.data.units import per_base
 
@@ -65,32 +66,36 @@ def _since_1970(ticks: Times) -> int | None:
     return next((n for n in fitting if not step / n > 500), None)
 
 
-def _may_be_days(ticks: Times) -> bool:
+def _may_be_days(ticks: Times, name: Name) -> bool:
     """Whether the numbers look like a spreadsheet's dates, which count days from 1900."""
     if not 36_000 < np.median(ticks) < 66_000:
         return False
-    minutes, thousandths = ticks * 1440, ticks * 1000
-    on_minutes = np.abs(minutes - minutes.round()).max() < 0.01
-    is_round = np.abs(thousandths - thousandths.round()).max() < 1e-4
-    return bool(usual_step(ticks) < 9e-4 or (on_minutes and not is_round))
+
+    def is_whole(per_day: int, within: float) -> bool:
+        return bool(np.abs(ticks * per_day - np.round(ticks * per_day)).max() < within)
+
+    # Seconds of the day are as large, but step at a tracker's rate and fall on no round times.
+    on_the_clock = (is_whole(1440, 0.01) or is_whole(86400, 0.05)) and not is_whole(1000, 1e-4)
+    return on_the_clock or "date" in name.text.lower() or not 9e-4 < usual_step(ticks) < 0.25
 
 
 def _unstated(table: Table, column: int, ticks: Times, clock: Clock) -> tuple[float, str]:
     """Ticks a second where nobody states them, and the reason."""
     step, name = usual_step(ticks), table.name(column)
     is_whole = bool((ticks == ticks.round()).all())
-    if clock.usual and is_whole and _since_1970(ticks) in (None, clock.usual[0]):
+    if clock.usual and is_whole and (_since_1970(ticks) in (None, clock.usual[0]) or step > 100):
         return clock.usual[0], f"in {_NAMES[clock.usual[0]]}, as in {clock.usual[1]}"
     if per_second := _since_1970(ticks):
         return per_second, f"in {_NAMES[per_second]} since 1970, by its size"
-    if is_whole and step >= 2e6:
+    size = np.median(np.abs(ticks))
+    if is_whole and step >= 2e6 and size < 1e17:
         return 10**9, "in nanoseconds, by the size of its steps"
     shared = any(name.suffix in other.frame for other in table.names if other.axis)
     if name.suffix and not shared and not table.given.get("time"):
         doubt, guess = f"{name.suffix!r} in {name.text!r} is not a known unit", "s"
-    elif _may_be_days(ticks) or step < 9e-5:
+    elif step < 9e-5 or (_may_be_days(ticks, name) and not step >= 4):
         doubt, guess = "the numbers could be days, as a spreadsheet's dates are", "days"
-    elif step >= 4 or (np.isnan(step) and np.abs(ticks).max() > 1e10):
+    elif step >= 4 or size > 1e10:
         doubt = f"steps of {step:g} could be seconds or less" if step >= 4 else "they are too large"
         guess = "ms" if step < 1001 else "us" if step <= 1e6 else "ns"
     else:
@@ -116,6 +121,16 @@ def _check_stated(table: Table, ticks: Times, per_second: float, why: str) -> No
         raise DataError(table.source, f"{cause}: give what is right, as in --time-unit {guess}")
 
 
+def _part(table: Table, column: int, ticks: Times, is_first: bool) -> tuple[Times, str]:
+    """One of several columns that add up to the time."""
+    unit = "ns" if [column] == table.given.get("nsec") else table.name(column).unit
+    unit = unit or ("s" if is_first or (ticks < 1).all() else "")
+    if not (per_second := per_base(unit, "time")):
+        cause = f"column {column + 1} is a part of the time, and states no known unit"
+        raise DataError(table.source, f"{cause}: for nanoseconds, give --columns time=A,nsec=B")
+    return ticks / per_second, f"in {unit}"
+
+
 def _seconds(table: Table, column: int, clock: Clock) -> tuple[Times, str]:
     if text := _from_text(table, column):
         table.refuse(np.isnan(text[0]), f"column {column + 1} is not {text[1]}")
@@ -130,12 +145,7 @@ def _seconds(table: Table, column: int, clock: Clock) -> tuple[Times, str]:
         )
     ticks = table.numbers([column])[:, 0]
     if len(clock.columns) > 1:
-        is_nsec = [column] == table.given.get("nsec")
-        per_second = per_base("ns" if is_nsec else table.name(column).unit or "s", "time")
-        if not per_second or not (is_nsec or table.name(column).unit or column == clock.columns[0]):
-            cause = f"column {column + 1} is a part of the time, and states no known unit"
-            raise DataError(table.source, f"{cause}: for nanoseconds, give --columns time=A,nsec=B")
-        return ticks / per_second, f"in {table.name(column).unit or ('ns' if is_nsec else 's')}"
+        return _part(table, column, ticks, is_first=column == clock.columns[0])
     if unit := table.unit([column], "time"):
         (per_second,), why = unit
         if not table.stated.time_unit:

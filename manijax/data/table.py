@@ -243,7 +243,11 @@ class Table:
         if self.is_numeric(index):
             return self.cells[index][self.rows]
         values, faulty = self._converted(index)
-        return self.text(index).astype(str) if faulty.any() else values
+        if not faulty.any():
+            return values
+        return (
+            pd.Series(self.cells[index][self.rows]).fillna("").astype(str).str.strip().to_numpy(str)
+        )
 
     def refuse_cells(self, column: int, bad: Mask) -> None:
         """Raise at the first bad cell, and quote it."""

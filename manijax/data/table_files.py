@@ -26,6 +26,7 @@ from manijax.data.table import Table
 from manijax.data.text import MAX_LINE, Text
 
 MAX_COLUMNS, MAX_CELLS = 20_000, 1_000_000_000
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 
 
 def _head(text: Text) -> dict[int, str]:
@@ -46,7 +47,7 @@ def _divide(source: str, head: dict[int, str]) -> tuple[Layout, Header, int, boo
     filled = [line for line in lines if not is_blank(line)]
     plain = [line for line in filled if not COMMENT.match(line)]
     hashed_ids = [line for line in filled if re.match(r'"?#\d+"?[,;\s]', line)]
-    layout = find_layout(plain) or find_layout(hashed_ids)
+    layout = find_layout(plain, filled[:200]) or find_layout(hashed_ids, filled[:200])
     if layout is None:
         if not plain:
             raise DataError(source, "holds no data")
@@ -115,6 +116,9 @@ def _read(text: Text, stated: Stated) -> Table:
     rows = np.arange(len(places), dtype=np.int32)
     stated_above = Remarks(list(remarks.values()))
     table = Table(text.source, stated, names[: len(cells)], cells, places, rows, stated_above, body)
+    if len(rows) > 1 and _TOTAL.fullmatch(str(cells[0][-1])):
+        table = table.take(slice(-1))
+        table.warn(f"skipped the {cells[0][-1].strip()} in line {places[-1]}")
     if titles := sum(not COMMENT.match(line) for line in remarks.values()):
         table.warn(f"skipped {titles} line(s) of text above line {numbers[start]}")
     for kind, count in (+skipped).items():

@@ -17,7 +17,10 @@ Codes = Int[np.ndarray, " rows"]
 _LOST = {"lost", "occluded", "invalid", "missing", "hidden", "untracked", "dropout"}
 _VALID = {"valid", "tracked", "tracking", "visible", "ok", "success", "detected", "found"}
 _STATE = {"state", "status"}
-_FILLER = {"is", "was", "has", "pose", "flag", "track", "tracking", "data", "position", "pos"}
+# What else a flag's name may hold. With any other word, such as gps, it is about something else.
+_SUBJECTS = """is was has not flag pose track tracking data position pos orientation rotation frame
+marker markers body rigid object target tag camera cam slam vio odom mocap estimate head hmd hand"""
+_FILLER = set(_SUBJECTS.split())
 _TRUE, _FALSE = r"true|t|yes|y|1(\.0*)?", r"false|f|no|n|0(\.0*)?"
 _LOST_STATE = r".*(lost|paused|stopped|invalid|missing|occluded|failed|untracked|unavailable"
 _LOST_STATE += r"|not(available|tracking|tracked|initiali[sz]ed)|noimagesyet)"
@@ -87,8 +90,9 @@ def _flagged(table: Table, frame: Collection[str]) -> dict[int, tuple[str, Mask]
         return found
     for k, name in enumerate(table.names):
         words = set(name.words) - set(frame)
-        if words and words <= _LOST | _VALID | _STATE | _FILLER:
+        if words & (_LOST | _VALID | _STATE) and words <= _LOST | _VALID | _STATE | _FILLER:
             meaning = True if words & _LOST else False if words & _VALID else None
+            meaning = not meaning if "not" in words and meaning is not None else meaning
             # In a state, 0 and 1 are codes whose meaning the name does not give.
             meaning = None if words & _STATE and table.cells[k].dtype != bool else meaning
             if (bad := _flag(table, k, meaning)) is not None and bad.any():

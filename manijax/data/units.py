@@ -60,7 +60,8 @@ def per_base(unit: str, dimension: Dimension) -> float | None:
 
     A unit may be a multiple, as ``100us`` is. A rate, such as ``120Hz``, is the unit of its frames.
     """
-    match = _MULTIPLE.fullmatch(unicodedata.normalize("NFKC", unit).lower().strip())
+    spelling = unicodedata.normalize("NFKC", unit).lower().strip()
+    match = _MULTIPLE.fullmatch(re.sub("(milli|micro|nano)[- ]", r"\1", spelling))
     if not match or not 0 < (count := float(match[1] or 1)) < math.inf:
         return None
     if dimension == "time" and match[1] and match[2] in ("hz", "fps"):

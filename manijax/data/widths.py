@@ -1,6 +1,7 @@
 """Pose files without a header, which are known by their width if their numbers bear that out."""
 
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
@@ -51,12 +52,12 @@ def _error(values: np.ndarray, start: int, size: int) -> float:
     if block.shape[1] < size or np.isnan(block).any():
         return np.inf
     if size == 4:
-        return np.median(np.abs(np.linalg.norm(block, axis=1) - 1))
+        return median_low(np.abs(np.linalg.norm(block, axis=1) - 1))
     m = block.reshape(len(block), -1, 3 if size == 9 else 4)
     error = np.abs(m[:, :3, :3] @ m[:, :3, :3].mT - np.eye(3)).max((1, 2))
     if size == 16:
         error += np.abs(m[:, 3, 3] - 1)
-    return np.median(error)
+    return median_low(error)
 
 
 def _step(column: np.ndarray) -> float:
@@ -97,7 +98,15 @@ def advice(table: Table) -> str:
     rising = [k for k in free if (np.diff(values[:, k]) > 0).all()]
     large = [k for k in rising if abs(values[0, k]) > _CLOCK_SIZE]
     # Three columns beside a rotation are its position, unless one of them can only be a time.
-    if clocks := large or (rising if len(free) != 3 or len(turn) > 9 else []):
+    stamp = values[:, :2]
+    if (
+        free[:2] == [0, 1]
+        and (stamp % 1 == 0).all()
+        and 1e4 < stamp[:, 1].max() < 1e9
+        and len(free) > 4
+    ):
+        found, free = {"time": 0, "nsec": 1}, free[2:]
+    elif clocks := large or (rising if len(free) != 3 or len(turn) > 9 else []):
         is_frame = len(turn) > 4 and clocks[0] == 0 and _is_count(table)
         found["frame" if is_frame else "time"] = clocks[0]
         free.remove(clocks[0])
@@ -107,7 +116,8 @@ def advice(table: Table) -> str:
         found |= dict(zip("xyz", place))
     if len(turn) > 4:
         return f"the numbers would fit {table.option({**found, 'matrix': turn})}"
-    orders = ["xyzw", "wxyz"] if _is_in_seconds(table) else ["wxyz", "xyzw"]
+    is_w_first = table.name(start).axis in ("w", "0") or not (table.names or _is_in_seconds(table))
+    orders = ["wxyz", "xyzw"] if is_w_first else ["xyzw", "wxyz"]
     options = [
         f"{table.option(found | {f'q{axis}': k for axis, k in zip(order, turn)})} if w is "
         + ("first" if order == "wxyz" else "last")
@@ -120,22 +130,25 @@ def _doubt(table: Table, form: _Format) -> str:
     """What in the numbers denies the format, if anything does."""
     values = _sample(table)
     if table.width == 17 and _error(values, 1, 16) < 0.01:
-        return "the last 16 hold a matrix"
+        return "the last 16 columns hold a matrix"
     if table.width == 17 and _is_count(table) and len(table) > 1 and not table.stated.time_unit:
-        return "the first does not count nanoseconds"
+        return "column 1 does not count nanoseconds"
     placed = range(form.timed, form.start) if not {"x", "position"} & set(table.given) else ()
     if huge := [k for k in placed if np.abs(values[:, k]).max() > _CLOCK_SIZE]:
         return f"column {huge[0] + 1} is as large as a time since 1970"
+    # A fault in a few rows is better told by its line, later.
+    error = _error(values, form.start, form.size)
+    if error > 0.05 and (error < np.inf or len(values) > 1):
+        return (
+            "the quaternion's length is not 1" if form.size == 4 else "the matrix is not a rotation"
+        )
     is_clear = (
         table.stated.time_unit
         or table.remarks.units("time")
         or {"time", "frame"} & set(table.given)
     )
     if form.timed and form.size > 4 and _is_count(table) and not is_clear:
-        return "the first may count frames, unless --time-unit says what it counts"
-    # A fault in a few rows is better told by its line, later.
-    if len(values) > 3 and _error(values, form.start, form.size) > 0.05:
-        return f"columns {form.start + 1} to {form.start + form.size} hold no rotation"
+        return "column 1 may count frames, and no --time-unit says otherwise"
     return ""
 
 
@@ -150,7 +163,8 @@ def by_width(table: Table) -> tuple[RotationColumns, int | None]:
         raise DataError(table.source, f"{cause}: {advice(table)}", int(table.lines[0]))
     why = f"no header, and {table.width} columns are {form.name}"
     if not (given and table.given.keys() & {"time", "frame"}) and (doubt := _doubt(table, form)):
-        cause = f"{why}, but {doubt}: {advice(table)}"
+        cause = f"{doubt}, so these {table.width} columns with no header are not {form.name}"
+        cause += f": {advice(table)}"
         raise DataError(table.source, cause, int(table.lines[0]))
     time = 0 if form.timed else None
     if form.size > 4:

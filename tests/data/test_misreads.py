@@ -25,7 +25,8 @@ def check(trajectory, step=None, wanted=WANTED):
 
 
 QUATERNIONS = """ori_{} q({}) att_{} q{}_world_device quat{} Q{} q.{} {}_quat {}q rotation.{} R{}
-headRot{} q_WB_{} q_w_b_{} pose.orientation.{} attitudeQuaternion{} o{} e_{} q[{}] rot-{}"""
+headRot{} q_WB_{} q_w_b_{} pose.orientation.{} attitudeQuaternion{} o{} e_{} q[{}] rot-{}
+T_WB_q{}"""
 POSITIONS = """t{} P{} pos{} {}pos pos_{} Position.{} t{}_world_device p_RS_R_{} {}_m {}[m] {}/m
 {}(world) world_{} translation_{} cam_{} loc{} {}_w HeadPos{}"""
 
@@ -68,6 +69,8 @@ def test_a_position_is_known_by_the_parts_of_its_names(read, name):
         "# time, position (x y z), quaternion (w x y z)",
         "# the quaternion is stored with the scalar first",
         "# quaternion order: wxyz",
+        "# time xyz quat_wxyz",
+        "# column 5: ori_w\n# column 6: ori_x\n# column 7: ori_y\n# column 8: ori_z",
         "Time (s)   Pos X   Pos Y   Pos Z   Quat W   Quat X   Quat Y   Quat Z",
     ],
 )
@@ -177,6 +180,7 @@ EXPORTS = {
     "named entries and t": f"r11 r12 r13 t1 r21 r22 r23 t2 r31 r32 r33 t3\n{MATRIX}\n{MATRIX}",
     "numbered entries": " ".join(f"T{k}" for k in range(12)) + f"\n{MATRIX}\n{MATRIX}",
     "north, east, down": f"t,north,east,down,qx,qy,qz,qw\n0,{POSE}\n0.1,{POSE}",
+    "N, E, D": f"t,posN,posE,posD,qx,qy,qz,qw\n0,{POSE}\n0.1,{POSE}",
     "a date and a time": timed("Date,Time", "2024-05-31,23:59:59.9", "2024-06-01,00:00:00.0"),
     "a date and a time, by spaces": "date time x y z qx qy qz qw\n"
     + "\n".join(f"2024-05-31 12:00:00.{k} {POSE.replace(',', ' ')}" for k in (1, 2)),
@@ -187,8 +191,15 @@ EXPORTS = {
     "seconds and microseconds": timed("tv_sec,tv_usec", "7,900000", "8,0"),
     "nanoseconds, then seconds": timed("stamp.nanosec,stamp.sec", "900000000,7", "0,8"),
     "a stamp and its nanoseconds": timed("timestamp,nanoseconds", "7,900000000", "8,0"),
+    "seconds and a fraction": timed("sec,frac", "7,0.9", "8,0"),
     "a time and a duration": timed("time,solve_time", "0,0.02", "0.1,0.01", "0.2,0.03"),
-    "two clocks in step": timed("time,gps_time", "0,500.5", "0.1,500.6"),
+    "two clocks that agree": timed("time,time_ms", "0.5,500", "0.6,600"),
+    "Xsens, with a column left empty": "// Update Rate: 10.0Hz\n"
+    + f"PacketCounter,SampleTimeFine,{NAMES}\n7,,{POSE}\n8,,{POSE}".replace(",", "\t"),
+    "tabs around text": timed("who,time", "Ann 1,0", "Ann 1,0.1").replace(",", "\t"),
+    "a row of totals": timed("note,time", "a,0", "b,0.1") + "\nTotal,0.1,2,4,6,0,0,1.2,1.6",
+    "names amid prose": "# each row is t[ms] qw qx qy qz x y z in the world frame\n"
+    "0 0.8 0 0 0.6 1 2 3\n100 0.8 0 0 0.6 1 2 3",
     "a rate above the rows": f"// Update Rate: 20.0Hz\nPacketCounter,{NAMES}\n7,{POSE}\n9,{POSE}",
     "units in a remark": "# positions in mm, time in ms\n0 1000 2000 3000 0 0 0.6 0.8\n"
     "100 1000 2000 3000 0 0 0.6 0.8",
@@ -293,6 +304,14 @@ DOUBTS = {
         "may be the position",
         f"t,tool_x,tool_y,tool_z,qx,qy,qz,qw\n0,{POSE}\n0.1,{POSE}",
     ),
+    "a position without axes": (
+        "may be the position",
+        f"t,a,b,c,qx,qy,qz,qw\n0,{POSE}\n0.1,{POSE}",
+    ),
+    "a w after the position": (
+        "names no rotation",
+        "t,x,y,z,w,i,j,k\n0,1,2,3,0.8,0,0,0.6\n0.1,1,2,3,0.8,0,0,0.6",
+    ),
     "a w without its q": (
         "must name all",
         "t,x,y,z,w,qx,qy,qz\n0,1,2,3,0.8,0,0,0.6\n0.1,1,2,3,0.8,0,0,0.6",
@@ -305,10 +324,12 @@ DOUBTS = {
         "found 11 columns",
         "\n".join(f"1700000000{k}00000000,1,2,3,0.8,0,0,0.6,0.5,0,0," for k in (0, 1)),
     ),
+    "ros2 topic echo": ("not a rotation", f"17,900000000,map,{POSE}\n18,0,map,{POSE}"),
+    "two clocks": ("candidate for the time", timed("time,gps_time", "0,500.5", "0.1,500.6")),
     "KITTI-360, 3×4": ("may count frames", f"7 {MATRIX}\n8 {MATRIX}"),
     "KITTI-360, 4×4": ("hold a matrix", f"7 {MATRIX} 0 0 0 1\n8 {MATRIX} 0 0 0 1"),
     "the quaternion before the position": (
-        "hold no rotation",
+        "length is not 1",
         "\n".join(f"0.{k} 0 0 0.6 0.8 1 2 3" for k in range(5)),
     ),
     "nanoseconds in 8 columns": (
@@ -330,7 +351,9 @@ def test_a_doubt_is_refused_with_the_option_that_settles_it(read, pasted, doubt)
     check(read(text, **pasted(read, text)), 0.1)
 
 
-@pytest.mark.parametrize("stamps", [["45413.41667"], ["45413.41667", "45413.45833", "45413.5"]])
+@pytest.mark.parametrize(
+    "stamps", [["45413.41667"], ["45413.41667", "45413.45833"], [45413, 45414]]
+)
 def test_a_spreadsheets_date_is_not_seconds(read, stamps):
     with pytest.raises(DataError, match="--time-unit days"):
         read(timed("time", *stamps))
@@ -380,6 +403,7 @@ def test_a_lost_row_keeps_its_place_in_time(read):
         ("isLost", 0, 1),
         ("valid", "True", "False"),
         ("tracking_ok", 1, 0),
+        ("marker_not_visible", 0, 1),
         ("TrackingState", "TRACKING", "PAUSED"),
         ("status", "OK", "LOST"),
     ],

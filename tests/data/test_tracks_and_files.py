@@ -76,6 +76,12 @@ def test_the_user_overrules_the_file(read):
     assert found.times == [0.5] and found.poses[0, 0, 3] == 0.01
 
 
+def test_rows_without_times_take_a_rate_but_no_plain_unit(read):
+    text = f"x y z qx qy qz qw\n{ROW}\n{ROW}"
+    assert read(text, time_unit="50Hz").times[1] == 0.02
+    assert read(text, time_unit="s").times[1] == 0.1
+
+
 def test_folders_globs_and_gzip(tmp_path):
     folder = tmp_path / "runs [a]"
     folder.mkdir()
