@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manijax._core.errors import DataError
-from manijax.data import roles, rotations, tracks, widths
+from manijax.data import positions, roles, rotations, tracks, widths
 from manijax.data.clocks import read_times
 from manijax.data.roles import Parts, RotationColumns
 from manijax.data.stamps import Clock, Times
@@ -32,12 +32,12 @@ def _find_columns(table: Table) -> tuple[RotationColumns, Parts, str, Clock | No
         if rotation is None:
             cause = f"its header names no rotation that is understood: {widths.advice(table)}"
             raise DataError(table.source, cause)
-        return rotation, *roles.named_position(table, rotation), None
+        return rotation, *positions.named_position(table, rotation), None
     rotation, time = widths.by_width(table)
     is_euroc = table.width == 17
     clock = None if time is None else Clock([time], "first", (10**9, "EuRoC") if is_euroc else None)
-    if (given := roles.given_position(table)) is not None:
-        return rotation, given, "given by --columns", clock
+    if (given := positions.given_position(table)) is not None:
+        return rotation, given, roles.OPTION, clock
     return rotation, rotation.position, "by its place" if rotation.position else "no columns", clock
 
 

@@ -1,6 +1,5 @@
-"""Which columns hold the rotation and the position, by what the user and the header state."""
+"""Which columns hold the rotation, by what the user and the header state."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NoReturn
@@ -8,10 +7,9 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from manijax._core.errors import DataError
-from manijax.data.names import CONTEXT, Family, families
-from manijax.data.options import ENTRIES, flag
+from manijax.data.names import Family, families
+from manijax.data.options import ENTRIES
 from manijax.data.table import Table
-from manijax.data.units import per_base
 
 Form = Literal["quaternion", "matrix", "angles", "rotvec"]
 # None stands for a part that the user said is absent, and is then 0.
@@ -20,7 +18,7 @@ Parts = Sequence[int | None]
 QUATERNION = ("qx", "qy", "qz", "qw")
 # Euler angles by name, by axis, and as Bunge names them.
 ANGLE_ROLES = (("roll", "pitch", "yaw"), ("rx", "ry", "rz"), ("phi1", "phi", "phi2"))
-_HEADER, _OPTION = "named in the header", "given by --columns"
+HEADER, OPTION = "named in the header", "given by --columns"
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def matrix(table: Table, columns: Sequence[int], why: str) -> RotationColumns:
     )
 
 
-def _completed(table: Table, roles: Sequence[str], groups: Sequence[Family]) -> Parts | None:
+def completed(table: Table, roles: Sequence[str], groups: Sequence[Family]) -> Parts | None:
     """The columns of roles, of which the user gave some. The header must supply the others."""
     axes = {role: role[-1] if len(role) == 2 else role for role in roles}
     found = {role: next(iter(table.given[role]), None) for role in roles if role in table.given}
@@ -116,21 +114,21 @@ def given_rotation(table: Table) -> RotationColumns | None:
     groups = [group for group in families(table.names) if group.quantity != "position"]
     turning = [group for group in groups if group.quantity or len(group.columns) == 4]
     found = []
-    if parts := _completed(table, QUATERNION, turning):
-        found.append(RotationColumns("quaternion", parts, _OPTION))
-    if parts := _completed(table, ENTRIES, ()):
-        found.append(RotationColumns("matrix", parts, _OPTION))
+    if parts := completed(table, QUATERNION, turning):
+        found.append(RotationColumns("quaternion", parts, OPTION))
+    if parts := completed(table, ENTRIES, ()):
+        found.append(RotationColumns("matrix", parts, OPTION))
     for roles in ANGLE_ROLES:
-        if parts := _completed(table, roles, turning):
-            found.append(RotationColumns("angles", parts, _OPTION, roles))
+        if parts := completed(table, roles, turning):
+            found.append(RotationColumns("angles", parts, OPTION, roles))
     if columns := table.given.get("quaternion"):
-        found.append(quaternion(table, columns, _OPTION))
+        found.append(quaternion(table, columns, OPTION))
     if columns := table.given.get("matrix"):
-        found.append(matrix(table, columns, _OPTION))
+        found.append(matrix(table, columns, OPTION))
     if columns := table.given.get("euler"):
-        found.append(RotationColumns("angles", columns, _OPTION))
+        found.append(RotationColumns("angles", columns, OPTION))
     if columns := table.given.get("rotvec"):
-        found.append(RotationColumns("rotvec", columns, _OPTION))
+        found.append(RotationColumns("rotvec", columns, OPTION))
     if len(found) > 1:
         raise DataError(table.source, "--columns gives the rotation in two forms")
     if not found or not found[0].used:
@@ -180,14 +178,14 @@ def _built(table: Table, roles: Mapping[str, list[int]]) -> RotationColumns:
             table.warn(
                 f"the header names w, so its order {in_file} is kept. --columns overrules it"
             )
-        return RotationColumns("quaternion", columns, f"{_HEADER}; {in_file}")
+        return RotationColumns("quaternion", columns, f"{HEADER}; {in_file}")
     if "quaternion" in roles:
-        return quaternion(table, columns, _HEADER)
+        return quaternion(table, columns, HEADER)
     if "matrix" in roles:
-        return matrix(table, columns, _HEADER)
+        return matrix(table, columns, HEADER)
     if "rotvec" in roles:
-        return RotationColumns("rotvec", columns, _HEADER)
-    return RotationColumns("angles", columns, _HEADER, () if "euler" in roles else tuple(roles))
+        return RotationColumns("rotvec", columns, HEADER)
+    return RotationColumns("angles", columns, HEADER, () if "euler" in roles else tuple(roles))
 
 
 def _has_unit_length(table: Table, group: Family) -> bool:
@@ -229,7 +227,7 @@ def named_rotation(table: Table) -> RotationColumns | None:
         cell = table.find(r"r|rot|rotation|camrm2c")
         if cell is None or table.is_numeric(cell):
             return None
-        return RotationColumns("matrix", [cell], _HEADER)
+        return RotationColumns("matrix", [cell], HEADER)
     roles, group = rivals[0]
     twins = [g for g in groups if (g.quantity, g.frame) == (group.quantity, group.frame)]
     if len(twins) > 1:
@@ -238,82 +236,3 @@ def named_rotation(table: Table) -> RotationColumns | None:
         cause = "the header repeats its names, and does not say which are the rotation's"
         raise DataError(table.source, f"{cause}: check them, and give {option}")
     return replace(_built(table, roles), frame=group.frame)
-
-
-def _triple(group: Family) -> list[int] | None:
-    compass = group.pick(["east", "north", "up"]) or group.pick(["north", "east", "down"])
-    numbered = group.numbered(3) if group.quantity == "position" else None
-    return group.pick("xyz") or compass or numbered
-
-
-def given_position(table: Table, groups: Sequence[Family] = ()) -> Parts | None:
-    """The position that ``--columns`` gives, which is empty if it says that there is none."""
-    if "position" in table.given:
-        return table.given["position"]
-    return _completed(table, "xyz", groups)
-
-
-def named_position(table: Table, rotation: RotationColumns) -> tuple[Parts, str]:
-    """The position's columns, or none, and the reason."""
-    groups = families(table.names, rotation.used)
-    places = [g for g in groups if g.quantity in ("position", "")]
-    if (given := given_position(table, places)) is not None:
-        return given, _OPTION
-    if rotation.position:
-        return rotation.position, "the matrix's last column"
-
-    def is_sure(group: Family) -> bool:
-        words = set(group.frame) - set(rotation.frame)
-        return group.quantity == "position" or words <= CONTEXT - {"imu", "sensor", "raw"}
-
-    def option(group: Family) -> str:
-        return table.option(dict(zip("xyz", _triple(group) or ())))
-
-    def remoteness(group: Family) -> int:
-        """0 for a position in the rotation's own frame, which is then the one that is meant."""
-        return int(set(group.frame) != set(rotation.frame))
-
-    sure = [group for group in places if is_sure(group)]
-    whole = [group for group in sure if _triple(group)]
-    nearest = [g for g in whole if remoteness(g) == min(map(remoteness, whole))]
-    if len(nearest) > 1:
-        refuse_rivals(table, "the position", [option(group) for group in nearest])
-    if nearest:
-        columns = _triple(nearest[0]) or []
-        _check_suffix(table, columns, rotation)
-        return columns, _HEADER
-    absent = table.option({"position": None})
-    for group in sure:
-        if known := {axis: k for axis, k in group.columns.items() if axis in tuple("xyz")}:
-            lacking = table.option({axis: known.get(axis) for axis in "xyz"})
-            cause = "the header must name all of the position's x, y and z"
-            raise DataError(table.source, f"{cause}. For zeros, give {lacking}, or {absent}")
-    # r is a position to some, and a rotation to others.
-    lettered = [g for g in groups if "r" in table.name(min(g.columns.values())).words]
-    triples = [triple for group in (*places, *lettered) if (triple := _triple(group))]
-    if unsure := triples or _strange_triples(table, rotation):
-        present = table.option(dict(zip("xyz", unsure[0])))
-        cause = f"these may be the position: if so give {present}, and if not {absent}"
-        raise DataError(table.source, cause)
-    return [], "no columns are named x, y and z"
-
-
-def _strange_triples(table: Table, rotation: RotationColumns) -> list[list[int]]:
-    """Runs of just three columns of numbers whose names are not understood."""
-    taken = set(rotation.used).union(*table.given.values())
-
-    def is_strange(k: int) -> bool:
-        name = table.name(k)
-        is_free = k not in taken and name.quantity in ("", "position") and "id" not in name.words
-        return is_free and table.is_numeric(k) and bool(per_base(name.unit or "m", "length"))
-
-    runs = (list(run) for odd, run in itertools.groupby(range(table.width), is_strange) if odd)
-    return [run for run in runs if len(run) == 3]
-
-
-def _check_suffix(table: Table, columns: Sequence[int], rotation: RotationColumns) -> None:
-    """A word after the axis that the rotation does not share may be a unit."""
-    name = table.name(columns[0])
-    if name.suffix not in ("", *rotation.frame) and not (name.unit or table.stated.length_unit):
-        cause = f"{name.suffix!r} in {name.text!r} is not a known unit of length"
-        raise DataError(table.source, f"{cause}: say which it is, as in {flag('length_unit', 'm')}")

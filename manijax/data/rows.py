@@ -4,7 +4,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -79,14 +79,13 @@ class Rows:
             number = self.start
             for _ in itertools.islice(file, number - 1):
                 pass
-            while lines := file.readlines(_BLOCK):
-                lines[0] = lines[0].removeprefix("\ufeff")
-                cells = self._parse_regular(lines, how)
+            while block := (file.read(_BLOCK) + file.readline()).removeprefix("\ufeff"):
+                cells = self._parse_regular(block, how)
                 if cells is not None:
-                    yield cells, np.arange(number, number + len(lines))
-                    number += len(lines)
+                    yield cells, np.arange(number, number + len(cells))
+                    number += len(cells)
                     continue
-                rows, number = self._tidy(lines, file, number, skipped)
+                rows, number = self._tidy(io.StringIO(block), file, number, skipped)
                 if rows:
                     yield self._parse("\n".join(rows.values()), how), np.array(list(rows))
 
@@ -106,31 +105,35 @@ class Rows:
             **how,
         )
 
-    def _parse_regular(self, lines: Sequence[str], how: dict[str, Any]) -> pd.DataFrame | None:
+    def _parse_regular(self, body: str, how: dict[str, Any]) -> pd.DataFrame | None:
         """The block, if each line is plainly one row of the right width. Most blocks are."""
-        body, width, separator = "".join(lines), self.layout.width, self.layout.separator
+        width, separator = self.layout.width, self.layout.separator
+        count = body.count("\n") + (not body.endswith("\n"))
         marks = ["#", "%", "//", "`"] + [":"] * (separator == " ")
         if not body.isascii() or any(mark[0] in body and mark in body for mark in marks):
             return None
-        if separator != " " and body.count(separator) != len(lines) * (width - 1):
+        if separator != " " and body.count(separator) != count * (width - 1):
             return None
         try:
             cells = self._parse(body, how)
         except (pd.errors.ParserError, pd.errors.EmptyDataError):
             return None
-        if cells.shape != (len(lines), width):
+        if cells.shape != (count, width):
             return None
         # pandas refuses a long row, but fills a short one.
-        unsure = np.flatnonzero(cells[width - 1].isna() | (cells[width - 1] == "")).tolist()
-        if separator == " " and any(len(lines[k].split()) != width for k in unsure):
-            return None
+        if (
+            separator == " "
+            and (unsure := cells[width - 1].isna() | (cells[width - 1] == "")).any()
+        ):
+            lines = itertools.compress(io.StringIO(body), unsure)
+            return cells if all(len(line.split()) == width for line in lines) else None
         return cells
 
     def _tidy(
-        self, lines: Sequence[str], file: IO[str], number: int, skipped: Counter[str]
+        self, block: IO[str], file: IO[str], number: int, skipped: Counter[str]
     ) -> tuple[dict[int, str], int]:
         """A block's rows by line number, each of the right width; and the next line's number."""
-        rows, block = {}, iter(lines)
+        rows = {}
         separator, width = self.layout.separator, self.layout.width
         for line in block:
             at, number = number, number + 1

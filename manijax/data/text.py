@@ -8,12 +8,11 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from manijax._core.errors import DataError
 from manijax.data.options import flag
 
-MAX_LINES, MAX_BYTES, MAX_LINE = 10_000_000, 2 * 10**9, 1_000_000
+MAX_LINES, MAX_BYTES, MAX_LINE, MAX_RATIO = 10_000_000, 2 * 10**9, 1_000_000, 200
 # A byte that the encoding does not have is kept as one of these, so that its line can be named.
 UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -34,7 +33,7 @@ class Text:
             return cls(source, encoding, None if file.seekable() else file.read(MAX_BYTES + 1))
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[IO[str]]:
+    def open(self) -> Iterator[io.TextIOWrapper]:
         with (
             _explained(self.source, self.encoding),
             Path(self.source).open("rb") if self.piped is None else io.BytesIO(self.piped) as raw,
@@ -66,6 +65,11 @@ class Text:
                     )
                 if size > MAX_BYTES:
                     raise _too_large(self.source)
+                # Unpacking 2 GB takes seconds, and no recording shrinks by so much.
+                packed = getattr(file.buffer, "fileobj", None)
+                if packed and size > max(MAX_BYTES // 20, MAX_RATIO * packed.tell()):
+                    cause = f"is over the limit of {MAX_RATIO} times its compressed size: unpack it"
+                    raise DataError(self.source, cause)
         return lines + 1
 
     def check(self, line: str, number: int) -> None:

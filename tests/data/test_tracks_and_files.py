@@ -109,13 +109,17 @@ def test_a_pipe(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "limit"),
-    [(b"1," * 600_000, "characters in a line"), (b"1 2 3\n" * 400_000, "2,000,000 bytes")],
-    ids=["one line", "many lines"],
+    [
+        (b"1," * 600_000, "characters in a line"),
+        (b"1 2 3\n" * 3_000_000, "200 times its compressed size"),
+        (np.random.default_rng(0).bytes(11_000_000).hex("\n", 50).encode(), "20,000,000 bytes"),
+    ],
+    ids=["one line", "alike", "large"],
 )
 def test_limits_hold_for_what_is_compressed(tmp_path, monkeypatch, content, limit):
-    monkeypatch.setattr(text, "MAX_BYTES", 2_000_000)
+    monkeypatch.setattr(text, "MAX_BYTES", 20_000_000)
     monkeypatch.setattr(rows.Rows, "read", lambda *_: pytest.fail("parsed"))
-    (tmp_path / "poses.gz").write_bytes(gzip.compress(content))
+    (tmp_path / "poses.gz").write_bytes(gzip.compress(content, 6 if "times" in limit else 0))
     with pytest.raises(DataError, match=f"over the limit of.*{limit}"):
         read_trajectory(tmp_path / "poses.gz")
 
