@@ -22,7 +22,7 @@ _SUBJECTS = """is was has not flag pose track tracking data position pos orienta
 marker markers body rigid object target tag camera cam slam vio odom mocap estimate head hmd hand"""
 _FILLER = set(_SUBJECTS.split())
 _TRUE, _FALSE = r"true|t|yes|y|1(\.0*)?", r"false|f|no|n|0(\.0*)?"
-_LOST_STATE = r".*(lost|paused|stopped|invalid|missing|occluded|failed|untracked|unavailable"
+_LOST_STATE = r".*(lost|invalid|missing|occluded|untracked|unavailable"
 _LOST_STATE += r"|not(available|tracking|tracked|initiali[sz]ed)|noimagesyet)"
 _SAMPLE = slice(5000)
 
@@ -74,7 +74,10 @@ def _flag(table: Table, column: int, true_is_lost: bool | None) -> Mask | None:
     elif table.is_numeric(column):
         return None
     else:
-        bad = [bool(re.fullmatch(_LOST_STATE, plain_name(word))) for word in words]
+        # A tracker that has stopped is lost, and a car that has is not.
+        is_tracker = "track" in table.name(column).text.lower()
+        pattern = _LOST_STATE + "|paused|stopped|failed" * is_tracker
+        bad = [bool(re.fullmatch(pattern, plain_name(word))) for word in words]
     return np.array(bad)[codes] if is_flag or any(bad) else None
 
 

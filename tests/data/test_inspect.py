@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from manijax.cli import main
+from manijax.cli.reading import Reading
 
 MODEL = Path(__file__).parents[1] / "fixtures/format1/forecaster"
 
@@ -40,6 +41,12 @@ def test_the_figures_are_the_motions(inspect, flight):
     shown = inspect(flight, "--euler", "ZYX", "--angle-unit", "deg")
     for part in ("in ms, as the header says", "Euler angles ZYX", "battery", "dropped 9 row"):
         assert part in shown
+
+
+def test_one_line_for_each_file(flight, capsys):
+    Reading(euler="ZYX", angle_unit="deg").trajectories([flight], 10, announce=True)
+    line = f"{flight}: 92 poses, 2.0 s at 50 Hz, 1 gap, usually 10°/s and 2 m/s, 1 repair\n"
+    assert capsys.readouterr().out == line
 
 
 def test_a_refusal_ends_with_status_2(flight, capsys):

@@ -415,7 +415,12 @@ def test_rows_that_are_marked_as_lost(read, caplog, name, good, bad):
 
 
 def test_a_flag_of_something_else_drops_nothing(read):
-    assert len(read(timed("time,gps_valid,state", "0,0,0", "0.1,1,1"))) == 2
+    assert len(read(timed("time,gps_valid,state,status", "0,0,0,stopped", "0.1,1,1,moving"))) == 2
+
+
+def test_labels_and_other_sensors_are_no_position(read):
+    found = read("subject,trial,rep,t,qx,qy,qz,qw,gx,gy,gz\n1,2,3,0,0,0,0,1,4,5,6")
+    assert not found.poses[:, :3, 3].any()
 
 
 def test_a_leap_to_the_origin_is_lost_tracking(read):
