@@ -10,7 +10,7 @@ from manijax.geometry._polar import polar
 from manijax.geometry._products import product
 from manijax.geometry.protocols import PointsLike, Scalars, Weights
 
-Clouds = Float[AnyArray, "*#batch n d"]
+Clouds = Float[AnyArray, "*#batch n 3"]
 
 
 def _shares(weights: Float[AnyArray, "..."], axis: int) -> Array:
@@ -37,9 +37,9 @@ def average(x: PointsLike, shares: Float[Array, "n *#batch"]) -> Array:
     return lanes.total(jnp.expand_dims(shares, range(shares.ndim, x.ndim)) * x, 0)
 
 
-def paired(a: Clouds, b: Clouds, d: int, weights: Weights) -> tuple[Array, Array, Array]:
+def paired(a: Clouds, b: Clouds, weights: Weights) -> tuple[Array, Array, Array]:
     """Two sets and each pair's share, broadcast to one batch."""
-    expect(("n", d), a=a)
+    expect(("n", 3), a=a)
     expect(a.shape[-2:], b=b)
     if weights is None:
         weights = jnp.ones(a.shape[-2], a.dtype)

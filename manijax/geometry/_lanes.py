@@ -75,12 +75,6 @@ def cross(a: Vector, b: Vector) -> list[Lane]:
     return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
 
 
-def hat(w: Vector) -> list[list[Lane]]:
-    x, y, z = w
-    zero = jnp.zeros_like(x)
-    return [[zero, -z, y], [z, zero, -x], [-y, x, zero]]
-
-
 def apply(m: Matrix, v: Vector) -> list[Lane]:
     return [dot(row, v) for row in m]
 

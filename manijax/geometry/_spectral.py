@@ -80,15 +80,6 @@ def compose(values: Values, q: Matrices) -> Matrices:
 with_value = Rule(lambda _, value: value, lambda _, __, tangents: tangents[0])
 
 
-def onto_null(a: Matrices, below: Shift | float) -> Matrices:
-    """The projection onto the eigenvectors whose values are ``below``, and so count as 0."""
-    values, q = eigh(a)
-    null = values < below
-    onto = compose(null + 0 * values, q)
-    pseudo_inverse = compose(jnp.where(null, 0, 1 / values), q)
-    return with_value(-2 * symmetric(matmul(matmul(onto, a), pseudo_inverse)), onto)
-
-
 def _positive_part_tangent(result: Matrices, primals: list[Array], tangents: list[Array]) -> Array:
     a, values, q = primals
 

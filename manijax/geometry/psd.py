@@ -102,7 +102,13 @@ class TracePSD:
         x, v = jnp.broadcast_arrays(x / self.trace, v)
         v, scale = spectral.scaled_symmetric(v)
         eye = identity_like(v)
-        onto_null = spectral.onto_null(symmetric(x), 8 * float(jnp.finfo(x.dtype).eps))
+
+        values, q = spectral.eigh(symmetric(x))
+        null = values < 8 * jnp.finfo(x.dtype).eps
+        onto_null = spectral.compose(null + 0 * values, q)
+        pseudo_inverse = spectral.compose(jnp.where(null, 0, 1 / values), q)
+        turn = symmetric(matmul(matmul(onto_null, symmetric(x)), pseudo_inverse))
+        onto_null = spectral.with_value(-2 * turn, onto_null)
 
         # The result is v - t I + (t I - v)₊, the last on the null space alone, at trace 0.
         # Off the null space, the eigenvalues are pushed too low for any t to make them positive.

@@ -181,7 +181,7 @@ def align(
     It minimises the weighted sum of squared distances (Umeyama 1991), and ``weights`` has shape
     (..., n). With ``scale=True`` it gives ``(t, s)``, and fits ``apply(t, s * b)``.
     """
-    a, b, shares = _fitting.paired(a, b, 3, weights)
+    a, b, shares = _fitting.paired(a, b, weights)
     a_centre, b_centre = (lanes.total(shares * u, -2) for u in (a, b))
     r, factor = _fitting.best_rotation(
         a - a_centre[..., None, :], b - b_centre[..., None, :], shares

@@ -77,7 +77,9 @@ def project(u: RotationsLike) -> Rotations:
 def hat(w: VectorsLike) -> Rotations:
     """The skew matrix with ``hat(w) @ x == cross(w, x)``."""
     expect((3,), w=w)
-    return lanes.weave(lanes.hat(lanes.entries(w)))
+    x, y, z = lanes.entries(w)
+    zero = jnp.zeros_like(x)
+    return lanes.weave([[zero, -z, y], [z, zero, -x], [-y, x, zero]])
 
 
 @kernel
@@ -262,7 +264,7 @@ def align(
     ``weights`` has shape (..., n). One pair gives the shortest such rotation, and several vectors
     along one line give any of them.
     """
-    a, b, shares = _fitting.paired(a, b, 3, weights)
+    a, b, shares = _fitting.paired(a, b, weights)
     if a.shape[-2] > 1:
         return _fitting.best_rotation(a, b, shares)[0]
     onto, start = (lanes.entries((shares * u)[..., 0, :]) for u in (a, b))

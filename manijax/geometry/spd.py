@@ -6,7 +6,7 @@ the upper triangle by rows, with entries off the diagonal times √2, which keep
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -147,6 +147,8 @@ class SPD:
     n: int
     metric: Literal["affine", "log_euclidean"] = "affine"
     floor: float = 1e-6
+    # The singular matrices are no part of the set, so every symmetric matrix is a tangent.
+    is_open: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         at_least(1, n=self.n)
@@ -175,13 +177,8 @@ class SPD:
 
     @method
     def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
-        """The symmetric part of ``v``, less what would lower an eigenvalue that is at the floor."""
         expect(self.shape, x=x, v=v)
-        (a, _), (b, scale) = map(spectral.scaled_symmetric, jnp.broadcast_arrays(x, v))
-        floor = (self.floor + 4 * jnp.finfo(a.dtype).eps) * frobenius(lax.stop_gradient(a))
-        onto = spectral.onto_null(a, 2 * floor[..., None])
-        outward = -symmetric(matmul(matmul(onto, b), onto))
-        return (b + spectral.positive_part(outward, *spectral.eigh(outward))) / scale
+        return symmetric(jnp.broadcast_arrays(x, v)[1])
 
     @method
     def violation(self, x: MatricesLike) -> Scalars:

@@ -20,7 +20,7 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
     It must have ``shape``, ``sample`` and ``violation``. The laws of ``project``,
     ``project_tangent``, ``distance``, ``exp_step``, ``exp`` and ``log`` run where it has them.
     Violations must stay within ``tolerance``, and points that should agree within ten times that,
-    relative to their size.
+    relative to their size. A set that excludes its own edge says so by ``is_open = True``.
     """
     missing = [name for name in ("shape", "sample", "violation") if not hasattr(manifold, name)]
     require(not missing, f"a manifold must have {', '.join(missing)}")
@@ -138,12 +138,9 @@ class _Laws:
     def tangents(self) -> None:
         tangent, v, x = jax.jit(self.manifold.project_tangent), self.noise(), self.x
         self.batches("project_tangent", tangent, self.manifold.shape, x, v)
-        if isinstance(self.manifold, Projector):
+        if isinstance(self.manifold, Projector) and not getattr(self.manifold, "is_open", False):
             # Points projected from afar lie on the boundary, if there is one.
             x = np.asarray(self.manifold.project(x + self.noise()))
-            # At the tip of a cone, a step of the set's usual size would dwarf the point.
-            tip = np.abs(_flat(x)).max(1) < 0.05 * self.size
-            x = np.where(tip.reshape(-1, *[1] * (x.ndim - 1)), self.x, x)
         t = np.asarray(tangent(x, v))
         self.close(tangent(x, t), t, "project_tangent must leave tangents alone")
         overlap = _flat((v - t) * t).sum(1) / _flat(v * v).sum(1)

@@ -19,7 +19,7 @@ SETS = [
     g.SO3(),
     g.SE3(),
     g.SE2(),
-    g.SPD(2),
+    g.SPD(3),
     g.SO(4),
     AFFINE_LINE,
     g.ClosedBall(3, 0.5),
