@@ -5,6 +5,8 @@ import importlib
 import inspect
 from pathlib import Path
 
+from manijax.density import Conditional, Density
+
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 PACKAGES = "geometry nn train optim flow density data forecast metrics plot testing"
 HEAD = """# Public API
@@ -15,7 +17,7 @@ These names and signatures keep working in later releases. Whatever is not liste
 """
 # Models come from `fit` and `learn_density`, and tables from their readers.
 NOT_BUILT_BY_HAND = {"Forecaster", "Observations", "Evaluation", "LearnedProjection"}
-INTERNAL_METHODS = {"full_pass", "index", "legal", "span"}
+INTERNAL_METHODS = {"index", "legal", "span"}
 
 
 def signature(function):
@@ -41,7 +43,9 @@ def describe(name, value):
         fields = [f"`{f.name}`" for f in dataclasses.fields(value) if f.name[0] != "_"]
         lines.append(f"  - Fields: {', '.join(fields)}")
     is_set = value.__module__.startswith("manijax.geometry") and built
-    for key in vars(value):
+    # Each conditional lists the `loss` that it inherits. Only a new density needs `take`.
+    inherited = ["loss"] if Conditional in value.__mro__[1:] and "loss" not in vars(value) else []
+    for key in [k for k in vars(value) if k != "take" or value is Density] + inherited:
         member = getattr(value, key, None)
         shared = is_set and key not in ("exp", "log", "split", "join", "hat")
         public = (key[0] != "_" or key == "__call__") and key not in INTERNAL_METHODS

@@ -8,7 +8,7 @@ from manijax.density.charts.cube import CubeChart
 from manijax.density.charts.product import ProductChart
 from manijax.density.conditionals.bins import Bins
 from manijax.density.conditionals.logistics import CircularLogistics, Logistics
-from manijax.density.conditionals.students import Students
+from manijax.density.conditionals.students import StudentMixture
 from manijax.density.grid import rotation_grid, sphere_grid
 from manijax.density.mixture import Mixture
 from manijax.density.placed import Placed
@@ -43,8 +43,8 @@ __all__ = [
     "Placed",
     "ProductChart",
     "Spelling",
+    "StudentMixture",
     "StudentT",
-    "Students",
     "Symmetrised",
     "VonMisesFisher",
     "ball",

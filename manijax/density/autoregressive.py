@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from manijax.density.base import Best, Density, Rows, as_points, count_beams
+from manijax.density.base import Best, Density, Rows, as_queries, count_beams
 from manijax.density.charts.product import chart_for, spelt
 from manijax.density.chunks import by_chunks, query_rows
 from manijax.density.conditionals.choices import Choices
@@ -147,12 +147,12 @@ class Distribution(Density):
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
         """The log-density of points, whose leading axes broadcast with ``batch_shape``."""
-        rows, restore = query_rows(self, as_points(self.manifold, x))
+        rows, restore = query_rows(self, as_queries(self.manifold, x))
         return restore(self._by_chunks(lambda x: jnp.add(*self._terms(x, "log_prob")), rows))
 
     def loss(self, x: Points) -> Scalars:
         """Minus `log_prob`, less the terms that no weight changes. It is finite, to train on."""
-        rows, restore = query_rows(self, as_points(self.manifold, x))
+        rows, restore = query_rows(self, as_queries(self.manifold, x))
         return restore(self._terms(rows.swapaxes(0, 1), "loss")[0].swapaxes(0, 1))
 
     def _write(

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
+from manijax.density.local import has_local, local_for
 from manijax.geometry.protocols import Points, Scalars
 
 Rows = Int[Array, "*new_batch"]
@@ -59,6 +61,7 @@ class Density(ABC):
         """The k best distinct peaks and their log-scores. Past the last peak, scores are -inf.
 
         ``beams`` is how many candidates a search keeps, where there is one: ``4 * k`` by default.
+        A score is the peak's `log_prob`, except where a subclass says otherwise.
         """
         count_beams(k, beams)
         peak = self.mode()
@@ -70,6 +73,11 @@ class Density(ABC):
         """The densities at these places of the flattened batch, in the shape of ``rows``."""
         batch = self.batch_shape
         return jax.tree.map(lambda a: pick(a, jnp.ndim(a) - len(batch), batch, rows), self)
+
+    def __iter__(self) -> Iterator[Self]:
+        if not self.batch_shape:
+            raise TypeError("one density is no batch to iterate over")
+        return (self[k] for k in range(self.batch_shape[0]))
 
     def __getitem__(self, index: Any) -> Self:
         rows = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)
@@ -132,6 +140,20 @@ def as_points(manifold: Any, x: ArrayLike, name: str = "x") -> Points:
     x = jnp.asarray(x)
     expect(manifold.shape, **{name: x})
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def as_queries(manifold: Any, x: ArrayLike) -> Points:
+    """`as_points`, with NaN for what is plainly no point, such as a transposed pose."""
+    x = as_points(manifold, x)
+    if not has_local(manifold):
+        return x
+    strays = local_for(manifold).strays(jax.lax.stop_gradient(x))
+    return jnp.where(strays[(..., *[None] * len(manifold.shape))], jnp.nan, x)
+
+
+def log_weights(weights: Array) -> Array:
+    """The logarithm, with a finite gradient at 0."""
+    return jnp.where(weights == 0, -jnp.inf, jnp.log(jnp.where(weights == 0, 1, weights)))
 
 
 def gather(points: Points, index: Int[Array, "k *batch"]) -> Points:

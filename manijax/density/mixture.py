@@ -18,6 +18,7 @@ from manijax.density.base import (
     count_beams,
     gather,
     leading,
+    log_weights,
     own_rows,
     sample_in,
     spread_to,
@@ -103,7 +104,7 @@ class Mixture(Density):
     def log_prob(self, x: Points) -> Scalars:
         x = as_points(self.manifold, x)
         each = self._each(lambda member: member.log_prob(x))
-        return jax.nn.logsumexp(jnp.moveaxis(each, 0, -1) + jnp.log(self._weights), -1)
+        return jax.nn.logsumexp(jnp.moveaxis(each, 0, -1) + log_weights(self._weights), -1)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -41,8 +42,11 @@ def uphill(
     x, score = gather(x, rank), gather(score, rank)
     parent = _nearest_higher(space, x)
     target = gather(x, parent)
-    way = local_for(space).difference(x, target) if has_local(space) else target - x
-    between = space.project(jnp.stack([x + t * way for t in (0.25, 0.5, 0.75)]))
+    shares = jnp.array([0.25, 0.5, 0.75], x.dtype)
+    if has_local(space):
+        between = jax.vmap(local_for(space).between, (None, None, 0))(x, target, shares)  # type: ignore[arg-type]
+    else:
+        between = jax.vmap(lambda share: space.project(x + share * (target - x)))(shares)
     return x, score, parent, density.log_prob(between).min(0)
 
 

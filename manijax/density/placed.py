@@ -13,7 +13,7 @@ from manijax.density.base import (
     Best,
     Density,
     Rows,
-    as_points,
+    as_queries,
     leading,
     own_rows,
     pick,
@@ -67,7 +67,7 @@ class Placed(Density):
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
-        local, gain = self._local.unplace(as_points(self.manifold, x), self.frame, self.scale)
+        local, gain = self._local.unplace(as_queries(self.manifold, x), self.frame, self.scale)
         return self.base.log_prob(local) + gain
 
     @functools.partial(jax.jit, static_argnames="shape")

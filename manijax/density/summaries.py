@@ -17,6 +17,7 @@ from manijax._core.arrays import at_least, expect
 from manijax.density.base import Density, as_points, gather
 from manijax.density.local import has_local, local_for
 from manijax.density.peaks import uphill
+from manijax.density.symmetrised import turned
 from manijax.geometry.protocols import Points, Scalars
 
 _STATED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -49,14 +50,23 @@ class Region(NamedTuple):
     volume: Scalars
 
 
-@_by_count
+@functools.partial(jax.jit, static_argnames=("count", "log"))
 def highest_density_region(
-    distribution: Density, key: PRNGKeyArray, mass: float = 0.9, count: int = 1024
+    distribution: Density,
+    key: PRNGKeyArray,
+    mass: float = 0.9,
+    count: int = 1024,
+    *,
+    log: bool = False,
 ) -> Region:
-    """The smallest region that holds ``mass``, a share from 0 to 1. It may be in several pieces."""
+    """The smallest region that holds ``mass``, a share from 0 to 1. It may be in several pieces.
+
+    With ``log``, its ``volume`` is the logarithm: in many dimensions, float32 cannot hold another.
+    """
     _, score = _draw(distribution, key, count)
     level = _quantile(score, 1 - mass)
-    return Region(level, jnp.where(score < level, 0, jnp.exp(-score)).mean(0) + 0 * level)
+    log_volume = jax.nn.logsumexp(jnp.where(score < level, -jnp.inf, -score), 0) - np.log(count)
+    return Region(level, (log_volume if log else jnp.exp(log_volume)) + 0 * level)
 
 
 @_by_count
@@ -66,15 +76,17 @@ def credible_radius_deg(
     mass: float = 0.9,
     centre: Points | None = None,
     count: int = 1024,
+    symmetries: Float[Array, "k 3 3"] | None = None,
 ) -> Scalars:
     """The angle around ``centre`` that holds ``mass``. The centre is the mode by default.
 
     On SE(3) it is the rotation's. For several angles, it is the root of the sum of their squares.
+    With a body's ``symmetries``, it is the angle to the nearest copy of the centre.
     """
     space = distribution.manifold
     if has_local(space) and all(local_for(space).lengths):
         raise ValueError(f"{space} has no angles: ask for its credible_radius")
-    return jnp.degrees(_radius(distribution, key, mass, centre, count, lengths=False))
+    return jnp.degrees(_radius(distribution, key, mass, centre, count, False, symmetries))
 
 
 @_by_count
@@ -101,13 +113,20 @@ def _radius(
     centre: Points | None,
     count: int,
     lengths: bool,
+    symmetries: Float[Array, "k 3 3"] | None = None,
 ) -> Scalars:
     at_least(1, count=count)
     space, x = distribution.manifold, distribution.sample(key, (count,))
     centre = distribution.mode() if centre is None else as_points(space, centre, "centre")
-    if not has_local(space):
-        return _quantile(space.distance(x, centre), mass)
-    return _quantile(jnp.sqrt(local_for(space).squares(x, centre)[..., int(lengths)]), mass)
+
+    def distance(centre: Points) -> Scalars:
+        if not has_local(space):
+            return space.distance(x, centre)
+        return jnp.sqrt(local_for(space).squares(x, centre)[..., int(lengths)])
+
+    if symmetries is None:
+        return _quantile(distance(centre), mass)
+    return _quantile(lax.map(lambda s: distance(turned(space, centre, s)), symmetries).min(0), mass)
 
 
 class Modes(NamedTuple):

@@ -16,6 +16,18 @@ from manijax.geometry import SE3, SO3, Sphere
 from manijax.geometry.protocols import Points, Scalars
 
 
+def turned(space: Any, x: Points, s: Float[Array, "*#batch 3 3"]) -> Points:
+    """``x @ s``. A direction is one row, and a pose's last column stays."""
+    if space not in (SO3(), SE3(), Sphere(3)):
+        raise ValueError(f"a symmetry acts on SO3(), SE3() or Sphere(3), got {space!r}")
+    is_row = len(space.shape) == 1
+    rows = x[..., None, :] if is_row else x
+    product = matmul(rows[..., :3], s)
+    rest = jnp.broadcast_to(rows[..., 3:], (*product.shape[:-1], rows.shape[-1] - 3))
+    rows = jnp.concatenate([product, rest], -1)
+    return rows[..., 0, :] if is_row else rows
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Symmetrised(Density):
@@ -34,9 +46,7 @@ class Symmetrised(Density):
 
     @property
     def manifold(self) -> Any:
-        if (space := self.base.manifold) not in (SO3(), SE3(), Sphere(3)):
-            raise ValueError(f"a symmetry acts on SO3(), SE3() or Sphere(3), got {space!r}")
-        return space
+        return self.base.manifold
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -49,19 +59,10 @@ class Symmetrised(Density):
             raise ValueError(f"group must have shape (k, 3, 3), got {group.shape}")
         return jnp.where(SO3().violation(group).max() < 1e-2, group, jnp.nan)
 
-    def _turned(self, x: Points, s: Float[Array, "*#batch 3 3"]) -> Points:
-        """``x @ s``. A direction is one row, and a pose's last column stays."""
-        is_row = len(self.manifold.shape) == 1
-        rows = x[..., None, :] if is_row else x
-        turned = matmul(rows[..., :3], s)
-        rest = jnp.broadcast_to(rows[..., 3:], (*turned.shape[:-1], rows.shape[-1] - 3))
-        rows = jnp.concatenate([turned, rest], -1)
-        return rows[..., 0, :] if is_row else rows
-
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
         x = as_points(self.manifold, x)
-        each = jax.lax.map(lambda s: self.base.log_prob(self._turned(x, s)), self._turns)
+        each = jax.lax.map(lambda s: self.base.log_prob(turned(self.manifold, x, s)), self._turns)
         return jax.nn.logsumexp(each, 0) - math.log(len(each))
 
     @functools.partial(jax.jit, static_argnames="shape")
@@ -69,7 +70,9 @@ class Symmetrised(Density):
         choice_key, key = jax.random.split(key)
         x, turns = self.base.sample(key, shape), self._turns
         leading = x.shape[: x.ndim - len(self.manifold.shape)]
-        return self._turned(x, turns[jax.random.randint(choice_key, leading, 0, len(turns))].mT)
+        return turned(
+            self.manifold, x, turns[jax.random.randint(choice_key, leading, 0, len(turns))].mT
+        )
 
     @functools.partial(jax.jit, static_argnames=("k", "beams"))
     def top_k(self, k: int, beams: int | None = None) -> Best:
@@ -79,7 +82,7 @@ class Symmetrised(Density):
         scores = jnp.where(scores == -jnp.inf, scores, self.log_prob(points))
         rank = jnp.argsort(-scores, 0)
         points, real = gather(points, rank), gather(scores, rank) != -jnp.inf
-        copies = jax.vmap(lambda s: self._turned(points, s.mT), out_axes=1)(self._turns)
+        copies = jax.vmap(lambda s: turned(self.manifold, points, s.mT), out_axes=1)(self._turns)
         copies = copies.reshape(k * len(self._turns), *points.shape[1:])
         return best_peaks(self, copies, jnp.repeat(real, len(self._turns), 0), k)
 

@@ -90,7 +90,10 @@ class Block(nnx.Module):
         ``own`` has each branch's keys and values. Those of ``h`` are written there from ``place``.
         """
         q, k, v = (a.swapaxes(2, 3) for a in self._split_heads(h))
-        k, v = (lax.dynamic_update_slice_in_dim(a, new, place, 3) for a, new in zip(own, (k, v)))
+        k, v = (
+            lax.dynamic_update_slice_in_dim(a, new.astype(a.dtype), place, 3)
+            for a, new in zip(own, (k, v))
+        )
         sees = jnp.arange(k.shape[3]) <= place + jnp.arange(h.shape[2])[:, None]
         attended = branch_attention(q, k, v, sees, *memory)
         return self._finish(h, attended.swapaxes(2, 3), key), (k, v)

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from manijax.density.autoregressive import by_kind
 from manijax.density.decoder import Decoder, Features, Place, Sequences
 from manijax.density.protocols import Kind
 from manijax.nn.block import Memory
+from manijax.nn.entries import code, coordinate_tokens, window
 
 if TYPE_CHECKING:
     from manijax.nn.density_model import DensityModel
@@ -42,23 +45,50 @@ class Continuation(Decoder):
 
     def begin(self, queries: int) -> Any:
         contexts, _, heads, size = (keys := self.memories[0][0]).shape
-        blank = jnp.zeros((contexts, queries, heads, len(self.model.kinds) - 1, size), keys.dtype)
+        dtype = jnp.promote_types(keys.dtype, self.model.dtype)
+        blank = jnp.zeros((contexts, queries, heads, len(self.model.kinds) - 1, size), dtype)
         return [(blank, blank)] * len(self.memories)
 
     @exact("highest")
     def advance(
         self, state: Any, values: Sequences, place: Place, count: int
     ) -> tuple[Features, Any]:
-        trunk, h, after = self.model.trunk, self.model.entry_tokens(values, place, count), []
+        trunk, h, after = self.model.trunk, self._tokens(values, place, count), []
         for k, (block, memory, own) in enumerate(zip(trunk.blocks, self.memories, state)):
             key = None if self.key is None else jax.random.fold_in(self.key, k)
             h, own = block.extend(h, memory, own, place, key)
             after.append(own)
         return h, after
 
+    def _tokens(self, values: Sequences, place: Place, count: int) -> Features:
+        """The tokens of ``count`` entries from ``place`` on."""
+        model = self.model
+        value, kinds = window(values, place, count, 2), np.array(model.kinds)
+        is_choice, is_angle, is_real = (
+            window(kinds == kind, place, count) for kind in ("choice", "angle", "real")
+        )
+        h = jnp.zeros((*value.shape, model.width), value.dtype)
+        if len(model.coordinates):
+            which = window(
+                (np.cumsum(kinds != "choice") - 1) % len(model.coordinates), place, count
+            )
+            codes = code(value, is_angle, is_real, model.frequencies)
+            h = coordinate_tokens(list(model.coordinates), which, codes)
+        if model.sheet_token is not None:
+            chosen = jax.nn.one_hot(value.astype(int), model.sheet_token.in_features)
+            h = jnp.where(is_choice[:, None], model.sheet_token(chosen), h)
+        if model.marks is not None:
+            gain, offset = jnp.unstack(window(model.marks[...], place, count), axis=1)
+            h = h * (1 + gain) + offset
+        return h
+
     @exact("highest")
     def parameters(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:
-        return self.model.entry_parameters(features, kind)
+        model = self.model
+        features = model.trunk.norm(features)
+        if kind != "choice":
+            return model.output(features)[..., : by_kind(model.conditional)[kind].size]
+        return 0 * features[..., :1] if model.sheet_output is None else model.sheet_output(features)
 
     def take(self, rows: Int[Array, " new_contexts"]) -> Self:
         start, memories = jax.tree.map(lambda a: a[rows], (self.start, self.memories))

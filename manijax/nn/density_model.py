@@ -5,29 +5,27 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least
-from manijax.density import CircularLogistics, Distribution, Logistics, Students
+from manijax.density import CircularLogistics, Distribution, Logistics, StudentMixture
 from manijax.density.autoregressive import Conditionals, by_kind
 from manijax.density.base import as_points
 from manijax.density.charts.product import chart_for
 from manijax.density.charts.sheeted import Adopted
-from manijax.density.decoder import Features, Place, Sequences
 from manijax.density.protocols import Chart, Kind, kind_of
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType
 from manijax.nn.contexts import Category, Context, Trunk
 from manijax.nn.continuation import Continuation, exact
-from manijax.nn.entries import CoordinateToken, code, coordinate_tokens, window
+from manijax.nn.entries import CoordinateToken
 from manijax.nn.linear import linear, zero_linear
 from manijax.nn.units import Units
 
 # Coordinates take turns among this many token networks, so a long sequence compiles as a short one.
 _NETWORKS = 6
-_DEFAULTS = {"bounded": Logistics, "angle": CircularLogistics, "real": Students}
+_DEFAULTS = {"bounded": Logistics, "angle": CircularLogistics, "real": StudentMixture}
 
 
 def _conditionals(given: Conditionals | None, kinds: tuple[Kind, ...], fixed: bool) -> Conditionals:
@@ -52,9 +50,9 @@ class DensityModel(nnx.Module):
             ``Product`` or ``Power`` of these, for its default chart; or a ``density.Chart``.
         context: ``Image(...)``, ``Category(n)``, ``Features(n)``, ``Tokens(n)``, or None.
         conditional: one, or a tuple with one for each kind of coordinate, in place of the defaults:
-            ``Logistics()``, ``CircularLogistics()`` for angles and ``Students()`` for real numbers.
-            For one rotation or direction with a category or no context, the stride is 0.02.
-            The paper has ``Bins(500)`` on a `BallChart`.
+            ``Logistics()``, ``CircularLogistics()`` for angles and ``StudentMixture()`` for real
+            numbers. For one rotation or direction with a category or no context, the stride is
+            0.02. The paper has ``Bins(500)`` on a `BallChart`.
         encoder: any Flax module, which trains with the rest. It is called on what the model is
             given, and ``context`` then describes its output.
         frequencies: how many octaves of waves encode a coordinate for the later ones.
@@ -108,31 +106,6 @@ class DensityModel(nnx.Module):
         self.marks = nnx.Param(0.5 * jax.random.normal(rngs(), marks)) if shared else None
         self.units = Units(tuple(k == "real" for k in kinds)) if "real" in kinds else None
 
-    def entry_tokens(self, values: Sequences, place: Place, count: int) -> Features:
-        """The tokens of ``count`` entries from ``place`` on."""
-        value, kinds = window(values, place, count, 2), np.array(self.kinds)
-        is_choice, is_angle, is_real = (
-            window(kinds == kind, place, count) for kind in ("choice", "angle", "real")
-        )
-        h = jnp.zeros((*value.shape, self.width), value.dtype)
-        if len(self.coordinates):
-            which = window((np.cumsum(kinds != "choice") - 1) % len(self.coordinates), place, count)
-            codes = code(value, is_angle, is_real, self.frequencies)
-            h = coordinate_tokens(list(self.coordinates), which, codes)
-        if self.sheet_token is not None:
-            chosen = jax.nn.one_hot(value.astype(int), self.sheet_token.in_features)
-            h = jnp.where(is_choice[:, None], self.sheet_token(chosen), h)
-        if self.marks is not None:
-            gain, offset = jnp.unstack(window(self.marks[...], place, count), axis=1)
-            h = h * (1 + gain) + offset
-        return h
-
-    def entry_parameters(self, features: Array, kind: Kind) -> Float[Array, "*batch size"]:
-        features = self.trunk.norm(features)
-        if kind != "choice":
-            return self.output(features)[..., : by_kind(self.conditional)[kind].size]
-        return 0 * features[..., :1] if self.sheet_output is None else self.sheet_output(features)
-
     @jax.jit
     @exact("highest")
     def _read(self, context: ArrayLike | None, key: PRNGKeyArray | None) -> Distribution:
@@ -141,7 +114,9 @@ class DensityModel(nnx.Module):
         opening = opening.reshape(math.prod(batch), *opening.shape[-2:])
         start, memories = self.trunk(opening, keys[0])
         decoder = Continuation(self, start, tuple(memories), keys[1])
-        logits = self.entry_parameters(start, "choice")
+        logits = decoder.parameters(start, "choice").astype(
+            jnp.promote_types(start.dtype, "float32")
+        )
         return Distribution(decoder, logits, self.chart, self.conditional, batch)
 
     def _distribution(self, context: Any, key: PRNGKeyArray | None) -> Distribution:
@@ -154,6 +129,11 @@ class DensityModel(nnx.Module):
 
     def __call__(self, context: Any = None) -> Distribution:
         """Encode each context once. All later queries, samples and beams share the result."""
+        if self.units is not None and self.units.awaited:
+            raise ValueError(
+                "real coordinates need their centre and scale: call model.measure(points) before "
+                "training with a loss of your own, or train with DensityModel.loss"
+            )
         return self._distribution(context, None)
 
     def _values(self, points: ArrayLike) -> Float[Array, "n entries"]:
@@ -163,8 +143,8 @@ class DensityModel(nnx.Module):
     def measure(self, points: ArrayLike) -> None:
         """Take the centre and the scale of each real coordinate from `points`, before training.
 
-        ``train.fit`` with `loss` does this itself, on its first batches. Another loop or loss must
-        call it, or else real coordinates should be of order 1.
+        ``train.fit`` with `loss` does this itself, on its first batches. For another loss or loop,
+        call it first.
         """
         if self.units is not None:
             self.units.fix(self._values(points))

@@ -1,5 +1,6 @@
 """The centre and the scale of a sequence's real numbers, so that their unit does not matter."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -17,10 +18,18 @@ class Units(nnx.Module):
     """
 
     def __init__(self, real: tuple[bool, ...]) -> None:
-        self.real, self.use_running_average = real, True
+        self.real, self.use_running_average, self.awaited = real, True, False
         self.centre = nnx.BatchStat(jnp.zeros(len(real)))
         self.spread = nnx.BatchStat(jnp.zeros(len(real)))
         self.batches = nnx.BatchStat(jnp.zeros(()))
+
+    def set_view(self, use_running_average: bool | None = None, **_: object) -> None:
+        """Flax calls this to change the mode. Training that starts with no units awaits them."""
+        if use_running_average is not None:
+            seen = self.batches[...]
+            unmeasured = not isinstance(seen, jax.core.Tracer) and not np.any(seen)
+            self.use_running_average = use_running_average
+            self.awaited = unmeasured and not use_running_average
 
     def __call__(self) -> tuple[Float[Array, " entries"], Float[Array, " entries"]]:
         centre, spread = self.centre[...], self.spread[...]
@@ -31,10 +40,11 @@ class Units(nnx.Module):
 
     def _add(self, values: Float[Array, "n entries"], share: Array | float) -> None:
         values = lax.stop_gradient(jnp.where(np.array(self.real), values, 0))
+        self.awaited = False
         centre = self.centre[...] + share * (jnp.median(values, 0) - self.centre[...])
         sizes = jnp.abs(values - centre)
-        # 1.48 median deviations are a Gaussian's standard one. Where most tie, the mean serves.
-        usual = 1.48 * jnp.median(sizes, 0)
+        # A Gaussian's deviation, from a quantile that spans small clusters but no wild outlier.
+        usual = jnp.quantile(sizes, 0.98, 0) / 2.326
         usual = jnp.where(usual > 0, usual, sizes.mean(0))
         spread = self.spread[...] + share * (usual - self.spread[...])
         for variable, new in ((self.centre, centre), (self.spread, spread)):

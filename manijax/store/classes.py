@@ -35,7 +35,7 @@ CLASSES = {
         density.Mixture,
         density.Placed,
         density.ProductChart,
-        density.Students,
+        density.StudentMixture,
         density.StudentT,
         density.Symmetrised,
         density.VonMisesFisher,

@@ -76,15 +76,21 @@ def save(path: str | PathLike[str], model: Any, *, overwrite: bool = False) -> N
         stale.unlink()
 
 
-def load(path: str | PathLike[str], *, manifold: Any = None, like: Any = None) -> Any:
+def load(
+    path: str | PathLike[str], *, own: Any = None, manifold: Any = None, like: Any = None
+) -> Any:
     """Read a model that `save` wrote.
 
-    Your own classes are never stored. Pass your own set, chart, conditional or encoder (or a list
-    of them) as ``manifold``. Or pass a Flax module of the same architecture as ``like``, and get a
-    filled copy. Each layer comes back in the mode, training or evaluation, that it was saved in.
+    Your own code is never stored. Pass your own set, chart, conditional, density or encoder (or a
+    list of them) as ``own``; ``manifold`` means the same. Or pass a Flax module of the same
+    architecture as ``like``, and get a filled copy. Each layer comes back in the mode, training or
+    evaluation, that it was saved in.
     """
+    given = [
+        o for each in (own, manifold) for o in (each if type(each) in (list, tuple) else [each])
+    ]
     try:
-        return _load(Path(path), manifold, like)
+        return _load(Path(path), given, like)
     except OSError as error:
         cause = f"is not a saved model: cannot read {Path(error.filename).name}"
     except (KeyError, TypeError, AttributeError, json.JSONDecodeError, UnicodeError) as error:
@@ -94,7 +100,7 @@ def load(path: str | PathLike[str], *, manifold: Any = None, like: Any = None) -
     raise DataError(path, cause)
 
 
-def _load(folder: Path, manifold: Any, like: Any) -> Any:
+def _load(folder: Path, own: list[Any], like: Any) -> Any:
     config = json.loads((folder / "config.json").read_bytes())
     if config["format"] > FORMAT:
         raise ValueError(
@@ -105,10 +111,9 @@ def _load(folder: Path, manifold: Any, like: Any) -> Any:
     if hashlib.sha256(data).hexdigest() != config["sha256"]:
         raise ValueError("the weights are damaged: their checksum does not match")
     config, arrays = upgraded(config, _read_arrays(data))
-    own = manifold if isinstance(manifold, list | tuple) else [manifold]
     reader = Reader(arrays, config["modes"], own)
     if like is None:
         return reader.build(config["model"], "model")
     if not isinstance(like, nnx.Module):
         raise ValueError(f"`like` must be a Flax NNX module, got {type(like).__name__}")
-    return reader.filled(nnx.clone(like), "model")
+    return reader.filled(like, "model")

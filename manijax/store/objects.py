@@ -1,6 +1,8 @@
 """Objects as JSON: each is its class's name and its constructor's arguments. Arrays go apart."""
 
+import dataclasses
 import inspect
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,12 +13,22 @@ import numpy as np
 from flax import nnx
 
 from manijax import __version__
+from manijax.density import Density
 from manijax.store import modules
 from manijax.store.classes import CLASSES
 
 
 def _parameters(cls: type) -> list[inspect.Parameter]:
     return list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
+
+
+def _text(spec: Any, arrays: Mapping[str, Any]) -> str:
+    """A description with its arrays' values in it, to compare."""
+
+    def with_values(node: dict[str, Any]) -> Any:
+        return np.asarray(arrays[node["array"]]).tolist() if list(node) == ["array"] else node
+
+    return repr(json.loads(json.dumps(spec), object_hook=with_values))
 
 
 @dataclass
@@ -33,6 +45,8 @@ class Writer:
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, jax.Array | np.ndarray):
+            # A module has saved its own arrays already.
+            place = next((name for name, known in self.arrays.items() if known is value), place)
             self.arrays[place] = value
             return {"array": place}
         if isinstance(value, tuple | list | nnx.List):
@@ -45,9 +59,16 @@ class Writer:
             in_module = True
         cls = type(value)
         if CLASSES.get(cls.__name__) is not cls:
-            return {"custom": cls.__name__}
+            return {"custom": cls.__name__} | self._fields(value, place, in_module)
         given = {p.name: getattr(value, p.name) for p in _parameters(cls) if p.name != "rngs"}
         return {"class": cls.__name__, "arguments": self._each(given, place, in_module)}
+
+    def _fields(self, value: Any, place: str, in_module: bool) -> dict[str, Any]:
+        """Of a user's dataclass: what tells it from another of its class."""
+        if not dataclasses.is_dataclass(value) or isinstance(value, nnx.Module | type):
+            return {}
+        given = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        return {"fields": self._each(given, place, in_module)}
 
     def _each(self, values: Mapping[str, Any], place: str, in_module: bool) -> dict[str, Any]:
         return {k: self.describe(v, f"{place}.{k}", in_module) for k, v in values.items()}
@@ -62,8 +83,7 @@ class Reader:
     own: Sequence[Any]
 
     def filled(self, module: nnx.Module, place: str) -> nnx.Module:
-        modules.fill(place, module, self.arrays, self.modes)
-        return module
+        return modules.filled(place, module, self.arrays, self.modes)
 
     def build(self, spec: Any, place: str, in_module: bool = False) -> Any:
         if isinstance(spec, list):
@@ -74,21 +94,29 @@ class Reader:
             return jnp.asarray(self.arrays[spec["array"]])
         if "map" in spec:
             return self._each(spec["map"], place, in_module)
-        value = self._own(spec["custom"]) if "custom" in spec else self._new(spec, place, in_module)
+        value = (self._own if "custom" in spec else self._new)(spec, place, in_module)
         outermost = isinstance(value, nnx.Module) and not in_module
         return self.filled(value, place) if outermost else value
 
     def _each(self, specs: Mapping[str, Any], place: str, in_module: bool) -> dict[str, Any]:
         return {k: self.build(v, f"{place}.{k}", in_module) for k, v in specs.items()}
 
-    def _own(self, name: str) -> Any:
-        for given in self.own:
-            if type(given).__name__ == name:
-                return nnx.clone(given) if isinstance(given, nnx.Module) else given
-        raise ValueError(
-            f"it uses your own class {name}: pass that set, chart or encoder as `manifold=`, "
-            "or a model of the same architecture as `like=`"
-        )
+    def _own(self, spec: dict[str, Any], place: str, in_module: bool) -> Any:
+        name = spec["custom"]
+        if not (given := [one for one in self.own if type(one).__name__ == name]):
+            raise ValueError(
+                f"it uses your own class {name}: pass that object as `own=`, "
+                "or a model of the same architecture as `like=`"
+            )
+        if "fields" not in spec:
+            return nnx.clone(given[0]) if isinstance(given[0], nnx.Module) else given[0]
+        if isinstance(given[0], Density):
+            return dataclasses.replace(given[0], **self._each(spec["fields"], place, in_module))  # type: ignore[type-var]
+        for one in given:
+            writer = Writer()
+            if _text(writer.describe(one, place), writer.arrays) == _text(spec, self.arrays):
+                return one
+        raise ValueError(f"it was saved with another {name} than any given: {spec['fields']}")
 
     def _new(self, spec: dict[str, Any], place: str, in_module: bool) -> Any:
         if spec["class"] not in CLASSES:

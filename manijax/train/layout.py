@@ -57,9 +57,24 @@ def _is_trained(trainable: Filter, path: Path, entry: Any, held: bool) -> bool:
     return isinstance(entry, nnx.Param) or not (held and chosen(path, nnx.Variable(0.0)))
 
 
+def _keyless(_: Path, layer: Any) -> bool:
+    return isinstance(layer, nnx.Dropout) and layer.rngs is None
+
+
+def _switched_off(path: Path, layer: Any) -> bool:
+    """A dropout with no keys of its own, that was off before any `fit`, is meant to stay off."""
+    return _keyless(path, layer) and layer.deterministic and not hasattr(layer, "follows_mode")
+
+
 def _in_mode(module: nnx.Module, training: bool, only: Filter = ...) -> nnx.Module:
     flags: dict[str, Any] = {"deterministic": not training, "use_running_average": not training}
     # A layer takes its mode through `set_view`, or through attributes of these names.
+    only = nnx.All(only, nnx.Not(_switched_off))
+    module = nnx.merge(*nnx.split(module), copy=False)
+    layer: Any
+    for path, layer in nnx.iter_modules(module):
+        if _keyless(path, layer) and not layer.deterministic:
+            layer.follows_mode = True
     module = nnx.view(module, only=only, raise_if_not_found=False, **flags)
     return nnx.with_attributes(module, only=only, raise_if_not_found=False, **flags)
 

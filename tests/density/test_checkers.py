@@ -28,7 +28,7 @@ def test_charts(chart, volume):
 
 @pytest.mark.parametrize(
     "conditional",
-    [density.Bins(7), Logistics(3), density.CircularLogistics(3), density.Students(3)],
+    [density.Bins(7), Logistics(3), density.CircularLogistics(3), density.StudentMixture(3)],
     ids=repr,
 )
 def test_conditionals(conditional):

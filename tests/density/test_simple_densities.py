@@ -110,6 +110,8 @@ def test_a_symmetrised_density_is_exact_invariant_and_has_every_copy():
     peaks, scores = d.top_k(7)
     assert np.isfinite(scores).tolist() == [True] * 6 + [False]
     assert g.so3.distance(peaks[:6, None], R[0] @ group).min(0).max() < 1e-3
+    radius = density.credible_radius_deg(d, KEY, centre=R[0], count=8192, symmetries=group)
+    assert radius == pytest.approx(np.degrees(stats.chi(3).ppf(0.9) / 12**0.5), rel=0.08)
     assert np.isnan(Symmetrised(d.base, 2 * group).log_prob(R[1]))
 
 
@@ -118,6 +120,7 @@ def test_a_symmetry_turns_a_pose_about_its_own_origin():
     d = Symmetrised(base, g.symmetry.group("C2"))
     turned = pose(R[0] * [-1, -1, 1], [1, 2, 3])
     np.testing.assert_allclose(d.log_prob(turned), base.log_prob(base.centre) - np.log(2), 1e-4)
+    assert np.isnan(d.log_prob(turned.T)) and np.isnan(d.log_prob(0 * turned))
 
 
 def test_a_network_mixes_with_simple_densities_and_the_mixture_is_saved(tmp_path):
@@ -136,7 +139,7 @@ def test_a_network_mixes_with_simple_densities_and_the_mixture_is_saved(tmp_path
 
 
 def test_a_mixture_finds_its_weights_and_lists_each_peak_once():
-    x, y = np.eye(3, dtype=np.float32)[:2]
+    x, y = np.float32([[1, 0, 0], [-1, 0, 0]])
     members = VonMisesFisher(x, 50.0), VonMisesFisher(x, 500.0), VonMisesFisher(y, 50.0)
     drawn = Mixture(members, [0.5, 0.3, 0.2]).sample(KEY, (4000,))
     found = Mixture.fit(members, drawn)
@@ -144,6 +147,8 @@ def test_a_mixture_finds_its_weights_and_lists_each_peak_once():
     peaks, scores = found.top_k(3)
     np.testing.assert_allclose(peaks[:2], [x, y], atol=1e-6)
     assert scores[0] > scores[1] > scores[2] == -np.inf
+    slope = jax.grad(lambda logits: Mixture(members, jax.nn.softmax(logits)).log_prob(x))
+    assert np.isfinite(slope(np.float32([0, 0, -200]))).all()
 
 
 def test_summaries_of_a_pose_keep_angles_and_lengths_apart():
@@ -156,6 +161,13 @@ def test_summaries_of_a_pose_keep_angles_and_lengths_apart():
     np.testing.assert_allclose(density.credible_radius(both, KEY, count=4096), 80 * radius, 0.04)
     found = density.modes(Mixture((both[0], both[1]), [0.7, 0.3]), KEY, 3)
     np.testing.assert_allclose(found.weights, [0.7, 0.3, 0], atol=0.04)
+
+
+def test_a_volume_in_many_dimensions():
+    d = StudentT(np.zeros(24), 1e-3 * np.eye(24), 1e6, g.Euclidean(24))
+    ball = 12 * np.log(np.pi * 1e-6 * stats.chi2(24).ppf(0.5)) - special.gammaln(13)
+    region = density.highest_density_region(d, KEY, 0.5, log=True)
+    assert region.volume == pytest.approx(ball, abs=0.4)
 
 
 def test_a_peak_across_the_seam_is_one_mode():

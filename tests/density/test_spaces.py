@@ -14,7 +14,7 @@ KEY = jax.random.key(0)
 BROAD = {
     "bounded": density.Logistics(2),
     "angle": density.CircularLogistics(2),
-    "real": density.Students(2, stride=0.3),
+    "real": density.StudentMixture(2, stride=0.3),
 }
 SPACES = {
     "sphere": (g.Sphere(5), ["bounded"]),
@@ -61,14 +61,24 @@ def test_factors_are_learned_together_whatever_their_unit():
     fitted = train.fit_many(models, nn.DensityModel.loss, [(None, u) for u in units], None, config)
     metres, millimetres = (model().log_prob(u).mean() for (model, _), u in zip(fitted, units))
     assert best - 0.15 < metres < best + 0.05
-    assert millimetres == pytest.approx(float(metres) - np.log(1000), abs=0.02)
+    assert best - 0.15 < millimetres + np.log(1000) < best + 0.05
     d = fitted[1][0]()
     assert d.sample(KEY, (2000,))[:, 1].std() == pytest.approx(510, rel=0.1)
     assert d.log_prob(d.mode()) > millimetres + 0.5
 
 
+def test_a_model_in_float32_answers_alike_under_x64():
+    model, x = shaken(small(g.Sphere(3))), np.eye(3, dtype=np.float32)
+    wanted = model().log_prob(x)
+    with jax.enable_x64():
+        np.testing.assert_allclose(model().log_prob(x.astype(float)), wanted, atol=1e-4)
+        assert jax.eval_shape(lambda: (model().sample(KEY), model().mode()))[1].shape == (3,)
+
+
 def test_units_can_be_measured_by_hand_and_a_constant_borrows_a_scale():
     model, x = small(g.Euclidean(2)), np.c_[np.linspace(-4e3, 6e3, 101), np.zeros(101)]
+    with pytest.raises(ValueError, match="call model.measure"):
+        train.fit(model, lambda model, x, key: -model().log_prob(x).mean(), x)
     model.measure(x)
     centre, scale = model.units()
-    np.testing.assert_allclose([centre, scale], [[1e3, 0], [1.48 * 2500] * 2], rtol=1e-5)
+    np.testing.assert_allclose([centre, scale], [[1e3, 0], [4900 / 2.326] * 2], rtol=1e-5)

@@ -40,5 +40,5 @@ def test_a_users_encoder_trains_with_the_head_and_answers_alike_after_loading(tm
     score = jax.jit(lambda model: model(context).log_prob(x))
     assert score(model).mean() == pytest.approx(-stats.norm(0, 0.3).entropy(), abs=0.15)
     manijax.save(tmp_path, model)
-    for options in ({"like": untrained(1)}, {"manifold": Encoder(nnx.Rngs(1))}):
+    for options in ({"like": untrained(1)}, {"own": Encoder(nnx.Rngs(1))}):
         np.testing.assert_array_equal(score(manijax.load(tmp_path, **options)), score(model))

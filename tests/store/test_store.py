@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import chex
 import jax.numpy as jnp
@@ -43,6 +44,7 @@ def test_a_users_own_set_and_own_module(tmp_path):
     class Net(nnx.Module):
         def __init__(self, seed):
             self.body = nnx.Linear(2, 4, rngs=nnx.Rngs(seed))
+            self.waves = np.full(3, seed, np.float32)
             self.head = Readout(Projected(g.SO3()), 4, rngs=nnx.Rngs(seed))
 
     manijax.save(tmp_path / "set", small(Projected(Box())))
@@ -57,6 +59,22 @@ def test_a_users_own_set_and_own_module(tmp_path):
         manijax.load(tmp_path / "set")
     with pytest.raises(DataError, match="do not fit"):
         manijax.load(tmp_path / "set", like=blank)
+
+
+def test_a_users_objects_are_told_apart_and_a_stacked_density_comes_back(tmp_path):
+    @dataclass(frozen=True)
+    class Sized(Box):
+        half: float
+
+    pair = Projected(g.Product(Sized(0.2), Sized(5.0)))
+    manijax.save(tmp_path / "pair", pair)
+    assert manijax.load(tmp_path / "pair", own=[Sized(5.0), Sized(0.2)]).projector == pair.projector
+    with pytest.raises(DataError, match="saved with another Sized"):
+        manijax.load(tmp_path / "pair", own=Sized(0.2))
+
+    mixture = manijax.load(Path(__file__).parents[1] / "fixtures/format1/ensemble")(np.arange(2))
+    manijax.save(tmp_path / "mixture", mixture)
+    chex.assert_trees_all_equal(manijax.load(tmp_path / "mixture"), mixture)
 
 
 def test_weights_of_any_type_come_back(tmp_path):

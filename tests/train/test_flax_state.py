@@ -165,3 +165,18 @@ def test_frozen_arrays_may_lie_on_disk(tmp_path):
 def test_the_initial_weights_are_those_of_flax():
     ours, theirs = linear(5, 7, nnx.Rngs(0)), nnx.Linear(5, 7, rngs=nnx.Rngs(0))
     np.testing.assert_allclose(ours.kernel[...], theirs.kernel[...], rtol=1e-6)
+
+
+def test_a_dropout_with_no_keys_stays_off_only_if_its_maker_turned_it_off():
+    def modes(model):
+        def loss(model, batch, key):
+            seen.add((key is not None, model.layers[1].deterministic))
+            return model.layers[0].kernel[...].sum()
+
+        seen = set()
+        return fit(model, loss, X, config=Config(epochs=1))[0], seen
+
+    layer = nnx.Linear(1, 1, rngs=nnx.Rngs(0))
+    assert modes(nnx.Sequential(layer, nnx.Dropout(0.5, deterministic=True)))[1] == {(True, True)}
+    model, seen = modes(nnx.Sequential(layer, nnx.Dropout(0.5)))
+    assert model.layers[1].deterministic and seen == modes(model)[1] == {(True, False)}

@@ -21,7 +21,7 @@ from manijax.geometry.protocols import Scalars
 
 
 @dataclass(frozen=True)
-class Students(Conditional):
+class StudentMixture(Conditional):
     """For a real number: as `Logistics`, with tails that fall only as a power of the distance.
 
     Attributes:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect
 from manijax.geometry.protocols import Points, Scalars
@@ -69,6 +69,14 @@ class Local(ABC):
     @abstractmethod
     def squares(self, x: Points, y: Points) -> Float[Array, "*batch 2"]:
         """The sum of the squared angles between two points, and that of the squared lengths."""
+
+    @abstractmethod
+    def between(self, x: Points, y: Points, share: float) -> Points:
+        """A point on a shortest way from ``x`` to ``y``."""
+
+    def strays(self, x: Points) -> Bool[Array, "*batch"]:
+        """Whether an array is too far from the set to stand for a point of it."""
+        return jnp.zeros(x.shape[: x.ndim - len(self.shape)], bool)
 
     def difference(self, x: Points, y: Points) -> Points:
         """``y - x``, the short way round."""

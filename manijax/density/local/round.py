@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, matmul, norm
 from manijax.density.local.protocol import Local, Vectors
@@ -17,6 +17,8 @@ from manijax.geometry.torus import wrap
 
 # Opposite the centre, coordinates stop at twice the inverse of this.
 _OPPOSITE = 1e-9
+# A matrix that is off by more than this is a mistake, and no rounded rotation.
+STRAY = 0.1
 
 
 class _Round(Local):
@@ -37,6 +39,11 @@ class _Round(Local):
 
     def squares(self, x: Points, y: Points) -> Float[Array, "*batch 2"]:
         return jnp.square(self.angle(x, y))[..., None] * jnp.array([1, 0], x.dtype)
+
+    def between(self, x: Points, y: Points, share: float) -> Points:
+        v = self.offset(x, y)
+        size = jnp.maximum(norm(v), _OPPOSITE)[..., None]
+        return self.shift(x, v * (2 * jnp.tan(share * jnp.arctan(size / 2)) / size))
 
     def log_jacobian(self, v: Vectors) -> Scalars:
         return (self.dim + self.codim) / 2 * jnp.log1p(jnp.sum(v * v, -1) / 4) + self.log_stretch
@@ -124,6 +131,9 @@ class Rotation(_Round):
     def angle(self, x: Points, y: Points) -> Scalars:
         return so3.distance(x, y)
 
+    def strays(self, x: Points) -> Bool[Array, "*batch"]:
+        return so3.SO3().violation(x) > STRAY
+
     def haversine(self, x: Points, y: Points) -> Scalars:
         # Entry by entry, since XLA sums short axes an item at a time.
         first, *rest = (jnp.square(x[..., i, j] - y[..., i, j]) for i in range(3) for j in range(3))
@@ -154,6 +164,9 @@ class Direction(_Round):
 
     def angle(self, x: Points, y: Points) -> Scalars:
         return sphere.distance(x, y)
+
+    def strays(self, x: Points) -> Bool[Array, "*batch"]:
+        return jnp.all(x == 0, -1)
 
     def haversine(self, x: Points, y: Points) -> Scalars:
         return jnp.sum(jnp.square(sphere.project(x) - sphere.project(y)), -1) / 4

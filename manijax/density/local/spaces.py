@@ -8,12 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import matmul
 from manijax.density.charts.product import rigid
 from manijax.density.local.protocol import Local, Vectors
-from manijax.density.local.round import Angle, Direction, Rotation
+from manijax.density.local.round import STRAY, Angle, Direction, Rotation
 from manijax.geometry import SE3, SO3, Euclidean, Power, Product, Sphere, Torus
 from manijax.geometry.protocols import Points, Scalars
 
@@ -61,6 +61,9 @@ class _Length(Local):
 
     def shift(self, centre: Points, v: Vectors) -> Points:
         return centre + v[..., 0]
+
+    def between(self, x: Points, y: Points, share: float) -> Points:
+        return x + share * (y - x)
 
     def log_jacobian(self, v: Vectors) -> Scalars:
         return jnp.zeros_like(v[..., 0])
@@ -118,6 +121,12 @@ class _Repeated(Local):
     def difference(self, x: Points, y: Points) -> Points:
         return self.base.difference(x, y)
 
+    def between(self, x: Points, y: Points, share: float) -> Points:
+        return self.base.between(x, y, share)
+
+    def strays(self, x: Points) -> Bool[Array, "*batch"]:
+        return self.base.strays(x).any(-1)
+
 
 class _Joined(Local):
     """One point of each of ``parts``, as ``space`` splits and joins them."""
@@ -171,6 +180,13 @@ class _Joined(Local):
     def difference(self, x: Points, y: Points) -> Points:
         return self._join(*self._each("difference", self._split(x), self._split(y)))
 
+    def between(self, x: Points, y: Points, share: float) -> Points:
+        shares = [share] * len(self.parts)
+        return self._join(*self._each("between", self._split(x), self._split(y), shares))
+
+    def strays(self, x: Points) -> Bool[Array, "*batch"]:
+        return jnp.stack(self._each("strays", self._split(x))).any(0)
+
 
 class _Pose(_Joined):
     """A rigid motion: as a twist, translation then rotation, both in the centre's body frame."""
@@ -183,6 +199,9 @@ class _Pose(_Joined):
 
     def _join(self, *parts: Points) -> Points:
         return rigid(parts[1], parts[0])
+
+    def strays(self, x: Points) -> Bool[Array, "*batch"]:
+        return SE3().violation(x) > STRAY
 
     def _turned(self, rotation: Array, v: Vectors) -> Vectors:
         shift = matmul(rotation, v[..., :3, None])[..., 0]

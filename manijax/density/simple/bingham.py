@@ -11,7 +11,7 @@ from jax.scipy.special import i0e
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, matmul
-from manijax.density.base import Density, Rows, leading, pick
+from manijax.density.base import Density, Rows, as_queries, leading, pick
 from manijax.geometry import SO3, quaternion, sphere
 from manijax.geometry.protocols import Scalars
 
@@ -74,7 +74,7 @@ class Bingham(Density):
     @jax.jit
     def log_prob(self, x: Rotations) -> Scalars:
         z = self.concentrations - self.concentrations.min(-1, keepdims=True)
-        along = jnp.sum(quaternion.from_matrix(x)[..., None] * self.axes, -2)
+        along = jnp.sum(quaternion.from_matrix(as_queries(SO3(), x))[..., None] * self.axes, -2)
         log_mean = jnp.vectorize(_log_mean, signature="(4)->()")(jnp.sort(z))
         return -jnp.sum(z * along * along, -1) - log_mean - 2 * jnp.log(jnp.pi)
 

@@ -10,7 +10,17 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from manijax.density.base import Best, Density, Rows, as_points, count_beams, leading, pick
+from manijax.density.base import (
+    Best,
+    Density,
+    Rows,
+    as_points,
+    as_queries,
+    count_beams,
+    leading,
+    log_weights,
+    pick,
+)
 from manijax.density.chunks import by_chunks, query_rows
 from manijax.density.local import local_for
 from manijax.density.peaks import best_peaks
@@ -91,11 +101,11 @@ class KernelEstimate(Density):
 
     def _heights(self) -> Float[Array, "c points"]:
         _, width, weights = self._parameters()
-        return jnp.log(weights) + local_for(self.manifold).log_peak(width)
+        return log_weights(weights) + local_for(self.manifold).log_peak(width)
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
-        (rows, restore), heights = query_rows(self, as_points(self.manifold, x)), self._heights()
+        (rows, restore), heights = query_rows(self, as_queries(self.manifold, x)), self._heights()
 
         def score(x: Points) -> Scalars:
             return jax.nn.logsumexp(self._terms(heights, x), -1)
@@ -107,7 +117,9 @@ class KernelEstimate(Density):
         (known, width, weights), local = self._parameters(), local_for(self.manifold)
         choice_key, key = jax.random.split(key)
         total = jnp.cumsum(weights, -1)
-        share = total[:, -1] * (1 - jax.random.uniform(choice_key, (*shape, len(total))))
+        share = total[:, -1] * (
+            1 - jax.random.uniform(choice_key, (*shape, len(total)), total.dtype)
+        )
         chosen = jax.vmap(jnp.searchsorted, (0, -1), -1)(total, share)
         widths = jnp.broadcast_to(width, (len(known), local.dim))[chosen] + 0 * share[..., None]
         drawn = local.shift(known[chosen], local.draw(key, widths))

@@ -20,8 +20,11 @@ def as_sample(manifold: Any, points: ArrayLike) -> Points:
 
 
 def usual_offsets(local: Local, x: Points) -> Float[Array, " dim"]:
-    """The median size of each coordinate between points that differ in it, or 1 if none do."""
+    """The median size of each coordinate between points that differ in it."""
     order = np.random.default_rng(0).permutation(len(x))[:2048]
     sizes = jnp.abs(local.offset(x[order], x[np.roll(order, 1)]))
     usual = jnp.nanmedian(jnp.where(sizes > 0, sizes, jnp.nan), 0)
-    return jnp.where(usual > 0, usual, 1)
+    # A length that never varies takes the others' scale, so that the unit does not matter.
+    lengths = np.array(local.lengths)
+    other = jnp.where(lengths, jnp.max(usual, where=lengths & (usual > 0), initial=0), 0)
+    return jnp.where(usual > 0, usual, jnp.where(other > 0, other, 1))

@@ -11,7 +11,7 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, matmul, norm
-from manijax.density.base import Density, Rows, as_points, leading, pick
+from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
 from manijax.density.local import Local, local_for
 from manijax.density.simple.spread import as_sample, usual_offsets
 from manijax.geometry.protocols import Points, Scalars
@@ -99,7 +99,7 @@ class StudentT(Density):
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
         local, (centre, scale, freedom) = self._local, self._parameters()
-        v = local.offset(centre, as_points(self.manifold, x))
+        v = local.offset(centre, as_queries(self.manifold, x))
         # Rows in different units are evened out first.
         unit = norm(scale)
         even = scale / unit[..., None]

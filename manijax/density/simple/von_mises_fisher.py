@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, norm
-from manijax.density.base import Density, Rows, as_points, leading, pick
+from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
 from manijax.density.local import local_for
 from manijax.geometry import Sphere, sphere
 from manijax.geometry.protocols import Scalars
@@ -62,7 +62,7 @@ class VonMisesFisher(Density):
     @jax.jit
     def log_prob(self, x: Directions) -> Scalars:
         (mean, _, width), local = self._parameters(), local_for(self.manifold)
-        return local.log_peak(width) - local.energy(mean, as_points(self.manifold, x), width)
+        return local.log_peak(width) - local.energy(mean, as_queries(self.manifold, x), width)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Directions:
