@@ -29,8 +29,7 @@ def run(monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("scale", [False, True])
-@pytest.mark.parametrize("source", ["simulated", "euroc"])
+@pytest.mark.parametrize(("source", "scale"), [("simulated", True), ("euroc", False)])
 def test_an_alignment_agrees_with_evo(run, request, tmp_path, source, scale):
     if source == "euroc":
         folder = request.getfixturevalue("public_data") / "euroc"

@@ -32,3 +32,11 @@ def _transpose(cotangent: Array, b: Array) -> Array:
 def product(a: Float[AnyArray, "*batch n k"], b: Float[AnyArray, "*batch k m"]) -> Array:
     """``a @ b``, for equal batch axes."""
     return Rule(_value, _tangent, (a.shape[-2], b.shape[-1]), transpose=_transpose)(a, b)
+
+
+def transformed(m: Float[AnyArray, "*#batch n k"], v: Float[AnyArray, "*#batch k"]) -> Array:
+    """``m @ v`` for vectors, and all NaN for an item that is not finite."""
+    batch = jnp.broadcast_shapes(m.shape[:-2], v.shape[:-1])
+    m, column = (jnp.broadcast_to(u, (*batch, *u.shape[-2:])) for u in (m, v[..., None]))
+    result = product(m, column)[..., 0]
+    return result + lanes.zero_or_nan([lanes.entries(result)])[..., None]

@@ -32,6 +32,7 @@ from manijax.geometry import _lanes as lanes
 from manijax.geometry._angles import angle, chord
 from manijax.geometry._polar import polar
 from manijax.geometry._primitive import Rule
+from manijax.geometry._products import transformed
 from manijax.geometry.protocols import Scalars, Step, Weights
 
 __all__ = [
@@ -108,9 +109,7 @@ def apply(r: RotationsLike, points: VectorsLike) -> Vectors:
     """``r @ p`` for each point. Batch axes broadcast, so one rotation turns a whole cloud."""
     expect((3, 3), r=r)
     expect((3,), points=points)
-    r, _ = jnp.broadcast_arrays(r, points[..., None])
-    turned = [lanes.apply(lanes.unweave(r), lanes.entries(jnp.broadcast_to(points, r.shape[:-1])))]
-    return lanes.pack_vector(*lanes.whole(turned, turned))
+    return transformed(r, points)
 
 
 def _rotated(x: Columns, w: Vectors) -> Columns:

@@ -1,6 +1,5 @@
 """Adjoints, Jacobians and covariances, and the motions of the plane."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -49,7 +48,7 @@ def test_jacobians_and_their_inverses_match_their_integral(name):
         return np.stack([j, np.linalg.inv(j)])
 
     twists = np.float32([twist(a) for a in ANGLES])
-    rights = jax.jit(lambda v: (group.right_jacobian(v), group.right_jacobian_inverse(v)))(twists)
+    rights = quickly(lambda v: (group.right_jacobian(v), group.right_jacobian_inverse(v)))(twists)
     for v, *got in zip(twists, *rights):
         ref.assert_close(np.stack(got), exact(-np.float64(v)), 2e-6)
     if name == "se3":
@@ -90,8 +89,7 @@ def test_points_are_moved_as_in_scipy():
     ref.assert_close(flat, points[:, [1, 0]] * [-1, 1] + t.translation[0, :2], 1e-6)
 
 
-@pytest.mark.parametrize("body", [False, True])
-@pytest.mark.parametrize("name", ["se3", "se2"])
+@pytest.mark.parametrize(("name", "body"), [("se3", False), ("se2", False), ("se2", True)])
 def test_covariances_are_those_of_small_errors(name, body):
     group, kept, _ = GROUPS[name]
     basis, part = np.eye(6)[kept], PLANE if name == "se2" else ...

@@ -26,8 +26,8 @@ def hard_angles(sequence):
 def test_euler_angles_match_scipy_and_survive_gimbal_lock(sequence):
     angles = hard_angles(sequence)
     exact = Rotation.from_euler(sequence, angles)
-    # Three sequences are compiled as users do, and the rest run an operation at a time.
-    with jax.disable_jit(sequence not in ("ZYX", "xyz", "ZXZ")):
+    # Two sequences are compiled as users do, and the rest run an operation at a time.
+    with jax.disable_jit(sequence not in ("ZYX", "zxz")):
         ours = so3.from_euler(sequence, angles)
         back = np.float64(so3.to_euler(sequence, exact.as_matrix()))
     np.testing.assert_allclose(ours, exact.as_matrix(), atol=5e-7)

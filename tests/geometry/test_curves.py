@@ -116,16 +116,22 @@ def test_splines_match_scipy_at_times_since_1970():
     )
 
 
-def test_derivatives_of_a_spline_by_its_keyframes_and_times():
-    def along(f):
-        return lambda p, keys, at: f(TIMES + p[:6], turned(keys, p[6:24].reshape(6, 3)), at + p[24])
+def test_the_gradient_of_a_spline_by_its_keyframes_and_times():
+    """The instants are within a span, on a keyframe, and past the end."""
+    weights = RANDOM.normal(size=(3, 3, 3))
+
+    def along(spline, p, at):
+        keys = turned(KEYS.as_matrix(), p[6:24].reshape(6, 3))
+        return (spline(TIMES + p[:6], keys, at + p[24:]) * weights).sum()
 
     def exact(times, keys, at):
-        return RotationSpline(times, Rotation.from_matrix(keys))(at).as_matrix()
+        inside = RotationSpline(times, Rotation.from_matrix(keys))(at[:2]).as_matrix()
+        return np.stack([*inside, slerp(*keys[-2:], (at[2] - times[-2]) / (times[-1] - times[-2]))])
 
-    still = np.tile(np.eye(3), (6, 1, 1))
-    cases = [(still, 1), (KEYS.as_matrix(), 1), (KEYS.as_matrix(), 2)]
-    check(along(so3.spline), along(exact), cases, 25, tolerance=3e-4)
+    at = np.array([1.0, 2, 5])
+    got = quickly(jax.grad(lambda p: along(so3.spline, p, at)))(np.zeros(27))
+    wanted = [(along(exact, e, at) - along(exact, -e, at)) / 2e-5 for e in 1e-5 * np.eye(27)]
+    np.testing.assert_allclose(got, wanted, atol=1e-4)
 
 
 def test_a_spline_refuses_bad_times():

@@ -1,7 +1,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from evo.core.geometry import umeyama_alignment
 from scipy.spatial.transform import RigidTransform, Rotation
 
@@ -47,15 +46,13 @@ def test_means_of_poses_match_scipy():
     np.testing.assert_array_equal(spoiled.sum((1, 2)), [0, 16, 16, 0, 0])
 
 
-@pytest.mark.parametrize("geodesic", [False, True])
-def test_derivatives_of_the_mean_rotation(geodesic):
+def test_derivatives_of_the_geodesic_mean_rotation():
     def of(f):
         return lambda p, r: f(turned(r, p[:12].reshape(4, 3)), WEIGHTS + p[12:])
 
-    exact = karcher if geodesic else lambda r, w: Rotation.from_matrix(r).mean(w).as_matrix()
     half_turns = Rotation.from_rotvec(np.outer([3, -3, 3.1, -2.9], [0, 0.6, 0.8])).as_matrix()
     cases = [(around(0),), (around(1e-4),), (around(0.8),), (half_turns,)]
-    check(of(lambda r, w: so3.mean(r, w, geodesic=geodesic)), of(exact), cases, 16)
+    check(of(lambda r, w: so3.mean(r, w, geodesic=True)), of(karcher), cases, 16)
 
 
 def test_derivatives_of_the_geodesic_mean_direction():

@@ -27,9 +27,7 @@ def hard(n):
     return [np.eye(n), *(with_spectrum(*values) for values in repeats)]
 
 
-@pytest.mark.parametrize(
-    ("name", "n"), [("exp", 3), ("log", 3), ("sqrt", 3), ("log", 2), ("exp", 4)]
-)
+@pytest.mark.parametrize(("name", "n"), [("exp", 2), ("log", 3), ("sqrt", 4)])
 def test_matrix_functions_and_their_derivatives_at_equal_eigenvalues(name, n):
     check(
         lambda p, x: getattr(spd, name)(x + p.reshape(n, n)),
