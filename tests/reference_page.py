@@ -20,6 +20,10 @@ NOT_BUILT_BY_HAND = {"Forecaster", "Observations", "Evaluation", "LearnedProject
 INTERNAL_METHODS = {"index", "legal", "span"}
 
 
+def _is_public(field):
+    return field[0] != "_" and field not in ("predictors", "row_rate")
+
+
 def signature(function):
     parameters = [
         p.replace(annotation=p.empty)
@@ -40,7 +44,7 @@ def describe(name, value):
     built = name not in NOT_BUILT_BY_HAND and not getattr(value, "_is_protocol", False)
     lines = [entry(name + (signature(value.__init__) if built else ""), value)]
     if not built and dataclasses.is_dataclass(value):
-        fields = [f"`{f.name}`" for f in dataclasses.fields(value) if f.name[0] != "_"]
+        fields = [f"`{f.name}`" for f in dataclasses.fields(value) if _is_public(f.name)]
         lines.append(f"  - Fields: {', '.join(fields)}")
     is_set = value.__module__.startswith("manijax.geometry") and built
     # Each conditional lists the `loss` that it inherits. Only a new density needs `take`.

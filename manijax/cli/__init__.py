@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         tyro.extras.subcommand_cli_from_dict(
             {command.__name__: command for command in (demo, inspect, fit, forecast, evaluate)},  # type: ignore[misc]
             prog="manijax",
-            description="Forecast poses with a transformer whose outputs are rigid motions.",
+            description="Forecast poses, with calibrated uncertainty.",
             args=arguments,
             config=(tyro.conf.FlagCreatePairsOff,),
         )

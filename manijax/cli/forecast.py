@@ -11,6 +11,7 @@ from tyro.conf import Positional
 from manijax.cli.reading import AS_WRITTEN, ReadingFlags
 
 if TYPE_CHECKING:
+    from manijax.data import Trajectory
     from manijax.forecast import Forecaster
 
 
@@ -24,39 +25,55 @@ def _load(path: Path) -> "Forecaster":
     return model
 
 
+def _read(model: "Forecaster", files: list[Path], reading: ReadingFlags) -> list["Trajectory"]:
+    return reading.trajectories(files, model.row_rate, signals=model.signals)
+
+
 def fit(
     files: Positional[list[Path]],
     out: Path,
     valid: tuple[Path, ...] = (),
-    rate: float = 10,
-    history: float = 2,
+    signals: tuple[str, ...] = (),
+    rate: float | None = None,
+    history: float | None = None,
     horizon: float = 1,
     seed: int = 0,
     steps: int | None = None,
     overwrite: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
-    """Train a forecaster on pose files. If it is stopped, the same command resumes it.
+    """Fit a forecaster to pose files. If it is stopped, the same command resumes it.
 
     Args:
         files: TUM, EuRoC or KITTI pose files, or tables with named columns.
         out: The folder to save the model in.
-        valid: Files to validate on. By default, a piece of each file's time is held out.
-        rate: Poses a second that the model works at. Also the rate of files with no time stamps.
-        history: Seconds of poses that a forecast starts from.
-        horizon: Seconds to forecast.
+        valid: Files to validate on. By default, each recording is held out in turn.
+        signals: More columns to forecast from, such as a gyroscope's.
+        rate: Steps a second to report in. By default 10, or more for a short horizon. Also the
+            rate of files with no time stamps, by default 10.
+        history: Seconds that a forecast looks back. By default ten horizons, up to 2 s.
+        horizon: The most seconds ahead to forecast.
         seed: The same seed gives the same model.
-        steps: Training steps. By default they grow with the data, up to 8,000.
+        steps: The network's training steps. By default they grow with the data, up to 4,000.
         overwrite: Replace a model that is already in the folder.
     """
-    from manijax import forecast, store
+    import rich
 
-    train, held = (reading.trajectories(given, rate, announce=True) for given in (files, valid))
+    from manijax import forecast, store
+    from manijax.forecast.timing import ROW_RATE
+
+    train, held = (
+        reading.trajectories(
+            given, ROW_RATE if rate is None else rate, signals=signals, announce=True
+        )
+        for given in (files, valid)
+    )
     settings: dict[str, Any] = {"rate": rate, "history": history, "horizon": horizon}
     settings |= {"steps": steps, "seed": seed}
     run = hashlib.sha256(repr((settings, len(train))).encode())
     for trajectory in (*train, *held):
-        run.update(trajectory.times.tobytes() + trajectory.poses.tobytes())
+        for array in (trajectory.times, trajectory.poses, *trajectory.signals.values()):
+            run.update(array.tobytes())
     checkpoint = out / f"checkpoint-{run.hexdigest()[:12]}"
     # A model beside this run's checkpoint is one that the run was to replace, or left half done.
     store.check_free(out, overwrite or checkpoint.exists())
@@ -68,6 +85,7 @@ def fit(
     for finished in out.glob(f"checkpoint-{'[0-9a-f]' * 12}*"):
         # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
         shutil.rmtree(finished.rename(finished.with_suffix(".done")))
+    rich.print(model)
     print(f"Saved {out}")
 
 
@@ -76,7 +94,11 @@ def forecast(
     file: Positional[Path],
     out: Path,
     rolling: bool = False,
+    ahead: float | None = None,
+    adapt: bool = False,
     uncertainty: Path | None = None,
+    covariance: Path | None = None,
+    paths: Path | None = None,
     samples: int = 0,
     plot: Path | None = None,
     seed: int = 0,
@@ -90,30 +112,45 @@ def forecast(
         out: The TUM file to write.
         rolling: Write instead, for every moment with enough history, the pose predicted one
             horizon later, stamped with that later time.
+        ahead: Predict for this many seconds later alone, up to the model's horizon.
+        adapt: Widen or narrow a rolling forecast's uncertainty by its own past errors.
         uncertainty: A CSV file to write, with the 90% radius of the rotation at each time.
-        samples: Rotations to draw at each time, for that file and for the plot.
+        covariance: A CSV file to write, with the 90% radii of the rotation and the position, and
+            the 6×6 covariance, at each time.
+        paths: A CSV file to write, with a track of poses for each sample.
+        samples: Paths to draw, for --paths, --uncertainty and --plot.
         plot: An image file to draw the forecast in.
         seed: The same seed gives the same samples.
     """
     from manijax.data.pose_files import write_tum, write_uncertainty
     from manijax.forecast import forecast
+    from manijax.forecast.files import write_covariance, write_paths
 
-    paths = [path.resolve() for path in (file, out, uncertainty, plot) if path]
-    if len(set(paths)) < len(paths):
+    named = [path.resolve() for path in (file, out, uncertainty, covariance, paths, plot) if path]
+    if len(set(named)) < len(named):
         raise ValueError("the forecast would replace its own input, or one output another")
-    if samples and not (uncertainty or plot):
-        raise ValueError("--samples needs --uncertainty FILE or --plot FILE to put them in")
+    if samples and not (uncertainty or paths or plot):
+        raise ValueError("--samples needs --uncertainty FILE, --paths FILE or --plot FILE")
+    if paths and not samples:
+        raise ValueError("--paths needs --samples COUNT")
     forecaster = _load(model)
-    trajectory, *others = reading.trajectories([file], forecaster.rate)
+    if (covariance or paths) and not forecaster.whole_pose:
+        raise ValueError(
+            f"{model}: is from manijax 0.1, with no uncertainty of position: fit again"
+        )
+    trajectory, *others = _read(forecaster, [file], reading)
     if others:
         raise ValueError(f"{file}: holds {len(others) + 1} tracks, and a forecast continues one")
-    radius = bool(uncertainty or plot)
-    poses = forecast(
-        forecaster, trajectory, rolling=rolling, radius=radius, samples=samples, seed=seed
-    )
+    asked: dict[str, Any] = {"rolling": rolling, "ahead": ahead, "adapt": adapt}
+    asked |= {"radius": bool(uncertainty or covariance or plot), "samples": samples, "seed": seed}
+    poses = forecast(forecaster, trajectory, **asked)
     write_tum(out, poses)
     if uncertainty and poses.radius_deg is not None:
         write_uncertainty(uncertainty, poses.times, poses.radius_deg, poses.samples)
+    if covariance:
+        write_covariance(covariance, poses)
+    if paths:
+        write_paths(paths, poses)
     if plot:
         from manijax._core.files import replacing
         from manijax.plot import forecast as draw
@@ -129,6 +166,8 @@ def evaluate(
     model: Positional[Path],
     files: Positional[list[Path]],
     json: bool = False,
+    ahead: float | None = None,
+    adapt: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Print errors by horizon, beside persistence, constant velocity and a linear model.
@@ -137,13 +176,15 @@ def evaluate(
         model: A folder from `manijax fit`.
         files: Pose files that the model was not trained on.
         json: Print a flat JSON map instead.
+        ahead: Score up to this many seconds ahead, and the uncertainty there.
+        adapt: Let each method's uncertainty follow its own past errors in each file.
     """
     import rich
 
     from manijax.forecast import evaluate
 
     forecaster = _load(model)
-    result = evaluate(forecaster, reading.trajectories(files, forecaster.rate))
+    result = evaluate(forecaster, _read(forecaster, files, reading), ahead=ahead, adapt=adapt)
     if json:
         print(dumps(result.metrics(), indent=1))
     else:

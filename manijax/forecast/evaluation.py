@@ -1,28 +1,42 @@
 """The model's errors beside those of three simple methods."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
-from rich.console import Group
-from rich.table import Column, Table
+from jaxtyping import Array, Float
+from rich.console import Console, Group
+from rich.progress import track
+from rich.table import Table
 
-from manijax.data import Trajectory
-from manijax.data.trajectory import relative
-from manijax.data.windows import window_starts
-from manijax.density.summaries import coverage, credibility
-from manijax.forecast import linear, student
-from manijax.forecast.model import Forecaster
-from manijax.forecast.prediction import predict, resampled
-from manijax.forecast.twists import Twists, errors, follow, in_chunks, step_twists, take
+from manijax._core.arrays import norm
+from manijax._core.errors import DataError
+from manijax.data.trajectory import Trajectory
+from manijax.data.windows import SLACK, Motion, Moves, Rows, Window
+from manijax.density.summaries import coverage
+from manijax.forecast.adaptation import factors_along
+from manijax.forecast.arrays import CHUNK, evenly, lengths, root_mean_square
+from manijax.forecast.comparison import spaced_out, table
+from manijax.forecast.model import Forecaster, at_each, checked, motion_of, span, steps_ahead
+from manijax.forecast.prediction import warn_if_unfamiliar, warn_of_fallbacks
+from manijax.forecast.predictor import Poses, Predictor, Scores, poses_of
+from manijax.forecast.recordings import Trajectories, file_of, listed, usable
 from manijax.geometry import SE3, so3
 
 _METHODS = ("model", "persistence", "constant_velocity", "linear")
-# Coverage takes samples, so it is measured on at most this many windows, evenly spread.
-_COVERED = 8192
+# Uncertainty is measured on at most this many windows, evenly spread.
+_JUDGED = 16_384
+_COLUMNS = {
+    "windows": ("windows", "{:,.0f}"),
+    "rotation_deg": ("error", "{:.2f}°"),
+    "log_likelihood": ("log-likelihood", "{:.2f}"),
+    "coverage_90": ("90% region holds", "{:.1%}"),
+    "position_coverage_90": ("position's holds", "{:.1%}"),
+    "unfamiliar": ("unfamiliar", "{:.0%}"),
+}
+Rowed = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -32,10 +46,14 @@ class Evaluation:
     Positions are in the files' unit, taken to be metres. ``violation`` is the worst of any pose
     that the method predicted.
 
-    ``uncertainty`` is of the rotation at the full horizon, for the model and for the linear model
-    with a Student-t: the mean ``log_likelihood``, in nats with SO(3) of volume π², and how often
-    the smallest 90% region holds the truth, ``coverage_90``. ``calibration`` has the model's
-    coverage for other stated masses.
+    ``uncertainty`` is at the last of those times, by method. Of the rotation, it has the mean
+    ``log_likelihood``, in nats with SO(3) of volume π², and how often the truth is in the 90%
+    region, ``coverage_90``, and within the 90% radius, ``radius_coverage_90``. Names that start
+    with ``position_`` or ``pose_`` are of those. ``calibration`` has the model's coverage for other
+    stated masses.
+
+    ``by_file`` and ``by_speed`` have the model's figures for each file, and for the slowest, the
+    middle and the fastest third of the windows, by how fast they turn.
     """
 
     seconds: Float[np.ndarray, " horizon"]
@@ -43,8 +61,10 @@ class Evaluation:
     position_m: dict[str, Float[np.ndarray, " horizon"]]
     violation: dict[str, float]
     windows: int
-    uncertainty: dict[str, dict[str, float]]
+    uncertainty: Rowed
     calibration: dict[float, float]
+    by_file: Rowed = field(default_factory=dict)
+    by_speed: Rowed = field(default_factory=dict)
 
     def metrics(self) -> dict[str, float]:
         """A flat map: ``model/rotation_deg`` at the full horizon, ``...@0.5s`` at each step."""
@@ -55,95 +75,158 @@ class Evaluation:
                 curve = getattr(self, name)[method].tolist()
                 flat[f"{method}/{name}"] = curve[-1]
                 flat |= {f"{method}/{name}@{t:g}s": v for t, v in zip(self.seconds, curve)}
-        for method, row in self.uncertainty.items():
-            flat |= {f"{method}/{name}": value for name, value in row.items()}
+        for kind, rows in (
+            ("", self.uncertainty),
+            ("file:", self.by_file),
+            ("speed:", self.by_speed),
+        ):
+            flat |= {f"{kind}{k}/{name}": v for k, row in rows.items() for name, v in row.items()}
         return flat
 
     def __rich__(self) -> Group:
-        table = Table(
-            "",
-            *(Column(name, justify="right") for name in ("log-likelihood", "90% region holds")),
-            title=f"The rotation {self.seconds[-1]:.3g} s ahead",
-            caption="In nats, with SO(3) of volume π²",
-            box=None,
-        )
-        for name, row in zip(("model", "linear + Student-t"), self.uncertainty.values()):
-            table.add_row(name, f"{row['log_likelihood']:.2f}", f"{row['coverage_90']:.1%}")
-        return Group(self._errors(), "", table)
+        title = f"The rotation {self.seconds[-1]:.3g} s ahead (nats, with SO(3) of volume π²)"
+        methods = table(spaced_out(self.uncertainty), _COLUMNS, title)
+        columns = {key: spec for key, spec in _COLUMNS.items() if key != "log_likelihood"}
+        groups = table(self.by_file | self.by_speed, columns, "The model, by file and by speed")
+        return Group(self._errors(), "", methods, "", groups)
 
     def _errors(self) -> Table:
-        table = Table(
+        errors = Table(
             title=f"Mean rotation and position error over {self.windows:,} windows",
             caption=f"Worst constraint violation of the model: {self.violation['model']:.1e}",
             box=None,
         )
         for heading in ("ahead", *self.violation):
-            table.add_column(heading.replace("_", " "), justify="right")
-        every = -(-len(self.seconds) // 10)
+            errors.add_column(heading.replace("_", " "), justify="right")
+        every, moves = -(-len(self.seconds) // 10), self.position_m["persistence"].any()
         for k in range((len(self.seconds) - 1) % every, len(self.seconds), every):
             cells = (
-                f"{self.rotation_deg[m][k]:.2f}° {self.position_m[m][k]:.3f} m"
+                f"{self.rotation_deg[m][k]:.2f}°" + f" {self.position_m[m][k]:.3f} m" * bool(moves)
                 for m in self.violation
             )
-            table.add_row(f"{self.seconds[k]:.3g} s", *cells)
-        return table
+            errors.add_row(f"{self.seconds[k]:.3g} s", *cells)
+        return errors
 
 
-def _uncertainty(
-    model: Forecaster, past: Twists, truth: Float[np.ndarray, "windows 3 3"], covered: bool
-) -> np.ndarray:
-    """For each window, the model's and then the baseline's log-likelihood; or their coverage."""
-    distribution = model.distribution(past, predict(model, past), -1)
-    simple = np.asarray(follow(linear.predict(np.asarray(model.baseline), past)))[:, -1, :3, :3]
-    error = np.asarray(so3.log(simple.mT @ truth))
-    likelihood, inside = student.score(np.asarray(model.baseline_spread), past, error)
-    if covered:
-        return np.c_[credibility(distribution, jax.random.key(0), truth, 99), inside]
-    return np.c_[distribution.log_prob(truth), likelihood]
+@jax.jit
+def _errors(predicted: Mapping[str, Poses], true: Moves) -> Float[Array, "windows methods times 3"]:
+    """In metres and in degrees, and the violation."""
+    poses, truth = jnp.stack([predicted[m] for m in _METHODS], 1), poses_of(true)[:, None]
+    angle = jnp.degrees(so3.distance(poses[..., :3, :3], truth[..., :3, :3]))
+    return jnp.stack([norm((poses - truth)[..., :3, 3]), angle, SE3().violation(poses)], -1)
 
 
-def evaluate(model: Forecaster, trajectories: Trajectory | Sequence[Trajectory]) -> Evaluation:
-    """Score every window of the trajectories. ``rich.print`` shows the result as a table."""
-    if isinstance(trajectories, Trajectory):
-        trajectories = [trajectories]
+def _all_errors(
+    model: Forecaster, motion: Motion, rows: Rows, seconds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean of `_errors` and their most; and the model's last rotation error in each window."""
+    console, totals, worst, last = Console(stderr=True), [], [], []
+    blocks = np.split(rows, range(16 * CHUNK, len(rows), 16 * CHUNK))
+    for block in track(
+        blocks, "scoring", console=console, transient=True, disable=not console.is_terminal
+    ):
+
+        def score(
+            predictor: Predictor, window: Window, places: np.ndarray, at: Rows = block
+        ) -> Array:
+            return _errors(predictor.poses(window, seconds), motion.future(at[places], seconds))
+
+        errors = at_each(model, motion, block, score)
+        totals.append(errors.sum(0, float))
+        worst.append(errors.max(0))
+        last.append(errors[:, 0, -1, 1].copy())
+    return np.sum(totals, 0) / len(rows), np.max(worst, 0), np.concatenate(last)
+
+
+def _means(
+    model: Forecaster, scores: Scores, chosen: np.ndarray | slice = slice(None)
+) -> dict[str, float]:
+    """A mass becomes a coverage."""
+    return {
+        name.replace("mass", "coverage_90"): float(
+            np.mean(values[chosen] <= 0.9 if name.endswith("mass") else values[chosen], dtype=float)
+        )
+        for name, values in scores.items()
+        if model.positions or not name.startswith(("position_", "pose_"))
+    }
+
+
+def _adapted(
+    model: Forecaster, motion: Motion, rows: Rows, owners: np.ndarray, ahead: float
+) -> dict[str, np.ndarray]:
+    """Each method's factors, which start afresh with each trajectory."""
+    own = np.split(rows, np.flatnonzero(np.diff(owners)) + 1)
+    return {
+        m: np.concatenate([factors_along(model, motion, r, ahead, m) for r in own])
+        for m in _METHODS
+    }
+
+
+def _owners(recordings: Sequence[Sequence[Trajectory]], motion: Motion, rows: Rows) -> np.ndarray:
+    """The recording that each row is in."""
+    stretch = np.searchsorted(np.unique(motion.first), rows, "right") - 1
+    return np.repeat(np.arange(len(recordings)), [len(r) for r in recordings])[stretch]
+
+
+def evaluate(
+    model: Forecaster,
+    trajectories: Trajectories,
+    *,
+    ahead: float | None = None,
+    adapt: bool = False,
+) -> Evaluation:
+    """Score every window of the trajectories. ``rich.print`` shows the result as a table.
+
+    ``ahead`` stops short of the horizon. With ``adapt``, each method's uncertainty follows its own
+    past errors within each trajectory, as in a rolling `forecast`.
+    """
+    trajectories, last, seconds = listed(trajectories), checked(model, ahead), steps_ahead(model)
     if not trajectories:
         raise ValueError("give one trajectory or more")
-    length = model.history + model.horizon
-    stretches = [s for t in trajectories for s in resampled(t, model.rate, length)]
-    poses = np.concatenate([stretch.poses for stretch in stretches])
-    twists, baseline = step_twists(stretches), np.asarray(model.baseline)
+    seconds = np.append(seconds[seconds < last * (1 - SLACK)], last)
+    recordings = usable(trajectories, span(model) + last, model.rate, model.gap, model.signals)
+    motion = motion_of(model, [stretch for recording in recordings for stretch in recording])
+    rows, files = motion.moments(span(model), last, model.rate), [file_of(r[0]) for r in recordings]
+    name = files[0] if len(set(files)) == 1 else f"{len(set(files))} files"
+    if not len(rows):
+        raise DataError(name, f"too short: over {span(model) + last:g} s without a gap are needed")
+    warn_of_fallbacks(model, motion, rows, name)
+    mean, worst, final = _all_errors(model, motion, rows, seconds)
 
-    def windows(starts: Int[np.ndarray, " windows"]) -> tuple[Twists, np.ndarray]:
-        now = starts[:, None] + model.history - 1
-        truth = relative(poses[now], poses[now + 1 + np.arange(model.horizon)])
-        return take(twists, starts, model.history - 1), truth.astype(np.float32)
+    owners, some = _owners(recordings, motion, rows), evenly(np.arange(len(rows)), _JUDGED)
+    factors = dict.fromkeys(_METHODS, np.ones((len(rows), 2)))
+    if adapt:
+        factors = _adapted(model, motion, rows, owners, last)
 
-    def judge(starts: Int[np.ndarray, " windows"], covered: bool = False) -> np.ndarray:
-        past, truth = windows(starts)
-        return _uncertainty(model, past, truth[:, -1, :3, :3], covered)
+    def judge(
+        predictor: Predictor, window: Window, places: np.ndarray
+    ) -> tuple[dict[str, Scores], np.ndarray]:
+        true = motion.future(rows[some[places]], seconds[-1:])
+        own = {method: factor[some[places]] for method, factor in factors.items()}
+        speed = lengths(root_mean_square(window.velocity))[:, 1]
+        return predictor.judge(window, seconds[-1:], true, own), speed
 
-    def score(starts: Int[np.ndarray, " windows"]) -> Float[Array, "windows methods horizon 3"]:
-        past, truth = windows(starts)
-        steady = np.repeat(past[:, -1:], model.horizon, 1)
-        simple = map(follow, (0 * steady, steady, linear.predict(baseline, past)))
-        predicted = jnp.stack([predict(model, past), *simple], 1)
-        violation = SE3().violation(predicted)[..., None]
-        return jnp.concatenate([errors(predicted, truth[:, None]), violation], -1)
+    scores, speed = at_each(model, motion, rows[some], judge)
+    own = scores["model"] | {"rotation_deg": final[some]}
+    for method in _METHODS[1:]:
+        scores.get(method, {}).pop("unfamiliar", None)
+    warn_if_unfamiliar(own.get("unfamiliar", np.zeros(1)), name)
 
-    starts = window_starts(stretches, length)
-    scores, likelihoods = in_chunks(score, starts), in_chunks(judge, starts).mean(0).tolist()
-    needed, inside = in_chunks(lambda s: judge(s, True), starts[:: -(-len(starts) // _COVERED)]).T
-    calibration = coverage(needed)
-    mean = scores.mean(0, dtype=float)
+    def groups(members: Mapping[str, np.ndarray]) -> Rowed:
+        return {
+            k: {"windows": len(m)} | _means(model, own, m) for k, m in members.items() if len(m)
+        }
+
+    in_file = np.array(files)[owners[some]]
+    order = ("model", "linear", "constant_velocity", "persistence")
     return Evaluation(
-        seconds=np.arange(1, model.horizon + 1) / model.rate,
-        rotation_deg=dict(zip(_METHODS, np.degrees(mean[..., 1]))),
+        seconds=seconds,
+        rotation_deg=dict(zip(_METHODS, mean[..., 1])),
         position_m=dict(zip(_METHODS, mean[..., 0])),
-        violation=dict(zip(_METHODS, scores[..., 2].max((0, 2)).tolist())),
-        windows=len(scores),
-        uncertainty={
-            "model": {"log_likelihood": likelihoods[0], "coverage_90": calibration[0.9]},
-            "linear": {"log_likelihood": likelihoods[1], "coverage_90": inside.mean().item()},
-        },
-        calibration=calibration,
+        violation=dict(zip(_METHODS, worst[..., 2].max(1).tolist())),
+        windows=len(rows),
+        uncertainty={m: _means(model, scores[m]) for m in order if m in scores},
+        calibration=coverage(own["mass"]),
+        by_file=groups({file: np.flatnonzero(in_file == file) for file in dict.fromkeys(files)}),
+        by_speed=groups(dict(zip(("slow", "medium", "fast"), np.array_split(speed.argsort(), 3)))),
     )

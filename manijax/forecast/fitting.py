@@ -1,211 +1,155 @@
-"""From trajectories to a trained forecaster. Every choice is made on validation data."""
+"""From trajectories to a forecaster. Every choice is made on windows that were held out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from os import PathLike
+from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
-from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax import train
 from manijax._core.arrays import at_least
-from manijax.data import Trajectory, resample
-from manijax.data.trajectory import period
-from manijax.data.windows import hold_out, window_starts
-from manijax.forecast import linear, student, uncertainty
+from manijax.data.trajectory import Trajectory
+from manijax.data.windows import Motion
+from manijax.forecast import network, selection, timing
+from manijax.forecast.blend import PARTS
+from manijax.forecast.examples import Split, split
 from manijax.forecast.model import Forecaster
-from manijax.forecast.prediction import predict, usable
-from manijax.forecast.selection import safest
-from manijax.forecast.twists import (
-    Twists,
-    errors,
-    follow,
-    in_chunks,
-    mirror,
-    sizes,
-    step_twists,
-    take,
-)
-from manijax.geometry import so3
-
-MAX_STEPS = 500
-_SPEEDS = (1.0, 0.7, 0.85, 1.2, 1.4)
-_PHASES = 3
-# Windows are drawn at random once one set of them would hold more steps than this.
-_STORED_STEPS = 600_000
-_DAMPING = (0.0, 0.25, 0.5, 0.75, 1.0)
-
-Pairs = tuple[Twists, Twists]
+from manijax.forecast.predictor import Blended
+from manijax.forecast.recordings import Trajectories, duration, file_of, listed, usable
+from manijax.forecast.ridge import World
+from manijax.forecast.trials import BASELINES, Trial, cut
 
 
-@dataclass(frozen=True)
-class _Cutter:
-    rate: float
-    history: int
-    horizon: int
-    random: np.random.Generator
-
-    def windows(self, stretches: Sequence[Trajectory], speed: float = 1.0) -> Pairs:
-        """Past and future twists, played at ``speed``; at several phases of a faster file."""
-        rate, length = self.rate / speed, self.history + self.horizon
-        grids = []
-        for stretch in stretches:
-            spare = int(1 / (rate * period(stretch)) + 0.01) if len(stretch) > 1 else 1
-            for skip in {k * spare // _PHASES for k in range(_PHASES)}:
-                grids += resample(stretch[skip:], rate)
-        starts = window_starts(grids, length)
-        if len(starts) * length > _STORED_STEPS:
-            starts = np.sort(self.random.choice(starts, _STORED_STEPS // length, replace=False))
-        both = take(step_twists(grids), starts, length - 1)
-        return both[:, : self.history - 1], both[:, self.history - 1 :]
-
-    def copies(
-        self, stretches: Sequence[Trajectory], axis: int
-    ) -> tuple[Twists, Twists, np.ndarray]:
-        """The windows at each speed, plain and mirrored, each with a code for which it is."""
-        parts = []
-        for speed in _SPEEDS:
-            past, future = self.windows(stretches, speed)
-            code = np.tile(np.array([3 * np.log(speed), 0], np.float32), (len(past), 1))
-            mirrored = mirror(past, axis), mirror(future, axis), code + np.array([0, 1], np.float32)
-            parts += [(past, future, code), mirrored]
-        past, future, code = map(np.concatenate, zip(*parts))
-        return past, future, code
+def _simple(data: Split, fine: bool, use_signals: bool, world: World | None = None) -> Trial:
+    lags = data.timing.lags(fine)
+    signals, known, held = cut(data, lags, use_signals)
+    if world is None:
+        world = selection.world_for_ridge(known, held, data.across)
+    return Trial.of_simple_methods(lags, data.timing.knots, world, signals, known, held)
 
 
-def _count(name: str, seconds: float, rate: float, least: int) -> int:
-    if not least - 0.5 < seconds * rate < MAX_STEPS + 0.5:
-        raise ValueError(
-            f"the {name} must span {least} to {MAX_STEPS} poses, "
-            f"and {seconds:g} s at {rate:g} Hz spans {seconds * rate:g}"
-        )
-    return round(seconds * rate)
+def _backward(data: Split, stretches: Sequence[Trajectory], signals: Sequence[str]) -> Split:
+    turned = [
+        Trajectory(-s.times[::-1], s.poses[::-1], signals={k: s.signals[k][::-1] for k in signals})
+        for s in stretches[::-1]
+    ]
+    return replace(data, motion=Motion.of(turned, signals, data.timing.gap), fold=data.fold[::-1])
 
 
-def _linear_maps(
-    kept: Pairs, everything: Pairs, valid: Pairs, axis: int
-) -> tuple[linear.Weights, linear.Weights, linear.Weights]:
-    """The baseline; and the model's linear path, without and with the held-out windows."""
-    scores = [linear.misses(linear.ridge(*kept, p), *valid).mean(0) for p in linear.PENALTIES]
-    penalties = [linear.PENALTIES[k] for k in np.argmin(scores, 0)]
-
-    def candidates(pairs: Pairs) -> list[linear.Weights]:
-        past, future = (np.concatenate([twists, mirror(twists, axis)]) for twists in pairs)
-        return [
-            linear.join([solve(*data, penalty) for penalty in penalties])
-            for solve in (linear.ridge, linear.robust_ridge)
-            for data in (pairs, (past, future))
-        ]
-
-    first, last = candidates(kept), candidates(everything)
-    misses = np.array([linear.misses(weights, *valid) for weights in first])
-    chosen = [safest(misses[..., part], valid[0], part) for part in (0, 1)]
-    return last[0], linear.join([first[k] for k in chosen]), linear.join([last[k] for k in chosen])
+def _learned(
+    simple: Trial,
+    data: Split,
+    backward: Split,
+    config: train.Config,
+    checkpoint: str | PathLike[str] | None,
+) -> tuple[Trial, train.History]:
+    """One network learns with and without the world's axes, and validation then picks."""
+    worlds = selection.worlds(simple.known, data.across, simple.world)
+    mirror = selection.mirror(simple.known, simple.held, simple.world)
+    copies = simple.copies(data, backward)
+    trained, record = network.fit(copies, simple.held, mirror, worlds, config, checkpoint)
+    trials = {w.sum(): simple.with_network(replace(trained, world=w)) for w in worlds}
+    return trials[selection.best_world(worlds, lambda w: trials[w.sum()].errors()).sum()], record
 
 
-def _scales(path: linear.Weights, past: Twists, future: Twists) -> Float[np.ndarray, "3 2"]:
-    parts = past, np.diff(past, axis=1), linear.predict(path, past) - future
-    scales = np.array(
-        [sizes(part).sum((0, 1), float) / max(part[..., 0].size, 1) for part in parts]
-    )
-    # The floors serve bodies that never turn, never move, or move exactly as predicted.
-    return np.maximum(scales, np.maximum(1e-3 * scales[0], 1e-7))
+def _config(steps: int, seed: int) -> train.Config:
+    epochs = min(steps, 10)
+    config = train.Config(learning_rate=3e-3, weight_decay=0.3, seed=seed)
+    return replace(config, epochs=epochs, steps_per_epoch=steps // epochs)
 
 
-def _damped(model: Forecaster, position: float, rotation: float) -> Forecaster:
-    """A copy whose corrections to the linear path are scaled by these factors."""
-    model = nnx.merge(*nnx.split(model), copy=True)
-    factors = jnp.tile(jnp.repeat(jnp.array([position, rotation]), 3), model.steps_per_token)
-    for param in (model.transformer.readouts[-1].kernel, model.transformer.readouts[-1].bias):
-        assert param is not None
-        param[...] = param[...] * factors.astype(param.dtype)
-    return model
+def _results(full: Trial, shipped: Trial, best: Blended, positions: bool) -> dict[str, Any]:
+    """For a person to read: the comparison, and each part's share at the horizon."""
+    rows = {}
+    for name in (*BASELINES, "network", "model"):
+        method = best.blends.get(name)
+        position, angle = (
+            shipped.errors(method.weights) if method else full.network_errors()
+        ).tolist()
+        rows[name] = {"rotation_deg": angle} | ({"position_m": position} if positions else {})
+        rows[name] |= {"log_likelihood": shipped.log_likelihood(method)} if method else {}
+    position, rotation = (dict(zip(PARTS, w)) for w in shipped.weights[:, -1].T.tolist())
+    shares = {"rotation": rotation} | ({"position": position} if positions else {})
+    return {"validation": rows, "blend": shares}
 
 
-def _damp(model: Forecaster, past: Twists, future: Twists) -> Forecaster:
-    """Keep the share of the transformer's correction that validates: rotation, then position."""
-
-    def miss(candidate: Forecaster) -> Float[np.ndarray, "windows 2"]:
-        return in_chunks(lambda p, f: errors(predict(candidate, p), follow(f))[:, -1], past, future)
-
-    turns = np.array([miss(_damped(model, 0.0, share))[:, 1] for share in _DAMPING])
-    rotation = _DAMPING[safest(turns, past, 1)]
-    moves = np.array([miss(_damped(model, share, rotation))[:, 0] for share in _DAMPING])
-    return _damped(model, _DAMPING[safest(moves, past, 0)], rotation)
+def _inputs(
+    times: timing.Timing, world: World, signals: Sequence[str], positions: bool
+) -> list[str]:
+    what = "poses" if positions else "orientations"
+    words = [f"{times.before:.3g} s of {what}, the latest {1000 * times.step:.3g} ms apart"]
+    if world.all():
+        words.append("the orientation in the world, whose frame later files must share")
+    elif world.any():
+        words.append(f"the world's {'xyz'[world.argmax()]} axis, which later files must share")
+    return words + ([f"the signals {', '.join(signals)}"] if signals else [])
 
 
 def fit(
-    trajectories: Trajectory | Sequence[Trajectory],
-    valid: Trajectory | Sequence[Trajectory] = (),
+    trajectories: Trajectories,
+    valid: Trajectories = (),
     *,
-    rate: float = 10.0,
-    history: float = 2.0,
+    rate: float | None = None,
+    history: float | None = None,
     horizon: float = 1.0,
     steps: int | None = None,
     seed: int = 0,
     checkpoint: str | PathLike[str] | None = None,
 ) -> tuple[Forecaster, train.History]:
-    """Learn to forecast ``horizon`` seconds from ``history`` seconds, at ``rate`` Hz.
+    """Learn to forecast up to ``horizon`` seconds ahead, from the poses and their signals.
 
-    Without ``valid``, a piece of each trajectory's time is held out. ``steps`` is the number of
-    training steps, which by default grows with the data, up to 8,000. With a ``checkpoint``
-    folder, the same call resumes where it stopped. The history is the point forecast's.
+    It fits persistence, constant velocity, a ridge and a network, and returns the blend that
+    validates best. Without ``valid``, each recording is held out in turn.
+
+    Args:
+        rate: the steps a second that forecasts are reported in. By default 10 Hz, or a multiple
+            that gives ten steps; no more than the files have. Finer detail is read all the same.
+        history: the seconds that a forecast looks back. By default ten horizons, up to 2 s.
+        steps: the network's training steps, which by default grow with the data, up to 4,000.
+        checkpoint: a folder with which the same call resumes where it stopped.
     """
-    if not 0 < rate < np.inf:
-        raise ValueError(f"rate must be positive, got {rate}")
     at_least(0, seed=seed)
     at_least(1, steps=1 if steps is None else steps)
-    counts = _count("history", history, rate, 2), _count("horizon", horizon, rate, 1)
-    cutter = _Cutter(rate, *counts, np.random.default_rng(seed))
-
-    def stretches(given: Trajectory | Sequence[Trajectory]) -> list[Trajectory]:
-        given = [given] if isinstance(given, Trajectory) else given
-        return [stretch for one in given for stretch in usable(one, rate, sum(counts))]
-
-    everything, held = stretches(trajectories), stretches(valid)
-    if not everything:
+    trajectories, valid = listed(trajectories), listed(valid)
+    if not trajectories:
         raise ValueError("give one trajectory or more")
-    kept, held = (everything, held) if held else hold_out(everything, rate, sum(counts))
-    plain, checks = cutter.windows(kept), cutter.windows(held)
-    axis = linear.mirror_axis(linear.ridge(*plain, 1e-4), *plain)
-    copies = cutter.copies(kept, axis)
-    baseline, path, final_path = _linear_maps(plain, cutter.windows(everything), checks, axis)
-    model = Forecaster(rate, baseline, path, _scales(path, *plain), rngs=nnx.Rngs(seed))
-    # Errors count against the linear path's, floored so that the first steps do not rule.
-    usual = in_chunks(lambda p, f: errors(follow(linear.predict(path, p)), follow(f)), *plain).mean(
-        0
-    )
-    usual = np.maximum(usual, 0.25 * np.maximum(usual[-1], model.scales[2]))
+    times = timing.choose(trajectories, rate, history, horizon)
+    signals = tuple(dict.fromkeys(name for one in trajectories for name in one.signals))
+    needs = times.before + times.after, times.rate, times.gap, signals
+    recordings, given = usable(trajectories, *needs), usable(valid, *needs) if valid else []
+    stretches = [stretch for recording in (*recordings, *given) for stretch in recording]
+    data = split(times, Motion.of(stretches, signals, times.gap), recordings, given)
 
-    def loss(model: Forecaster, batch: tuple[Array, ...], key: PRNGKeyArray | None) -> Array:
-        past, future, *code = batch
-        return jnp.mean(errors(model(past, *code, key=key), follow(future)) / usual)
+    seconds = sum(duration(stretch) for recording in recordings for stretch in recording)
+    config = _config(steps or int(np.clip(20 * seconds / times.after, 500, 4000)), seed)
+    simple = _simple(data, True, bool(signals))
+    full, record = _learned(simple, data, _backward(data, stretches, signals), config, checkpoint)
+    gain = np.max(1 - (full.errors() + 1e-5) / (simple.errors() + 1e-5))
+    if gain >= selection.WORTH:
+        shipped, verdict = (
+            full,
+            f"The network lowers the simple methods' error by up to {gain:.1%}.",
+        )
+    else:
+        shipped, verdict = simple, "The network adds nothing here, so the model leaves it out."
 
-    if steps is None:
-        poses = sum(stretch.times[-1] - stretch.times[0] for stretch in kept) * rate
-        steps = int(np.clip(poses / 2, 300, 8000))
-    epochs = min(steps, 20)
-    config = train.Config(
-        epochs=epochs, steps_per_epoch=steps // epochs, weight_decay=0.1, seed=seed
-    )
-    model, record = train.fit(model, loss, copies, checks, config, checkpoint=checkpoint)
-    model = _damp(model, *checks)
+    trials = [shipped]
+    if signals and (times.fine or simple.world.any()):
+        trials.append(_simple(data, True, False, simple.world))
+    if signals or times.fine or shipped.world.any():
+        trials.append(_simple(data, False, False, selection.NO_AXES))
+    predictors = tuple(trial.calibrated(times.slowest) for trial in trials)
 
-    def outcomes(past: Twists, future: Twists) -> uncertainty.Outcomes:
-        poses = in_chunks(lambda p: predict(model, p), past), in_chunks(follow, future)
-        return past, poses[0][..., :3, :3], poses[1][..., :3, :3]
-
-    # After Ctrl-C the model still needs a density, but the user is waiting.
-    steps = min(steps, 100 if record.ended == "interrupted" else 1000)
-    known, held_out = outcomes(*plain), outcomes(*checks)
-    model.density, model.widening, last = uncertainty.learn(
-        known, held_out, model.scales, steps, seed
-    )
-    record.ended = last.ended if last.ended == "interrupted" else record.ended
-    simple = in_chunks(follow, linear.predict(baseline, plain[0]))[:, -1, :3, :3]
-    error = in_chunks(so3.log, simple.mT @ known[2][:, -1])
-    model.baseline_spread = jnp.asarray(student.fit(plain[0], error))
-    model.path = jnp.asarray(final_path)
-    return model, record
+    positions = bool(simple.known.moves[..., :3].any())
+    about = {
+        "horizon_s": times.after,
+        "inputs": _inputs(times, shipped.world, signals, positions),
+        "trained_on": list(dict.fromkeys(file_of(recording[0]) for recording in recordings)),
+        "validated_on": data.method,
+        **_results(full, shipped, predictors[0], positions),
+        "verdict": verdict,
+    }
+    counts = times.rate, times.history, times.horizon, float(rate or timing.ROW_RATE), times.gap
+    return Forecaster(jax.device_put(predictors), *counts, signals, positions, about), record

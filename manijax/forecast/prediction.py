@@ -1,115 +1,79 @@
-"""Forecasts in the world frame."""
+"""Forecasts of a trajectory, in the world frame."""
 
-import itertools
-import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Bool, Float
 
 from manijax._core.arrays import at_least
-from manijax.data import DataError, Trajectory, resample
-from manijax.data.trajectory import MAX_POSES, count_ticks, interpolate, period, unbroken
-from manijax.data.windows import long_enough, window_starts
-from manijax.density import credible_radius_deg
-from manijax.forecast.model import Forecaster
-from manijax.forecast.twists import Twists, in_chunks, step_twists, take
-from manijax.geometry import se3
-
-log = logging.getLogger("manijax")
-
-
-@jax.jit
-def _poses(model: Forecaster, past: Float[Array, "batch steps 6"]) -> Float[Array, "batch n 4 4"]:
-    # Rounding grows along a long chain of steps, and the projection removes it.
-    return se3.project(model(past))
-
-
-def predict(model: Forecaster, past: Twists) -> Float[Array, "batch n 4 4"]:
-    # One compilation then serves before and after the density is learned.
-    bare = jax.tree.map(lambda leaf: leaf, model)
-    bare.density = bare.widening = bare.baseline_spread = None
-    return _poses(bare, past)
-
-
-def usable(trajectory: Trajectory, rate: float, length: int) -> list[Trajectory]:
-    """`long_enough`, saying what it leaves out and what it will have to make up."""
-    stretches = long_enough(trajectory, rate, length)
-    if gaps := len(unbroken(trajectory, rate)) - 1:
-        unused = len(trajectory) - sum(map(len, stretches))
-        text = "%s: split at %d gap(s), leaving %d pose(s) in stretches too short to use"
-        log.warning(text, trajectory.name, gaps, unused)
-    if period(trajectory) * rate > 1.5:
-        text = "%s: has %.3g poses a second, so most poses at %g Hz are interpolated"
-        log.warning(text, trajectory.name, 1 / period(trajectory), rate)
-    return stretches
-
-
-def resampled(trajectory: Trajectory, rate: float, length: int) -> list[Trajectory]:
-    """The usable stretches, at ``rate``."""
-    usable(trajectory, rate, length)
-    return [stretch for stretch in resample(trajectory, rate) if len(stretch) >= length]
-
-
-@dataclass(frozen=True)
-class _Origins:
-    """The windows that forecasts start from, and which of their steps are wanted."""
-
-    twists: np.ndarray
-    starts: Int[np.ndarray, " windows"]
-    poses: Float[np.ndarray, "windows 4 4"]
-    steps: slice
-    times: Float[np.ndarray, " windows*steps"]
-
-    def map(self, model: Forecaster, function: Callable[[Twists, Array], Array]) -> np.ndarray:
-        """``function(past, predicted)`` for each window. One window is not padded to a chunk."""
-
-        def run(starts: np.ndarray) -> Array:
-            past = take(self.twists, starts, model.history - 1)
-            return function(past, predict(model, past))
-
-        return (
-            np.asarray(run(self.starts)) if len(self.starts) == 1 else in_chunks(run, self.starts)
-        )
-
-
-def _last(model: Forecaster, trajectory: Trajectory) -> _Origins:
-    last = unbroken(trajectory, model.rate)[-1]
-    if (count := count_ticks(last, model.rate)) < model.history:
-        where = (
-            "it gives" if len(last) == len(trajectory) else "the stretch after its last gap gives"
-        )
-        cause = f"the history needs {model.history} poses at {model.rate:g} Hz, and {where} {count}"
-        raise DataError(trajectory.name, f"too short: {cause}")
-    times = last.times[-1] + np.arange(1 - model.history, model.horizon + 1) / model.rate
-    twists = step_twists([Trajectory(t := times[: model.history], interpolate(last, t))])
-    return _Origins(twists, np.zeros(1, int), last.poses[-1:], slice(None), times[model.history :])
-
-
-def _every(model: Forecaster, trajectory: Trajectory) -> _Origins:
-    stretches = resampled(trajectory, model.rate, model.history)
-    starts = window_starts(stretches, model.history)
-    now = starts + model.history - 1
-    times = np.concatenate([stretch.times for stretch in stretches])[now]
-    poses = np.concatenate([stretch.poses for stretch in stretches])[now]
-    later = times + model.horizon / model.rate
-    return _Origins(step_twists(stretches), starts, poses, slice(-1, None), later)
+from manijax._core.errors import DataError
+from manijax.data.trajectory import MAX_POSES, Trajectory, rigid
+from manijax.data.windows import SLACK, Motion, Rows, Window
+from manijax.forecast.adaptation import factors_along
+from manijax.forecast.arrays import angle_deg
+from manijax.forecast.model import (
+    Forecaster,
+    at_each,
+    checked,
+    motion_of,
+    serving,
+    span,
+    steps_ahead,
+)
+from manijax.forecast.predictor import Predictor
+from manijax.forecast.recordings import duration, log, stretches_of, usable
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast(Trajectory):
-    """Predicted poses, with what was asked for of their rotations' uncertainty.
+    """Predicted poses, with what was asked for of their uncertainty.
 
     Attributes:
         radius_deg: the angle around each predicted rotation that holds 90% of its density.
-        samples: world-frame rotations, drawn for each time on its own. They are not paths.
+        samples: the rotations of ``paths``.
+        radius_m: the distance around each predicted position that holds 90%.
+        covariance: of the truth around each pose, in that pose's body frame: x, y, z, then the
+            rotation about them in radians.
+        paths: world-frame poses. Each sample is one whole path; if rolling, each time's own.
+        unfamiliar: whether each pose was forecast from motion unlike the training data's.
     """
 
     radius_deg: Float[np.ndarray, " n"] | None = None
     samples: Float[np.ndarray, "samples n 3 3"] | None = None
+    radius_m: Float[np.ndarray, " n"] | None = field(default=None, kw_only=True)
+    covariance: Float[np.ndarray, "n 6 6"] | None = field(default=None, kw_only=True)
+    paths: Float[np.ndarray, "samples n 4 4"] | None = field(default=None, kw_only=True)
+    unfamiliar: Bool[np.ndarray, " n"] | None = field(default=None, kw_only=True)
+
+
+def _last_stretch(model: Forecaster, trajectory: Trajectory) -> Trajectory:
+    last = stretches_of(trajectory, model.gap, model.signals)[-1]
+    if duration(last) < span(model) * (1 - SLACK):
+        where = "it has" if len(last) == len(trajectory) else "the stretch after its last gap has"
+        cause = f"the history needs {span(model):g} s, and {where} {duration(last):.4g} s"
+        raise DataError(trajectory.name, f"too short: {cause}")
+    return last
+
+
+def warn_of_fallbacks(model: Forecaster, motion: Motion, rows: Rows, name: str) -> None:
+    fallen = rows[serving(model, motion, rows) > 0]
+    lacking = np.count_nonzero(~motion.has_signals(fallen, span(model)))
+    causes = {
+        "lack a signal": lacking,
+        "have sparser poses than the training files": len(fallen) - lacking,
+    }
+    for cause, count in causes.items():
+        if count:
+            text = "%s: %d of %d window(s) %s, so a simpler method forecasts from them"
+            log.warning(text, name, count, len(rows), cause)
+
+
+def warn_if_unfamiliar(unfamiliar: Bool[np.ndarray, " windows"], name: str) -> None:
+    if unfamiliar.mean() > 0.05:
+        text = "%s: %d of %d window(s) are unlike the training data, so their errors may be larger"
+        log.warning(f"{text} than stated", name, unfamiliar.sum(), len(unfamiliar))
 
 
 def forecast(
@@ -120,30 +84,62 @@ def forecast(
     radius: bool = False,
     samples: int = 0,
     seed: int = 0,
+    ahead: float | None = None,
+    adapt: bool = False,
 ) -> Forecast:
     """The poses of one horizon past the trajectory's end.
 
-    With ``rolling``: for every moment with enough history, the pose predicted one horizon later,
-    stamped with that later time. ``radius`` and ``samples`` ask for the uncertainty too.
+    Args:
+        rolling: give instead, for every moment with enough history, the pose predicted one horizon
+            later, stamped with that later time. Moments are the poses nearest to the model's rate.
+        radius: give the radii and the covariance too.
+        samples: how many paths to draw.
+        ahead: predict for this many seconds later alone, up to the horizon.
+        adapt: widen or narrow each rolling forecast's uncertainty by the errors seen before it.
     """
     at_least(0, samples=samples, seed=seed)
-    at = (_every if rolling else _last)(model, trajectory)
-    if samples * len(at.times) > MAX_POSES:
-        raise ValueError(f"{samples:,} samples of {len(at.times):,} poses exceed {MAX_POSES:,}")
-    keys = (jax.random.fold_in(jax.random.key(seed), k) for k in itertools.count())
+    seconds = checked(model, ahead)
+    if adapt and not rolling:
+        raise ValueError("only a rolling forecast has past errors to adapt to")
+    times = np.array([seconds]) if rolling or ahead is not None else steps_ahead(model)
+    if rolling:
+        (stretches,) = usable([trajectory], span(model), model.rate, model.gap, model.signals)
+    else:
+        stretches = [_last_stretch(model, trajectory)]
+    motion = motion_of(model, stretches, from_end=not rolling)
+    rows = motion.moments(span(model), 0, model.rate) if rolling else motion.last[-1:]
+    if not len(rows):
+        raise DataError(trajectory.name, f"too short: the history needs over {span(model):g} s")
+    if samples * len(rows) * len(times) > MAX_POSES:
+        count = len(rows) * len(times)
+        raise ValueError(f"{samples:,} samples of {count:,} poses exceed {MAX_POSES:,}")
+    warn_of_fallbacks(model, motion, rows, trajectory.name)
+    factors = factors_along(model, motion, rows, seconds) if adapt else np.ones((len(rows), 2))
 
-    def draw(past: Twists, predicted: Array) -> Float[Array, "windows steps samples 3 3"]:
-        drawn = model.distribution(past, predicted, at.steps).sample(next(keys), (samples,))
-        return jnp.moveaxis(drawn, 0, 2)
+    def answer(predictor: Predictor, window: Window, places: np.ndarray) -> dict[str, Any]:
+        seen = jax.device_get(predictor.outlook(window, times, radius=radius))
+        seen = seen.widened(factors[places])
+        found = {"pose": seen.pose, "unfamiliar": seen.unfamiliar}
+        if radius:
+            found |= {"reach": seen.reach, "covariance": seen.covariance}
+        if samples:
+            found["paths"] = predictor.paths(window, times, seen, (seed, int(places[0])), samples)
+        return found
 
-    def reach(past: Twists, predicted: Array) -> Float[Array, "windows steps"]:
-        around, count = model.distribution(past, predicted, at.steps), 255 if rolling else 2047
-        return credible_radius_deg(around, jax.random.key(0), 0.9, around.frame, count)
-
-    poses = at.poses[:, None] @ at.map(model, lambda _, predicted: predicted[:, at.steps])
-    drawn = None
+    found = at_each(model, motion, rows, answer)
+    warn_if_unfamiliar(found["unfamiliar"], trajectory.name)
+    now, more = rigid(motion.rotations[rows], motion.totals[rows, :3])[:, None], {}
+    if radius:
+        more["radius_deg"] = angle_deg(found["reach"][..., 1].ravel())
     if samples:
-        drawn = at.poses[:, None, None, :3, :3] @ at.map(model, draw)
-        drawn = drawn.reshape(-1, samples, 3, 3).swapaxes(0, 1)
-    radii = at.map(model, reach).ravel() if radius else None
-    return Forecast(at.times, poses.reshape(-1, 4, 4), trajectory.name, radii, drawn)
+        paths = (now[:, None] @ found["paths"]).reshape(-1, samples, 4, 4).swapaxes(0, 1)
+        more["samples"] = paths[..., :3, :3]
+    if model.whole_pose:
+        more["unfamiliar"] = np.repeat(found["unfamiliar"], len(times))
+        if radius:
+            more["radius_m"] = found["reach"][..., 0].ravel()
+            more["covariance"] = found["covariance"].reshape(-1, 6, 6)
+        if samples:
+            more["paths"] = paths
+    stamps, poses = motion.stamps[rows, None] + times, now @ found["pose"]
+    return Forecast(stamps.ravel(), poses.reshape(-1, 4, 4), trajectory.name, **more)

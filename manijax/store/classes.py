@@ -1,9 +1,11 @@
 """The classes that a saved model may name. Loading builds no other."""
 
 from manijax import density, flow, forecast, geometry, nn
+from manijax._legacy.forecaster import TwistForecaster
 from manijax.density.charts.plain import PlainChart
 from manijax.density.charts.product import PoseChart, PowerChart
 from manijax.density.charts.sheeted import Adopted
+from manijax.forecast.predictor import STORED as FORECASTER_PARTS
 from manijax.nn.continuation import Continuation
 
 CLASSES = {
@@ -59,5 +61,7 @@ CLASSES = {
         nn.Transformer,
         nn.Unconstrained,
         forecast.Forecaster,
+        *FORECASTER_PARTS,
+        TwistForecaster,
     )
 }

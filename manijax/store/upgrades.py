@@ -14,6 +14,8 @@ def _from_1(config: dict[str, Any], arrays: dict[str, np.ndarray]) -> Saved:
         f"model:{name.removeprefix('weights.')}" if name.startswith("weights.") else name: array
         for name, array in arrays.items()
     }
+    if config["model"].get("class") == "Forecaster":
+        config = config | {"model": config["model"] | {"class": "TwistForecaster"}}
     return config | {"modes": {}}, renamed
 
 

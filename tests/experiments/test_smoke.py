@@ -52,7 +52,8 @@ def test_covariance(public_data, tmp_path):
 
 def test_trajectories(public_data, tmp_path):
     trajectories.main(public_data, tmp_path, "smoke")
-    assert results(tmp_path)["euroc_persistence/rotation_deg"] == pytest.approx(24.8, abs=0.1)
+    metrics = results(tmp_path)
+    assert metrics["kitti_model/rotation_deg"] < 0.7 * metrics["kitti_persistence/rotation_deg"]
 
 
 def test_earth(public_data, tmp_path):

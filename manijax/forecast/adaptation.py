@@ -1,0 +1,69 @@
+"""Regions that follow a forecaster's own past errors.
+
+After Gibbs and Candès (2021): a miss widens the region nine times as much as a hit narrows it,
+so that in the long run one forecast in ten misses, whatever the data.
+"""
+
+import math
+from collections import deque
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from manijax.data.windows import SLACK, Motion, Moves, Rows, Window
+from manijax.forecast.arrays import lengths, offsets
+from manijax.forecast.model import Forecaster, at_each
+from manijax.forecast.predictor import Outlook, Predictor
+from manijax.forecast.spread import MASS
+
+_NARROWEST, _WIDEST = 0.2, 1000.0
+
+
+class Widening:
+    """A factor for the position's region, and one for the rotation's."""
+
+    def __init__(self, model: Forecaster, ahead: float) -> None:
+        if not model.whole_pose:
+            raise ValueError("a model from manijax 0.1 cannot adapt: fit it again")
+        if not ahead > 0:
+            raise ValueError("to adapt, the time ahead must be positive")
+        # Forecasts that overlap in time miss together, so they share one step.
+        self._step = 0.5 / max(ahead * model.rate, 5)
+        self.factors = [1.0, 1.0]
+
+    def _next(self, factor: float, ratio: float) -> float:
+        # A gross miss counts for more, so that a region a hundred times too small recovers soon.
+        change = MASS * max(math.log(ratio / factor), 1) if ratio > factor else MASS - 1
+        return min(max(factor * math.exp(self._step * change), _NARROWEST), _WIDEST)
+
+    def see(self, ratios: list[float]) -> None:
+        """Learn from an error, given for each block in units of its unwidened radius."""
+        self.factors = list(map(self._next, self.factors, ratios))
+
+
+def factors_along(
+    model: Forecaster, motion: Motion, rows: Rows, ahead: float, method: str = "model"
+) -> Float[np.ndarray, "windows 2"]:
+    """The factors at each moment of one trajectory, from the errors that are known by then."""
+    widening, times = Widening(model, ahead), np.array([ahead])
+
+    def measure(predictor: Predictor, window: Window, places: np.ndarray) -> np.ndarray:
+        seen = jax.device_get(predictor.outlook(window, times, method))
+        return missed_by(seen, motion.future(rows[places], times))
+
+    ratios, known = at_each(model, motion, rows, measure).tolist(), motion.later(rows, ahead)
+    # The truth of a forecast that ends in a gap is never seen.
+    arrives = motion.times[known] - motion.times[rows] >= ahead * (1 - SLACK)
+    due = deque((known[k], ratios[k]) for k in np.flatnonzero(arrives))
+    factors = []
+    for row in rows:
+        while due and due[0][0] <= row:
+            widening.see(due.popleft()[1])
+        factors.append(widening.factors)
+    return np.array(factors)
+
+
+def missed_by(outlook: Outlook, true: Moves) -> Float[np.ndarray, "windows 2"]:
+    """The error at the first time, in radii."""
+    return (lengths(offsets(outlook.move, true)) / outlook.reach)[:, 0]

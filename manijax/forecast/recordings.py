@@ -1,0 +1,63 @@
+"""From a user's trajectories to the stretches that can be used, saying what is left out."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+from manijax._core.errors import DataError
+from manijax.data.trajectory import Trajectory, period, unbroken
+from manijax.data.windows import SLACK
+
+log = logging.getLogger("manijax")
+Trajectories = Trajectory | Sequence[Trajectory]
+
+
+def listed(trajectories: Trajectories) -> list[Trajectory]:
+    return [trajectories] if isinstance(trajectories, Trajectory) else list(trajectories)
+
+
+def file_of(trajectory: Trajectory) -> str:
+    """Its name, less the track."""
+    return trajectory.name.partition(", track ")[0]
+
+
+def duration(trajectory: Trajectory) -> float:
+    return float(trajectory.times[-1] - trajectory.times[0])
+
+
+def stretches_of(trajectory: Trajectory, gap: float, signals: Sequence[str]) -> list[Trajectory]:
+    """Split at steps over ``gap``, or over 2.5 of the trajectory's own if that is longer."""
+    if absent := [name for name in signals if name not in trajectory.signals]:
+        cause = f"lacks the signal(s) {', '.join(absent)}"
+        raise DataError(trajectory.name, f"{cause}: read them with it, or give them as NaN")
+    return unbroken(trajectory, 2.5 / gap)
+
+
+def usable(
+    trajectories: Sequence[Trajectory],
+    seconds: float,
+    rate: float,
+    gap: float,
+    signals: Sequence[str],
+) -> list[list[Trajectory]]:
+    """For each trajectory that has any, its stretches of ``seconds`` or more. There must be one."""
+    files = defaultdict(list)
+    for trajectory in trajectories:
+        files[file_of(trajectory)].append((trajectory, stretches_of(trajectory, gap, signals)))
+    longest = max((s for f in files.values() for _, parts in f for s in parts), key=duration)
+    least = seconds * (1 - SLACK)
+    if duration(longest) < least:
+        cause = f"{seconds:g} s without a gap are needed, and the longest stretch has"
+        raise DataError(longest.name, f"too short: {cause} {duration(longest):.4g} s")
+    kept = []
+    for name, tracks in files.items():
+        kept += [[s for s in parts if duration(s) >= least] for _, parts in tracks]
+        gaps = sum(len(parts) - 1 for _, parts in tracks)
+        unused = sum(len(s) for _, parts in tracks for s in parts if duration(s) < least)
+        if gaps or unused:
+            text = "%s: split at %d gap(s), leaving %d pose(s) in stretches too short to use"
+            log.warning(text, name, gaps, unused)
+        if (usual := period(max((track for track, _ in tracks), key=len))) * rate > 1.5:
+            text = "%s: has %.3g poses a second, so most poses at %g Hz are interpolated"
+            log.warning(text, name, 1 / usual, rate)
+    return [stretches for stretches in kept if stretches]

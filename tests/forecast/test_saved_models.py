@@ -1,0 +1,53 @@
+"""Saved forecasters keep their answers. Those in answers.json were written by manijax 0.1."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import manijax
+from manijax.data import Trajectory, tumbling_body
+from manijax.forecast import Forecaster, Stream, evaluate, forecast
+
+FOLDER = Path(__file__).parents[1] / "fixtures/format1/fitted_forecaster"
+ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def old():
+    return manijax.load(FOLDER)
+
+
+@pytest.fixture(scope="module")
+def body():
+    whole, keep = tumbling_body(0, seconds=3, rate=25), np.r_[0:40, 50:76]
+    return Trajectory(whole.times[keep], whole.poses[keep])
+
+
+@pytest.mark.parametrize("name", ["last", "rolling"])
+def test_forecasts_of_format_1(old, body, name):
+    found = forecast(old, body, rolling=name == "rolling", radius=True, samples=2)
+    wanted = ANSWERS[name]
+    np.testing.assert_allclose(found.times, wanted["times"], atol=1e-6)
+    np.testing.assert_allclose(found.poses[:, :3], wanted["poses"], atol=2e-5)
+    np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 5e-3)
+    np.testing.assert_allclose(found.samples[:, -1], wanted["samples"], atol=1e-4)
+    assert isinstance(old, Forecaster) and found.radius_m is None
+
+
+def test_metrics_of_format_1(old, body):
+    result = evaluate(old, [body, tumbling_body(20)])
+    found = {name: result.metrics()[name] for name in ANSWERS["metrics"]}
+    assert found == pytest.approx(ANSWERS["metrics"], rel=2e-3, abs=1e-5)
+    assert list(result.calibration.values()) == pytest.approx(ANSWERS["calibration"], abs=0.06)
+
+
+def test_a_stream_of_format_1(old):
+    body, stream = tumbling_body(0, seconds=1), Stream(old)
+    for time, pose in zip(body.times, body.poses):
+        stream.update(time, pose)
+    wanted = forecast(old, body, radius=True)
+    np.testing.assert_allclose(stream.predict(0.2), wanted.poses[1], atol=1e-5)
+    assert stream.estimate(0.2).radius_deg == pytest.approx(wanted.radius_deg[1], 0.1)
+    np.testing.assert_allclose(stream.belief(0.2).frame, wanted.poses[1, :3, :3], atol=1e-5)
