@@ -1,7 +1,7 @@
 """``manijax inspect``: how a file is read, or what a saved model is. It loads no JAX."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from json import dumps, loads
 from pathlib import Path
@@ -49,19 +49,30 @@ def _read(table: "Table", rate: float, signals: tuple[str, ...]) -> "Recording |
 
 def _file_facts(table: "Table", read: "Recording | Observations") -> Facts:
     from manijax.data import Observations
-    from manijax.data.recording import account_of
     from manijax.data.summary import figures
 
+    def named(columns: Iterable[int]) -> list[str]:
+        return [table.name(k).text or str(k + 1) for k in columns]
+
     if isinstance(read, Observations):
-        roles, unused, repairs = account_of(table)
+        account = table.account
         kind = "locations" if read.points.ndim == 2 else "orientations"
         found: Facts = {"kind": kind, "rows": len(read)}
     else:
-        roles, unused, repairs = read.roles, read.unused, read.repairs
+        account = read.account
         found = {"kind": "trajectory", **figures(read)}
         found["track_names"] = [t.name.partition(f"{table.source}, track ")[2] for t in read.tracks]
-    by_role = {role: {"columns": columns, "why": why} for role, (columns, why) in roles.items()}
-    return {"source": table.source, **found, "roles": by_role, "unused": unused, "repairs": repairs}
+    used = {k for columns, _ in account.roles.values() for k in columns}
+    return {
+        "source": table.source,
+        **found,
+        "roles": {
+            role: {"columns": named(c), "why": why} for role, (c, why) in account.roles.items()
+        },
+        "unused": named(k for k in range(table.width) if k not in used),
+        "repairs": account.repairs,
+        "doubts": account.doubts,
+    }
 
 
 def _some(names: list[str], most: int = 16) -> str:
@@ -101,6 +112,8 @@ def _file_rows(facts: Facts) -> Rows:
         yield "first pose", f"at {first['time']:.6f} s: x y z = {position} m; qx qy qz qw = {turn}"
     for repair in facts["repairs"] or ["none"]:
         yield "repairs", repair
+    for doubt in facts["doubts"]:
+        yield "doubts", doubt
 
 
 def _setting(value: Any) -> str:

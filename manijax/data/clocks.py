@@ -1,5 +1,6 @@
 """Which column is the time, and what stands for it where there is none."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -10,17 +11,15 @@ from manijax._core.errors import DataError
 from manijax.data import stamps
 from manijax.data.names import FRACTIONS
 from manijax.data.roles import refuse_rivals
-from manijax.data.stamps import Clock, Times, rough_ticks, usual_step
-from manijax.data.table import Account, Table
+from manijax.data.stamps import Clock, rough_ticks
+from manijax.data.table import Table
+from manijax.data.ticks import Times, is_whole, usual_step
 from manijax.data.units import per_base
 
 _PLAIN = {"t", "ts", "time", "timestamp", "timestamps", "stamp", "date"}
+_SLASHED_DATE = r"\s*\d+/\d+/\d+,? \d+:\d\d"
 # Enough rows to tell a clock from another column.
 _SAMPLE = slice(5000)
-
-
-def _is_whole(values: Times) -> bool:
-    return bool((values == values.round()).all())
 
 
 def _advances(table: Table, column: int) -> bool:
@@ -31,7 +30,7 @@ def _advances(table: Table, column: int) -> bool:
 
 def _is_counter(table: Table, column: int) -> bool:
     ticks = table.values(column)
-    return _is_whole(ticks) and not usual_step(ticks) > 1
+    return is_whole(ticks) and not usual_step(ticks) > 1
 
 
 def _joined(table: Table, candidates: Sequence[int]) -> list[list[int]]:
@@ -45,7 +44,7 @@ def _joined(table: Table, candidates: Sequence[int]) -> list[list[int]]:
 
     def continues(upper: int, lower: int) -> bool:
         if "".join(table.name(lower).words) in FRACTIONS:
-            return _is_whole(rough_ticks(table, upper))
+            return is_whole(rough_ticks(table, upper))
         frames = [set(table.name(k).frame) - _PLAIN for k in (upper, lower)]
         if (all(frames) and frames[0] != frames[1]) or size(upper) <= size(lower):
             return False
@@ -53,7 +52,7 @@ def _joined(table: Table, candidates: Sequence[int]) -> list[list[int]]:
             return False
         within = rough_ticks(table, lower) * (size(lower) or 1)
         inside = ((within >= 0) & (within < size(upper))).all()
-        return bool(inside) and _is_whole(rough_ticks(table, upper))
+        return bool(inside) and is_whole(rough_ticks(table, upper))
 
     groups: list[list[int]] = []
     for column in sorted(candidates, key=size, reverse=True):
@@ -88,13 +87,23 @@ def _usual_unit(table: Table) -> tuple[int, str] | None:
     return (10**9, "EuRoC") if ("p", "rs", "r", "x") in words else None
 
 
-def _agree(table: Table, clocks: Sequence[Clock]) -> bool:
-    """Whether the clocks give the same times, so that there is nothing to choose."""
+def _keep_pace(table: Table, first: Clock, others: Sequence[Clock]) -> bool:
+    """Whether the others measure the same span as the first, and none is steadier."""
     try:
-        times = [stamps.read(replace(table, account=Account()), clock) for clock in clocks]
+        times, *rest = (stamps.trial(table, clock) for clock in (first, *others))
     except DataError:
         return False
-    return np.ptp(times, axis=0).max() <= 0.01 * usual_step(times[0])
+
+    def jitter(times: Times) -> float:
+        return float(np.abs(np.diff(times, 2)).sum() / len(times))
+
+    def keeps_pace(other: Times) -> bool:
+        # A coarse clock, such as a date in whole seconds, may be behind by one of its ticks.
+        tick = usual_step(other) if (np.diff(other) == 0).any() else 0
+        is_steadier = jitter(times) > 2 * jitter(other) + 0.01 * usual_step(times)
+        return abs(np.ptp(other) - np.ptp(times)) <= 0.02 * np.ptp(times) + tick and not is_steadier
+
+    return len(times) > 1 and all(map(keeps_pace, rest))
 
 
 def _named(table: Table, taken: Collection[int]) -> Clock | None:
@@ -122,8 +131,11 @@ def _named(table: Table, taken: Collection[int]) -> Clock | None:
         return clocks[0] if clocks else None
     if clock := _by_convention(table, clocks):
         return clock
-    if _agree(some, clocks):
-        return replace(clocks[0], why="named in the header, and the other times agree with it")
+    first, *others = sorted(clocks, key=lambda c: not set(table.name(c.columns[0]).frame) <= _PLAIN)
+    if _keep_pace(some, first, others):
+        taken_one, option = table.label(first.columns[0]), table.option({"time": others[0].columns})
+        table.doubt(f"of clocks that keep the same pace, {taken_one} was taken: or give {option}")
+        return replace(first, why="named in the header, and the other times keep pace with it")
     refuse_rivals(table, "the time", [table.option({"time": clock.columns}) for clock in clocks])
 
 
@@ -131,11 +143,12 @@ def _refuse_unnamed(table: Table, taken: Collection[int]) -> None:
     """A column that is not understood and runs like a clock may be one."""
     some = table.take(_SAMPLE)
     for k, name in enumerate(table.names):
-        if k in taken or name.quantity or name.axis in tuple("xyzw") or len(some) < 2:
+        if k in taken or name.quantity or name.understood or len(some) < 2:
             continue
         steps = np.diff(rough_ticks(some, k))
         is_even = (np.abs(steps - np.median(steps)) < 0.5 * np.median(steps)).mean() > 0.8
-        if is_even and not _is_counter(some, k):
+        is_dated = not some.is_numeric(k) and re.match(_SLASHED_DATE, str(some.cells[k][0]))
+        if is_dated or (is_even and not _is_counter(some, k)):
             cause = f"no column is named time, but column {k + 1} runs like a clock"
             options = f"{table.option({'time': k})}, or else {table.option({'time': None})}"
             raise DataError(table.source, f"{cause}: give {options}")
@@ -145,7 +158,7 @@ def _counter(table: Table, taken: Collection[int], is_rate_known: bool) -> int |
     """The header's one column that counts frames, and so shows where some are left out."""
     some = table.take(_SAMPLE)
     found = [k for k, n in enumerate(table.names) if n.quantity == "counter" and k not in taken]
-    found = [k for k in found if _is_whole(some.values(k)) and _advances(some, k)]
+    found = [k for k in found if is_whole(some.values(k)) and _advances(some, k)]
     if len(found) == 1 and (is_rate_known or _is_counter(some, found[0])):
         return found[0]
     return None
@@ -191,7 +204,7 @@ def read_times(
         table.explain("time", frame, f"frames, given by --columns; at {rate:g} Hz, {who}")
         return table.numbers(frame)[:, 0] / rate
     if not (stated or remarked or "time" in given) and (table.names or table.stated.columns):
-        table.warn(f"no column is named time, so rows are {1 / rate:g} s apart")
+        table.doubt(f"no column is named time, so rows are {1 / rate:g} s apart")
     counter = None if "frame" in given else _counter(table, taken, bool(stated or remarked))
     if counter is None:
         table.explain("time", [], f"rows are counted at {rate:g} Hz, {who}")

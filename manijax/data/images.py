@@ -100,6 +100,7 @@ def _from_bop(path: Path, object_id: int | None) -> _Listed:
 
 def _from_table(path: Path, object_id: int | None, stated: Stated) -> _Listed:
     table = read_table(path, stated)
+    table.require_words()
     named = table.find(r"(image|img|im|file|frame)(name|path|file|id)?", "path|name|id")
     (column,) = table.given.get("image") or [named or 0]
     rotation = rotation_columns(table, skip=1)

@@ -45,7 +45,8 @@ def is_blank(line: str) -> bool:
 
 def whole_record(line: str, rest: Iterator[str]) -> str:
     """A line, with those after it that a quoted cell runs over."""
-    if line.count('"') % 2 and _OPEN_QUOTE.search(line) and not COMMENT.match(line):
+    is_comment = COMMENT.match(line) and not re.match(r"#\d", line)
+    if line.count('"') % 2 and _OPEN_QUOTE.search(line) and not is_comment:
         for more in rest:
             line += more
             if more.count('"') % 2 or len(line) > MAX_LINE:

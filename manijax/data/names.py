@@ -128,7 +128,7 @@ def split_words(text: str) -> list[str]:
     text = " ".join(re.findall(r"[^\W\d_]+|\d+", text.lower()))
     text = re.sub(r"\b([mμun]|milli|micro|nano) (?=sec|s$)", r"\1", text)
     text = re.sub(r"\brot(ation)? vec(tor)?\b|\baxis angle\b|\bangle axis\b", "rotvec", text)
-    text = re.sub(r"\b(deg )?e 7$", "dege7", text.replace("time step", "timestep"))
+    text = re.sub(r"\b(deg ?)?e 7$", "dege7", text.replace("time step", "timestep"))
     return text.split()
 
 
@@ -156,7 +156,7 @@ def _unglued(word: str) -> list[str]:
         return [word]
     if match := _GLUED_TIME.fullmatch(word) or _GLUED_PLACE.fullmatch(word):
         return list(match.groups())
-    if match := re.fullmatch(r"(q|quat)([ijkrs])", word):
+    if match := re.fullmatch(r"(q|quat)([ijkrs])", word) or re.fullmatch("(p)([ned])", word):
         return list(match.groups())
     for match in re.finditer("[xyzw]", word):
         before, after = word[: match.start()], word[match.end() :]

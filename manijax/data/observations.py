@@ -56,6 +56,7 @@ def rotation_columns(table: Table, skip: int = 0) -> RotationColumns:
 
 
 def orientations_of(table: Table) -> Observations:
+    table.require_words()
     rotation = rotation_columns(table)
     table = table.filled(rotation.used)
     return Observations(rotations.read(table, rotation), table)
@@ -83,6 +84,11 @@ def _place_column(table: Table, role: str) -> int:
     quantity = _PLACES[role][0]
     found = [k for k, name in enumerate(table.names) if name.quantity == quantity]
     found = [k for k in found if not table.faulty(k).all()] or found
+    plain = [k for k in found if not table.name(k).frame]
+    if len(found) > 1 and len(plain) == 1:
+        other = table.option({role: next(k for k in found if k not in plain)})
+        table.doubt(f"of the {quantity}s, {table.label(plain[0])} was taken: or give {other}")
+        return plain[0]
     if len(found) > 1:
         roles.refuse_rivals(table, f"the {quantity}", [table.option({role: k}) for k in found])
     if not found:
@@ -124,6 +130,7 @@ def _degrees(table: Table, role: str, column: int, shared: str) -> Float[np.ndar
 
 
 def locations_of(table: Table) -> Observations:
+    table.require_words()
     columns = {role: _place_column(table, role) for role in _PLACES}
     table = table.filled(list(columns.values()))
     units = [_angle_unit(table, k) for k in columns.values()] + table.remarks.units("angle")

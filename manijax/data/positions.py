@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+
 from manijax._core.errors import DataError
 from manijax.data.names import CONTEXT, Family, families
 from manijax.data.options import flag
@@ -60,21 +62,40 @@ def named_position(table: Table, rotation: RotationColumns) -> tuple[Parts, str]
     absent = table.option({"position": None})
     for group in sure:
         if known := {axis: k for axis, k in group.columns.items() if axis in tuple("xyz")}:
-            lacking = table.option({axis: known.get(axis) for axis in "xyz"})
+            # Qualisys writes a body's name before its x alone.
+            beside = [k + side for k in known.values() for side in (-1, 1) if k + side >= 0]
+            known = {table.name(k).axis: k for k in beside if k not in rotation.used} | known
+            option_of = table.option({axis: known.get(axis) for axis in "xyz"})
             cause = "the header must name all of the position's x, y and z"
-            raise DataError(table.source, f"{cause}. For zeros, give {lacking}, or {absent}")
+            raise DataError(table.source, f"{cause}: give {option_of} (none is 0), or {absent}")
     # r is a position to some, and a rotation to others.
     lettered = [g for g in groups if "r" in table.name(min(g.columns.values())).words]
     triples = [triple for group in (*places, *lettered) if (triple := _triple(group))]
-    if unsure := triples or _strange_triples(table, rotation):
+    triples = triples or _strange_triples(table, rotation)
+    if unsure := [triple for triple in triples if _could_be_path(table, triple)]:
         present = table.option(dict(zip("xyz", unsure[0])))
         cause = f"these may be the position: if so give {present}, and if not {absent}"
         raise DataError(table.source, cause)
     return [], "no columns are named x, y and z"
 
 
+def _could_be_path(table: Table, triple: Sequence[int]) -> bool:
+    """Whether the numbers are neither a direction nor noise, or state a unit of length."""
+    some = table.take(slice(5000))
+    points = np.stack([some.values(k) for k in triple], 1)
+    points = points[(np.abs(points) < 1e30).all(1)]
+    if len(points) < 10 or per_base(table.name(triple[0]).unit, "length"):
+        return True
+    is_direction = np.allclose(np.linalg.norm(points, axis=1), 1, atol=0.01)
+    # Noise lies about 0, and jumps also between every second or third row, as bodies' rows do not.
+    spread = points.std(0).mean()
+    jumps = min(np.abs(points[lag:] - points[:-lag]).mean() for lag in range(1, 9))
+    is_noise = len(points) >= 30 and jumps > 0.8 * spread > np.abs(points.mean(0)).max()
+    return not (is_direction or is_noise)
+
+
 def _strange_triples(table: Table, rotation: RotationColumns) -> list[list[int]]:
-    """Runs of just three columns of numbers whose names are not understood."""
+    """Three columns that are not understood, before the rotation or in a unit of length."""
     taken = set(rotation.used).union(*table.given.values())
 
     def is_strange(k: int) -> bool:
@@ -84,7 +105,8 @@ def _strange_triples(table: Table, rotation: RotationColumns) -> list[list[int]]
         return is_free and table.is_numeric(k) and bool(per_base(name.unit or "m", "length"))
 
     runs = (list(run) for odd, run in itertools.groupby(range(table.width), is_strange) if odd)
-    return [run for run in runs if len(run) == 3]
+    start = min(rotation.used)
+    return [r for r in runs if len(r) == 3 and (r[-1] < start or table.name(r[0]).unit)]
 
 
 def _check_suffix(table: Table, columns: Sequence[int], rotation: RotationColumns) -> None:

@@ -9,20 +9,22 @@ from manijax._core.errors import DataError
 from manijax.data import positions, roles, rotations, tracks, widths
 from manijax.data.clocks import read_times
 from manijax.data.roles import Parts, RotationColumns
-from manijax.data.stamps import Clock, Times
-from manijax.data.table import Mask, Table
+from manijax.data.stamps import Clock
+from manijax.data.table import Account, Mask, Table
+from manijax.data.ticks import Times, usual_step
 from manijax.data.trajectory import Poses, Trajectory
+
+# In m/s. Few things that are tracked go faster, but a walk in millimetres does.
+_FASTEST = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One file's tracks. ``roles`` has each role's columns and the reason for them."""
+    """One file's tracks, and how they were read."""
 
     source: str
     tracks: Sequence[Trajectory]
-    roles: dict[str, tuple[list[str], str]]
-    unused: list[str]
-    repairs: list[str]
+    account: Account
 
 
 def _find_columns(table: Table) -> tuple[RotationColumns, Parts, str, Clock | None]:
@@ -84,6 +86,27 @@ def _check_repeats(
         table.warn(f"dropped {repeats.sum()} row(s) that repeat a time stamp")
 
 
+def _state_doubts(
+    table: Table, taken: Collection[int], placed: Sequence[int], times: Times, poses: Poses
+) -> None:
+    """Say what may be amiss in a reading that nothing denies."""
+    unused = [k for k in range(table.width) if k not in taken and table.is_numeric(k)]
+    strange = [k for k in unused if table.name(k).quantity != "other"]
+    if not placed and "position" not in table.given and len(strange) >= 3:
+        advice = "give --columns position=A+B+C, or position=none"
+        table.doubt(f"no columns are named x, y and z, so positions are 0: {advice}")
+    if placed and len(table) > 10 and not table.unit(placed, "length"):
+        step = np.median(np.linalg.norm(np.diff(poses[:5000, :3, 3], axis=0), axis=1))
+        if (speed := step / usual_step(times[:5000])) > _FASTEST:
+            cause = f"positions state no unit, and as metres they move at {speed:,.0f} m/s"
+            table.doubt(f"{cause}: give --length-unit mm, or m")
+    if table.remarks.is_world_to_body():
+        table.doubt("its poses may take the world to the camera, and were not inverted")
+    if table.body and table.body.undecoded:
+        cause = f"line {table.body.undecoded[0]} is not {table.stated.encoding} text"
+        table.doubt(f"{cause}, in a column that is not used")
+
+
 def _read_signal(table: Table, name: str) -> np.ndarray:
     column = table.index(name)
     table.refuse_cells(column, table.faulty(column))
@@ -128,13 +151,10 @@ def read_recording(table: Table, rate: float, signals: Sequence[str] = ()) -> Re
     _check_repeats(table, taken(), times, poses, repeats)
     if not table.stated.track:
         tracks.refuse_interleaved(table, taken(), poses)
-    fillers = tracks.find_fillers(poses, codes) & ~repeats & ("lost" not in table.given)
+    fillers = tracks.find_fillers(poses, times, codes) & ~repeats & ("lost" not in table.given)
     if fillers.any():
-        table.warn(f"dropped {fillers.sum()} row(s) that leap to the origin, as lost tracking")
-    unused = [k for k in range(table.width) if k not in taken()]
-    strange = [k for k in unused if table.is_numeric(k) and table.name(k).quantity != "other"]
-    if not placed and "position" not in table.given and len(strange) >= 3:
-        table.warn("no columns are named x, y and z, so positions are 0")
+        table.warn(f"dropped {fillers.sum()} row(s) that leap to 0 or to a mark, as lost tracking")
+    _state_doubts(table, taken(), placed, times, poses)
 
     keep = ~(repeats | fillers)
     values = {name: _read_signal(table, name)[keep] for name in signals}
@@ -145,17 +165,4 @@ def read_recording(table: Table, rate: float, signals: Sequence[str] = ()) -> Re
         name = f"{table.source}, track {labels[codes[a]]}" if labels[codes[a]] else table.source
         own = {signal: column[a:b] for signal, column in values.items()}
         result.append(Trajectory(times[a:b], poses[a:b], name, signals=own))
-    return Recording(table.source, result, *account_of(table))
-
-
-def account_of(table: Table) -> tuple[dict[str, tuple[list[str], str]], list[str], list[str]]:
-    """Each role's columns and the reason for them; the other columns; and the repairs."""
-
-    def named(column: int) -> str:
-        return table.name(column).text or str(column + 1)
-
-    decided = table.account.roles
-    used = {k for columns, _ in decided.values() for k in columns}
-    by_role = {role: (list(map(named, columns)), why) for role, (columns, why) in decided.items()}
-    unused = [named(k) for k in range(table.width) if k not in used]
-    return by_role, unused, table.account.repairs
+    return Recording(table.source, result, table.account)

@@ -67,6 +67,15 @@ class Remarks:
         # Those who name Hamilton's convention often mean that w comes first, too.
         return sorted(found) or (list(_ORDERS) if self._all("hamilton") else [])
 
+    def matrix_orders(self) -> set[str]:
+        """Each way in which a matrix is said to be written: by "row", or by "col"."""
+        found = self._all(r"\b(row|col)(?:umn)?[ _-]?(?:major|wise)|\bby (row|col)(?:umn)?s\b")
+        return {"".join(groups).lower() for groups in found}
+
+    def is_world_to_body(self) -> bool:
+        """Whether the poses are said to be inverse ones. POINTS2D is in COLMAP's, which are."""
+        return bool(self._all(r"world[ _-]?(?:to|2)[ _-]?(?:cam|body)|\bPOINTS2D\b"))
+
     def euler(self, named: bool) -> str | None:
         """A sequence of axes as SciPy writes it. ``named`` is for roll, pitch and yaw."""
         found = set()

@@ -19,6 +19,8 @@ QUATERNION = ("qx", "qy", "qz", "qw")
 # Euler angles by name, by axis, and as Bunge names them.
 ANGLE_ROLES = (("roll", "pitch", "yaw"), ("rx", "ry", "rz"), ("phi1", "phi", "phi2"))
 HEADER, OPTION = "named in the header", "given by --columns"
+# What a controller asked for is no rival of what was measured.
+_WISHED = {"des", "desired", "cmd", "command", "commanded", "setpoint", "sp", "goal"}
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,15 @@ def quaternion(table: Table, four: Sequence[int], why: str, usual: str = "") -> 
 
 
 def matrix(table: Table, columns: Sequence[int], why: str) -> RotationColumns:
-    """From a 3×3, 3×4 or 4×4 matrix by rows. A 4×4 by columns is known by where its zeros are."""
+    """From a 3×3, 3×4 or 4×4 matrix by rows, unless a remark or a 4×4's zeros say otherwise."""
+    grid = np.reshape(columns, (-1, 4 if len(columns) > 9 else min(len(columns), 3)))
+    # Names such as r12 say where each entry goes.
+    is_indexed = {table.name(k).axis for k in columns} >= {"12", "21"}
+    is_remarked = table.remarks.matrix_orders() == {"col"} and not (is_indexed or why == OPTION)
+    if is_remarked and len(columns) in (9, 12):
+        grid, why = np.reshape(columns, (-1, 3)).T, f"{why}; by columns, as a line above says"
     if len(columns) in (1, 9):
-        return RotationColumns("matrix", columns, why)
-    grid = np.reshape(columns, (-1, 4))
+        return RotationColumns("matrix", grid.ravel().tolist(), why)
     if len(grid) == 4:
 
         def is_off(line: np.ndarray) -> np.ndarray:
@@ -170,18 +177,33 @@ def _as_rotation(group: Family, is_matrix_like: bool) -> tuple[int, dict[str, li
     return (5, {"euler": found}) if (found := group.numbered(3)) else None
 
 
+def either_way(table: Table, nine: Sequence[int], others: Mapping[str, int | None]) -> str:
+    """The options for nine columns that may be a matrix by rows or by columns."""
+    by_rows = table.option({**others, "matrix": nine})
+    by_columns = table.option({**others, "matrix": [k for j in range(3) for k in nine[j::3]]})
+    return f"{by_rows} if the matrix is by rows, or {by_columns} if by columns"
+
+
 def _built(table: Table, roles: Mapping[str, list[int]]) -> RotationColumns:
     columns = [k for part in roles.values() for k in part]
     if "qw" in roles:
         in_file = "wxyz" if columns[3] < columns[0] else "xyzw"
         if table.stated.quaternion_order not in (None, in_file):
-            table.warn(
+            table.doubt(
                 f"the header names w, so its order {in_file} is kept. --columns overrules it"
             )
         return RotationColumns("quaternion", columns, f"{HEADER}; {in_file}")
     if "quaternion" in roles:
         return quaternion(table, columns, HEADER)
     if "matrix" in roles:
+        is_numbered = len(columns) == 9 and len(table.name(columns[0]).axis) == 1
+        if is_numbered and len(table.remarks.matrix_orders()) != 1:
+            cause = "MATLAB and Qualisys number a matrix's entries by columns, and others by rows"
+            advice = f"{cause}: give {either_way(table, columns, {})}"
+            # Alone or after a time, it has the width of a format that is by rows.
+            if table.width > 10:
+                raise DataError(table.source, advice)
+            table.doubt(f"the matrix was read by rows. {advice}")
         return matrix(table, columns, HEADER)
     if "rotvec" in roles:
         return RotationColumns("rotvec", columns, HEADER)
@@ -221,6 +243,7 @@ def named_rotation(table: Table) -> RotationColumns | None:
             table.source, f"the header must name all of qx, qy, qz and qw; or give {option}"
         )
     rivals = [(roles, group) for rank, roles, group in ranked if max(rank, 1) == max(best, 1)]
+    rivals = [rival for rival in rivals if not _WISHED & set(rival[1].frame)] or rivals
     if len(rivals) > 1:
         refuse_rivals(table, "the rotation", [table.option(roles) for roles, _ in rivals])
     if not rivals:

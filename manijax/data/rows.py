@@ -5,7 +5,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from manijax.data.layout import (
     is_value,
     whole_record,
 )
-from manijax.data.text import Text
+from manijax.data.text import UNDECODED, Text
 
 Lines = Int[np.ndarray, " rows"]
 _BLOCK = 4_000_000
@@ -44,6 +44,8 @@ class Rows:
     layout: Layout
     start: int
     hashed: bool
+    # The first row with bytes that are not in the encoding, once it is read.
+    undecoded: list[int] = field(default_factory=list)
 
     def read(self, capacity: int) -> tuple[list[np.ndarray], Lines, Counter[str]]:
         """Each column, as numbers where it can be; the rows' lines; and the lines skipped."""
@@ -142,11 +144,13 @@ class Rows:
                 if not (is_row and self.hashed):
                     skipped["line(s) that start with # and look like rows"] += is_row
                     continue
-            self.text.check(line, at)
             if '"' in line:
                 line = whole_record(line, itertools.chain(block, file))
                 number += self._check_quotes(line, at)
             line = line.rstrip("\n")
+            if not line.isascii() and UNDECODED.search(line):
+                self.undecoded[:] = self.undecoded or [at]
+                line = line.encode(errors="backslashreplace").decode()
             if separator == " ":
                 line = DATE_AND_TIME.sub("T", line) if ":" in line else line
                 line = " ".join(line.split())
@@ -169,7 +173,6 @@ class Rows:
         still_open = whole_record(record, iter("?")) != record
         if still_open or any(count >= max(sum(self.layout.numeric), 2) for count in counts):
             raise DataError(self.text.source, "has a quotation mark that is not closed", number)
-        self.text.check(record, number)
         return record.count("\n")
 
     def _to_width(self, line: str, number: int) -> str:

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from manijax.data.names import printable
 from manijax.data.recording import Recording
-from manijax.data.stamps import usual_step
+from manijax.data.ticks import usual_step
 from manijax.data.trajectory import GAP
 
 # Speeds are taken from no more steps than this.
@@ -41,7 +41,7 @@ def figures(recording: Recording) -> dict[str, Any]:
         "duration_s": float(steps.sum()),
         "gaps": len(gaps),
         "longest_gap_s": float(gaps.max(initial=0)),
-        "speed_m_s": speeds(moved) if recording.roles["position"][0] else None,
+        "speed_m_s": speeds(moved) if recording.account.roles["position"][0] else None,
         "turn_deg_s": speeds(turned),
         "first": {
             "time": float(tracks[0].times[0]),
@@ -68,6 +68,6 @@ def one_line(recording: Recording) -> str:
         parts.append(
             f"usually {found['turn_deg_s']['median']:.3g}°/s and {moving or 'no position'}"
         )
-    if recording.repairs:
-        parts.append(counted(len(recording.repairs), "repair"))
+    for noun, said in (("repair", recording.account.repairs), ("doubt", recording.account.doubts)):
+        parts += [counted(len(said), noun)] if said else []
     return printable(f"{recording.source}: {', '.join(parts)}")

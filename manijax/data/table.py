@@ -12,10 +12,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from manijax._core.errors import DataError
-from manijax.data.layout import (
-    MISSING,
-    THOUSANDS,
-)
+from manijax.data.layout import MISSING, THOUSANDS
 from manijax.data.names import BRACKETS, Name, plain_name
 from manijax.data.options import ROLES, Stated, flag
 from manijax.data.remarks import Remarks
@@ -30,13 +27,14 @@ Mask = Bool[np.ndarray, " rows"]
 
 @dataclass(frozen=True)
 class Account:
-    """What a reader decided: for each role its columns and the reason, and each repair."""
+    """What a reader decided: for each role its columns and the reason; repairs; and doubts."""
 
     roles: dict[str, tuple[list[int], str]] = field(default_factory=dict)
     repairs: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
     def copy(self) -> "Account":
-        return Account(dict(self.roles), list(self.repairs))
+        return Account(dict(self.roles), list(self.repairs), list(self.doubts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +81,16 @@ class Table:
     def warn(self, repair: str) -> None:
         log.warning("%s: %s", self.source, repair)
         self.account.repairs.append(repair)
+
+    def doubt(self, doubt: str) -> None:
+        """Say aloud that the usual reading was taken, where nothing denies or confirms it."""
+        log.warning("%s: %s", self.source, doubt)
+        self.account.doubts.append(doubt)
+
+    def require_words(self) -> None:
+        """Refuse a table whose words were damaged, for a reader that hands them on."""
+        if self.body and self.body.undecoded:
+            self.body.text.refuse_encoding(self.body.undecoded[0])
 
     def explain(self, role: str, columns: Sequence[int | None], why: str) -> None:
         self.account.roles[role] = [k for k in columns if k is not None], why

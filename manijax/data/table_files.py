@@ -23,7 +23,7 @@ from manijax.data.options import Stated
 from manijax.data.remarks import Remarks
 from manijax.data.rows import Rows, is_hashed_row
 from manijax.data.table import Table
-from manijax.data.text import MAX_LINE, Text
+from manijax.data.text import MAX_LINE, UNDECODED, Text
 
 MAX_COLUMNS, MAX_CELLS = 20_000, 1_000_000_000
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
@@ -97,9 +97,14 @@ def _read(text: Text, stated: Stated) -> Table:
     remarks = {
         k: lines[k] for k in range(start) if k not in header.lines and not is_blank(lines[k])
     }
-    # In a remark, only a damaged µs or µm would change what is read.
-    for k in [*header.lines, *(k for k in remarks if re.search(r"\udcb5[sm]", lines[k]))]:
-        text.check(lines[k], numbers[k])
+    # Damage matters here in a name that is understood, and in a remark's µs or µm.
+    understood = "".join(name.text + name.unit for name in header.names if name.understood)
+    damaged = [k for k in header.lines if UNDECODED.search(lines[k])]
+    if damaged and r"\udc" in ascii(understood):
+        text.refuse_encoding(numbers[damaged[0]])
+    for k in remarks:
+        if re.search(r"\udcb5[sm]", lines[k]):
+            text.refuse_encoding(numbers[k])
 
     body = Rows(text, layout, numbers[start], hashed)
     cells, places, skipped = body.read(capacity)
@@ -116,6 +121,11 @@ def _read(text: Text, stated: Stated) -> Table:
     rows = np.arange(len(places), dtype=np.int32)
     stated_above = Remarks(list(remarks.values()))
     table = Table(text.source, stated, names[: len(cells)], cells, places, rows, stated_above, body)
+    # pandas writes 0, 1, 2 above columns that have no names, and no pose has those numbers.
+    is_numbered = len(cells) > 3 and all(column[0] == k for k, column in enumerate(cells))
+    if is_numbered and not names and len(rows) > 1:
+        table = table.take(slice(1, None))
+        table.warn(f"skipped the columns' numbers in line {places[0]}")
     if len(rows) > 1 and _TOTAL.fullmatch(str(cells[0][-1])):
         table = table.take(slice(-1))
         table.warn(f"skipped the {cells[0][-1].strip()} in line {places[-1]}")

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 from manijax._core.errors import DataError
 from manijax.data.options import flag
@@ -72,11 +73,9 @@ class Text:
                     raise DataError(self.source, cause)
         return lines + 1
 
-    def check(self, line: str, number: int) -> None:
-        """Refuse a line with bytes that are not in the encoding."""
-        if not line.isascii() and UNDECODED.search(line):
-            cause = f"is not {self.encoding} text: name its encoding, as in"
-            raise DataError(self.source, f"{cause} {flag('encoding', 'cp1252')}", number)
+    def refuse_encoding(self, line: int) -> NoReturn:
+        cause = f"is not {self.encoding} text: name its encoding, as in"
+        raise DataError(self.source, f"{cause} {flag('encoding', 'cp1252')}", line)
 
 
 def _too_large(source: str) -> DataError:

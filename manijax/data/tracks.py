@@ -11,6 +11,7 @@ from manijax._core.errors import DataError
 from manijax.data.names import plain_name, printable
 from manijax.data.options import flag
 from manijax.data.table import Mask, Table
+from manijax.data.ticks import usual_step
 
 Codes = Int[np.ndarray, " rows"]
 
@@ -57,6 +58,8 @@ def find_tracks(table: Table) -> tuple[Codes, list[str]]:
     if not columns:
         return np.zeros(len(table), np.int8), [""]
     table.explain("track", columns, why)
+    if not all(map(table.is_numeric, columns)):
+        table.require_words()
     keys = [_cells(table, k) for k in columns]
     codes = pd.DataFrame(dict(enumerate(keys))).groupby(list(range(len(keys))), sort=False).ngroup()
     firsts = codes.drop_duplicates().index
@@ -126,13 +129,17 @@ def find_lost(table: Table, parts: Sequence[Sequence[int]], frame: Collection[st
     return lost
 
 
-def find_fillers(poses: Float[np.ndarray, "rows 4 4"], codes: Codes) -> Mask:
-    """Rows where the pose leaps to exactly the identity, as trackers write when they have none."""
-    blank = (poses[:, 0, 0] == 1) & (poses[:, 1, 1] == 1)
-    blank[blank] = ~poses[blank, :3, 3].any(1)
+def find_fillers(
+    poses: Float[np.ndarray, "rows 4 4"], times: Float[np.ndarray, " rows"], codes: Codes
+) -> Mask:
+    """Rows that leap to exactly 0, or to a mark such as -9999, as a tracker's do when lost."""
+    x, y, z = poses[:, :3, 3].T
+    blank = (x == y) & (y == z) & ((x == 0) | (np.abs(x) >= 999))
     if not blank.any() or (~blank).sum() < 10:
         return np.zeros_like(blank)
-    steps = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
+    # Over a gap in time, a body may move far.
+    waits = np.fmax(np.diff(times) / usual_step(times), 1)
+    steps = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1) / waits
     within = codes[1:] == codes[:-1]
     ordinary = steps[within & ~blank[1:] & ~blank[:-1]]
     usual = np.quantile(ordinary, 0.9) if len(ordinary) else 0

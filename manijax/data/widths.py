@@ -93,7 +93,7 @@ def advice(table: Table) -> str:
         return f"say which is which, by name or number, as in --columns {example} (or {angles})"
     _, negated, _, start = min(fitting, key=lambda fit: (fit[1] == -4, *fit))
     turn = list(range(start, start - negated))
-    found: dict[str, int | list[int]] = {}
+    found: dict[str, int | None] = {}
     free = [k for k in range(values.shape[1]) if k not in turn and np.isfinite(values[0, k])]
     rising = [k for k in free if (np.diff(values[:, k]) > 0).all()]
     large = [k for k in rising if abs(values[0, k]) > _CLOCK_SIZE]
@@ -114,9 +114,15 @@ def advice(table: Table) -> str:
     place = before[-3:] if len(before) >= 3 else [k for k in free if k > start][:3]
     if len(turn) <= 9 and len(place) == 3:
         found |= dict(zip("xyz", place))
+    elif len(turn) == 4 and len(before) == 2 and not table.names:
+        found |= {"x": before[0], "y": before[1], "z": None}
+    if len(turn) == 9:
+        return f"the numbers would fit {roles.either_way(table, turn, found)}"
     if len(turn) > 4:
         return f"the numbers would fit {table.option({**found, 'matrix': turn})}"
-    is_w_first = table.name(start).axis in ("w", "0") or not (table.names or _is_in_seconds(table))
+    ends = table.name(start).axis, table.name(start + 3).text.lower()[-1:]
+    is_w_first = ends[0] in ("w", "0") or ends[1] in ("k", "z")
+    is_w_first |= not (table.names or _is_in_seconds(table))
     orders = ["wxyz", "xyzw"] if is_w_first else ["xyzw", "wxyz"]
     options = [
         f"{table.option(found | {f'q{axis}': k for axis, k in zip(order, turn)})} if w is "
@@ -126,7 +132,7 @@ def advice(table: Table) -> str:
     return f"the numbers would fit {options[0]}, or {options[1]}"
 
 
-def _doubt(table: Table, form: _Format) -> str:
+def _denial(table: Table, form: _Format) -> str:
     """What in the numbers denies the format, if anything does."""
     values = _sample(table)
     if table.width == 17 and _error(values, 1, 16) < 0.01:
@@ -137,19 +143,28 @@ def _doubt(table: Table, form: _Format) -> str:
     if huge := [k for k in placed if np.abs(values[:, k]).max() > _CLOCK_SIZE]:
         return f"column {huge[0] + 1} is as large as a time since 1970"
     # A fault in a few rows is better told by its line, later.
-    error = _error(values, form.start, form.size)
+    by_columns = form.size == 12 and table.remarks.matrix_orders() == {"col"}
+    error = _error(values, form.start, 9 if by_columns else form.size)
     if error > 0.05 and (error < np.inf or len(values) > 1):
         return (
             "the quaternion's length is not 1" if form.size == 4 else "the matrix is not a rotation"
         )
-    is_clear = (
-        table.stated.time_unit
-        or table.remarks.units("time")
-        or {"time", "frame"} & set(table.given)
-    )
-    if form.timed and form.size > 4 and _is_count(table) and not is_clear:
-        return "column 1 may count frames, and no --time-unit says otherwise"
     return ""
+
+
+def _check_count(table: Table) -> None:
+    """Whole numbers before a matrix are seconds, unless they are written as KITTI-360's frames."""
+    is_stated = table.stated.time_unit or table.remarks.units("time")
+    if is_stated or {"time", "frame"} & set(table.given) or not _is_count(table):
+        return
+    frames = table.option({"frame": 0, "matrix": list(range(1, table.width))})
+    options = f"for frames give {frames}, and for seconds --time-unit s"
+    first = table.take(slice(1000)).values(0)
+    is_even_from_zero = first[0] == 0 and not np.diff(first, 2).any()
+    if table.width == 13 and table.cells[0].dtype.kind == "i" and not is_even_from_zero:
+        cause = "column 1 may count frames, as in KITTI-360"
+        raise DataError(table.source, f"{cause}: {options}", int(table.lines[0]))
+    table.doubt(f"column 1 was taken as seconds, but may count frames: {options}")
 
 
 def by_width(table: Table) -> tuple[RotationColumns, int | None]:
@@ -162,12 +177,14 @@ def by_width(table: Table) -> tuple[RotationColumns, int | None]:
         cause = f"found {table.width} columns and no header, where TUM has 8, KITTI 12 and EuRoC 17"
         raise DataError(table.source, f"{cause}: {advice(table)}", int(table.lines[0]))
     why = f"no header, and {table.width} columns are {form.name}"
-    if not (given and table.given.keys() & {"time", "frame"}) and (doubt := _doubt(table, form)):
-        cause = f"{doubt}, so these {table.width} columns with no header are not {form.name}"
+    if not (given and table.given.keys() & {"time", "frame"}) and (denial := _denial(table, form)):
+        cause = f"{denial}, so these {table.width} columns with no header are not {form.name}"
         cause += f": {advice(table)}"
         raise DataError(table.source, cause, int(table.lines[0]))
     time = 0 if form.timed else None
     if form.size > 4:
+        if form.timed:
+            _check_count(table)
         return roles.matrix(table, turn, why), time
     # Nanoseconds in 8 columns are as often EuRoC's order as TUM's, and seconds in 17 the same.
     is_usual = _is_in_seconds(table) == (table.width == 8) or (

@@ -37,7 +37,7 @@ def tracks(trajectories: Sequence["Trajectory"], title: str) -> Figure:
         for k, name in enumerate("xyz"):
             axes.plot(times, poses[:, k, column], ".", ms=2, label=name)
         axes.set(title=label + which, xlabel="time (s)")
-        axes.legend(markerscale=4, loc="upper right")
+        axes.legend(markerscale=4, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
     points = [t.poses[:: len(t) // _POINTS + 1, :3, 3 if is_placed else 0] for t in shown]
     a, b = sorted(np.argsort(np.ptp(np.concatenate(points), axis=0))[1:])

@@ -325,7 +325,7 @@ DOUBTS = {
         "\n".join(f"1700000000{k}00000000,1,2,3,0.8,0,0,0.6,0.5,0,0," for k in (0, 1)),
     ),
     "ros2 topic echo": ("not a rotation", f"17,900000000,map,{POSE}\n18,0,map,{POSE}"),
-    "two clocks": ("candidate for the time", timed("time,gps_time", "0,500.5", "0.1,500.6")),
+    "two clocks": ("candidate for the time", timed("time,gps_time", "0,500.5", "0.1,500.7")),
     "KITTI-360, 3×4": ("may count frames", f"7 {MATRIX}\n8 {MATRIX}"),
     "KITTI-360, 4×4": ("hold a matrix", f"7 {MATRIX} 0 0 0 1\n8 {MATRIX} 0 0 0 1"),
     "the quaternion before the position": (

@@ -73,16 +73,20 @@ def random_file(random):
     return pick(["\n", "\r\n"]).join(lines), times, positions, turns, form == "angles"
 
 
-def test_a_random_layout_gives_the_same_poses_or_a_refusal(read):
+def test_a_random_layout_gives_the_same_poses_or_a_refusal(read, caplog):
     random, refused = np.random.default_rng(0), 0
     for _ in range(400):
         text, times, positions, turns, has_angles = random_file(random)
+        caplog.clear()
         try:
             found = read(text, euler="ZYX" if has_angles else None)
         except DataError as error:
             assert "--" in str(error), text
             refused += 1
             continue
+        # With no unit, 0, 5, 10 may be seconds or milliseconds, and the reader says so.
+        if "steps of 5 were taken as seconds" in caplog.text:
+            found = read(text, euler="ZYX" if has_angles else None, time_unit="ms")
         np.testing.assert_allclose(found.times, times, rtol=0, atol=1e-5, err_msg=text)
         np.testing.assert_allclose(found.poses[:, :3, 3], positions, atol=1e-9, err_msg=text)
         np.testing.assert_allclose(

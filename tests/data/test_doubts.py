@@ -1,0 +1,165 @@
+"""Where a reading is only in doubt, it is taken aloud. Where evidence denies it, it is refused."""
+
+import numpy as np
+import pytest
+
+from manijax.data import DataError, read_locations, read_trajectories, read_trajectory
+from manijax.plot.canvas import new_axes
+
+POSE = "1,2,3,0,0,0.6,0.8"
+NAMES = "x,y,z,qx,qy,qz,qw"
+MATRIX = "0.28 -0.96 0 1 0.96 0.28 0 2 0 0 1 3"
+TURN = [[0.28, -0.96, 0], [0.96, 0.28, 0], [0, 0, 1]]
+
+
+def timed(header, stamps):
+    return "\n".join([f"{header},{NAMES}" * bool(header), *(f"{t},{POSE}" for t in stamps)])
+
+
+@pytest.mark.parametrize(
+    ("header", "stamps", "step", "warns"),
+    [
+        ("", [0.3, 5.33, 10.36], 5.03, True),
+        ("time", [0, 10, 20], 10, True),
+        ("time", [0, 600, 1200], 600, True),
+        ("time", [0, 10**6, 2 * 10**6], 0.001, True),
+        ("time", [1700000000, 1700003600], 3600, False),
+        ("", [1700000000.5, 1700000701.5], 701, False),
+        ("", [45413.0, 45414.0], 1, False),
+        ("time", [0, 0.00005, 0.0001], 0.00005, False),
+        ("time_vicon", [0, 0.1], 0.1, False),
+        ("time", ["0 sec", "0.1 sec"], 0.1, False),
+        ("time", ["0 days 00:00:00", "0 days 00:00:00.100000"], 0.1, False),
+        ("date", ["31.05.2024 23:59:59", "01.06.2024 00:00:01"], 2, False),
+    ],
+)
+def test_times_that_nothing_denies(read, caplog, header, stamps, step, warns):
+    np.testing.assert_allclose(np.diff(read(timed(header, stamps)).times), step, rtol=1e-5)
+    assert ("--time-unit" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("header", "stamps", "step"),
+    [
+        ("time", [0, 16.667, 33.333], 0.016667),
+        ("time", [0, 20, 40], 0.02),
+        ("time", [0, 16, 32], 0.016),
+        ("time", [5312, 5322, 5332], 0.01),
+        ("time", [1500000000, 1500006000], 0.006),
+        ("// Update Rate: 100Hz\nSampleTimeFine", [777, 877], 0.01),
+    ],
+)
+def test_times_that_deny_seconds(read, pasted, header, stamps, step):
+    text = timed(header, stamps)
+    np.testing.assert_allclose(np.diff(read(text, **pasted(read, text)).times), step, rtol=1e-4)
+
+
+def test_dates_under_an_unknown_name_are_not_passed_over(read):
+    with pytest.raises(DataError, match="runs like a clock"):
+        read(timed("fecha", ["01/05/2024 12:00:00", "01/05/2024 12:00:01"]))
+
+
+def test_whole_numbers_before_a_matrix(read, caplog):
+    for stamps in ([0, 1, 2], [7.0, 8.0, 10.0]):
+        assert read("\n".join(f"{t} {MATRIX}" for t in stamps)).times.tolist() == stamps
+    assert caplog.text.count("may count frames") == 2
+    with pytest.raises(DataError, match="KITTI-360"):
+        read("\n".join(f"{t} {MATRIX}" for t in (0, 2, 3)))
+
+
+def test_clocks_that_keep_pace(read, caplog):
+    rows = [f"{500 + k / 10 + k % 2 / 100},{k / 10}" for k in range(21)]
+    np.testing.assert_allclose(read(timed("recv_time,time", rows)).times, np.arange(21) / 10)
+    assert "--columns time=recv_time" in caplog.text
+    with pytest.raises(DataError, match="more than one candidate"):
+        read(timed("time,sensor_time", rows))
+
+
+def test_three_other_columns(read):
+    def table(names, values):
+        rows = (f"{k / 10},0,0,0,1,{x},{y},{z}" for k, (x, y, z) in enumerate(values))
+        return "\n".join([f"t,qx,qy,qz,qw,{names}", *rows])
+
+    path = np.linspace([1, 2, 3], [3, 1, 2], 40)
+    noise = np.random.default_rng(0).normal(size=(40, 3))
+    gaze = path / np.linalg.norm(path, axis=1, keepdims=True)
+    for names, values in (("a,b,c", path), ("s_x,s_y,s_z", noise), ("eye_x,eye_y,eye_z", gaze)):
+        assert not read(table(names, values)).poses[:, :3, 3].any()
+    with pytest.raises(DataError, match="may be the position"):
+        read(table("eye_x,eye_y,eye_z", path))
+    np.testing.assert_allclose(read(table("PN,PE,PD", path)).poses[:, :3, 3], path)
+
+
+def test_a_bodys_name_before_its_x_alone(read, pasted):
+    text = f"t,drone X,Y,Z,qx,qy,qz,qw\n0,{POSE}"
+    assert read(text, **pasted(read, text)).poses[0, :3, 3].tolist() == [1, 2, 3]
+
+
+def test_a_set_point_is_no_rival(read):
+    text = f"t,{NAMES},qx_des,qy_des,qz_des,qw_des\n0,{POSE},0,0,0,1"
+    np.testing.assert_allclose(read(text).poses[0, :3, :3], TURN, atol=1e-12)
+
+
+def test_a_numbered_matrix_may_be_by_columns(read):
+    names = ",".join(f"R_{k}" for k in range(1, 10))
+    text = f"t,x,y,z,{names}\n0,1,2,3,0.28,0.96,0,-0.96,0.28,0,0,0,1"
+    option = "matrix=R_1+R_4+R_7+R_2+R_5+R_8+R_3+R_6+R_9"
+    with pytest.raises(DataError) as refusal:
+        read(text)
+    assert f"{option} if by columns" in str(refusal.value)
+    for found in (
+        read(text, columns=option),
+        read(f"# column-major\n{text}"),
+        read("# stored by columns\n0.28 0.96 0 -0.96 0.28 0 0 0 1 1 2 3"),
+    ):
+        np.testing.assert_allclose(found.poses[0, :3], np.c_[TURN, [1, 2, 3]], atol=1e-12)
+
+
+def test_damaged_text_matters_only_where_it_is_used(file, caplog):
+    path = file(timed("who,°C,time", ["Zoë,20,0", "Zoé,20,0.1"]), "cp1252")
+    assert len(read_trajectory(path)) == 2 and "line 2 is not utf-8" in caplog.text
+    with pytest.raises(DataError, match="line 2.*--encoding"):
+        read_trajectories(path, track="who")
+    with pytest.raises(DataError, match="line 1.*--encoding"):
+        read_trajectory(file(timed("time_µs", [0, 1]), "cp1252"))
+
+
+def test_a_note_of_two_lines_in_a_row_that_starts_with_a_hash(read):
+    assert len(read(f'id,t,{NAMES},note\n#1,0,{POSE},a\n#2,0.1,{POSE},"b\nc"')) == 2
+
+
+def test_pandas_numbers_for_names(read):
+    assert read("0,1,2,3,4,5,6,7\n" + timed("", [0, 0.1]).strip()).times.tolist() == [0, 0.1]
+
+
+def test_a_mark_for_lost_tracking_and_a_move_over_a_gap(read):
+    rows = [f"{10 + k / 10} {5 + k / 100} 0 0 0 0 0 1" for k in range(20)]
+    rows[7] = "10.7 -9999 -9999 -9999 0 0 0.6 0.8"
+    assert len(read("\n".join(rows))) == 19
+    assert read("\n".join(["0 0 0 0 0 0 0 1", *rows])).times[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("above", "pace", "doubt"),
+    [("", 150, "--length-unit mm"), ("# world-to-camera", 0.1, "not inverted")],
+)
+def test_doubts_about_the_poses(read, caplog, above, pace, doubt):
+    read("\n".join([above, *(f"{k / 10} {k * pace} 1 0 0 0 0 1" for k in range(20))]))
+    assert doubt in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text", ["station_lat,station_lon,lat,lon\n5,5,0,90", "latitudeE7,longitudeE7\n0,900000000"]
+)
+def test_places(file, text):
+    np.testing.assert_allclose(read_locations(file(text)).points, [[0, 1, 0]], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("title", "is_formula"),
+    [(r"$\sigma$ = 2", True), ("$5 to $9", False), (r"a$\nothing_$b", False), ("$5-$9", False)],
+)
+def test_a_title_is_mathtext_only_if_it_is_a_formula(title, is_formula):
+    figure, axes = new_axes(None, title)
+    figure.draw_without_rendering()
+    assert axes.title.get_parse_math() == is_formula
