@@ -9,7 +9,7 @@ from jaxtyping import Int
 
 from manijax._core.errors import DataError
 from manijax.data import stamps
-from manijax.data.names import FRACTIONS
+from manijax.data.names import FRACTIONS, LABELS
 from manijax.data.roles import refuse_rivals
 from manijax.data.stamps import Clock, rough_ticks
 from manijax.data.table import Table
@@ -50,6 +50,11 @@ def _joined(table: Table, candidates: Sequence[int]) -> list[list[int]]:
             return False
         if table.is_numeric(upper) != table.is_numeric(lower) and size(upper) == 86400:
             return False
+        # Beside a column named time, hr may be a heart rate. An hour turns as the time wraps.
+        if _PLAIN & set(table.name(lower).words) and not table.name(upper).frame:
+            turns, steps = (np.diff(rough_ticks(table, k)) for k in (upper, lower))
+            if (steps[turns != 0] > 0).any() or (size(upper) > 1 and not turns.any()):
+                return False
         within = rough_ticks(table, lower) * (size(lower) or 1)
         inside = ((within >= 0) & (within < size(upper))).all()
         return bool(inside) and is_whole(rough_ticks(table, upper))
@@ -142,8 +147,8 @@ def _named(table: Table, taken: Collection[int]) -> Clock | None:
 def _refuse_unnamed(table: Table, taken: Collection[int]) -> None:
     """A column that is not understood and runs like a clock may be one."""
     some = table.take(_SAMPLE)
-    for k, name in enumerate(table.names):
-        if k in taken or name.quantity or name.understood or len(some) < 2:
+    for k, name in enumerate(table.names if len(some) > 1 else ()):
+        if k in taken or name.quantity or name.understood or LABELS & set(name.words):
             continue
         steps = np.diff(rough_ticks(some, k))
         is_even = (np.abs(steps - np.median(steps)) < 0.5 * np.median(steps)).mean() > 0.8

@@ -65,8 +65,14 @@ _GLUED_PLACE = re.compile(r"(lat|latitude|lon|long|lng|longitude)(deg|degrees|dd
 _CONTEXT = """w world global local map odom odometry body base link device cam camera sensor imu enu
 ned nwu ecef utm pose transform gt est estimate true ref frame lab room utc gmt gps unix posix epoch
 ros sim host system sys wall boot start rel relative abs absolute elapsed sample step stamp time raw
-float double int value iso tai"""
+float double int value iso tai since"""
 CONTEXT = frozenset(_CONTEXT.split())
+_DIRECTIONS = {"east", "north", "up", "down", "forward", "front", "back", "left", "right"}
+# Numbers that are neither a coordinate nor a clock.
+_LABELS = """id index count number label class subject participant user trial take run session
+episode rep replicate video score confidence quality battery temp temperature pressure humidity
+distance"""
+LABELS = frozenset(_LABELS.split())
 FRACTIONS = ("frac", "fraction", "subsec", "subseconds")
 _CAMEL = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 BRACKETS = re.compile(r"[\[({]([^\[\](){}]*)[\])}]")
@@ -135,11 +141,16 @@ def split_words(text: str) -> list[str]:
 def _without_brackets(text: str) -> tuple[str, str]:
     """A bracket holds an axis or a frame, which stays in the name, or else a unit."""
     units = []
+    outside = (part for word in split_words(BRACKETS.sub(" ", text)) for part in _unglued(word))
+    has_axis = not set("xyzw").isdisjoint(outside)
 
     def open_up(match: re.Match[str]) -> str:
         kept = []
         for part in re.split("[,;]", match[1]):
             words = split_words(part)
+            # After an axis, a direction only explains it.
+            if has_axis and words and set(words) <= _DIRECTIONS:
+                continue
             is_index = re.fullmatch(r"\s*\d\d?\s*", part)
             if is_index or all(w in CONTEXT or w in _AXES or w in _QUANTITIES for w in words):
                 kept.append(part)
@@ -180,7 +191,9 @@ def _take_unit(words: list[str]) -> str:
     for k in reversed(range(len(words))):
         is_last = k > 0 and all(word in _AXES for word in words[k + 1 :])
         unmistakable = len(words[k]) > 1 and words[k] not in ("in", "min")
-        if dimension_of(words[k]) and not words[k].isdecimal() and (is_last or unmistakable):
+        # In time_of_day, the day is no unit.
+        is_free = not words[k].isdecimal() and words[k - 1 : k] != ["of"]
+        if dimension_of(words[k]) and is_free and (is_last or unmistakable):
             unit = words.pop(k)
             if k > 1 and words[k - 1] in ("10", "100"):
                 return words.pop(k - 1) + unit
@@ -260,7 +273,7 @@ def parse(text: str, unit: str = "") -> Name:
 
 
 def _suffix(after: Sequence[str]) -> str:
-    last = after[-1] if after else ""
+    last = after[-1] if after and "of" not in after else ""
     return last if len(last) > 1 and last.isalpha() and last not in CONTEXT else ""
 
 

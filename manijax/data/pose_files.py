@@ -73,7 +73,8 @@ def read_trajectory(
         path, rate=rate, quaternion_order=quaternion_order, signals=signals, **options
     )
     if len(found) > 1:
-        raise DataError(path, f"holds {len(found)} tracks: read them with read_trajectories")
+        advice = "read them with read_trajectories, or as one with --track none"
+        raise DataError(path, f"holds {len(found)} tracks: {advice}")
     return found[0]
 
 

@@ -6,15 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from manijax._core.errors import DataError
-from manijax.data.names import CONTEXT, Family, families
+from manijax.data.names import CONTEXT, LABELS, Family, families
 from manijax.data.options import flag
 from manijax.data.roles import HEADER, OPTION, Parts, RotationColumns, completed, refuse_rivals
 from manijax.data.table import Table
 from manijax.data.units import per_base
-
-_LABELS = """id index count number label class subject participant user trial take run session
-episode rep replicate video score confidence quality battery temp temperature pressure humidity"""
-_NO_COORDINATE = frozenset(_LABELS.split())
 
 
 def _triple(group: Family) -> list[int] | None:
@@ -101,7 +97,7 @@ def _strange_triples(table: Table, rotation: RotationColumns) -> list[list[int]]
     def is_strange(k: int) -> bool:
         name = table.name(k)
         is_free = k not in taken and name.quantity in ("", "position") and bool(name.text)
-        is_free = is_free and not _NO_COORDINATE & set(name.words)
+        is_free = is_free and not LABELS & set(name.words)
         return is_free and table.is_numeric(k) and bool(per_base(name.unit or "m", "length"))
 
     runs = (list(run) for odd, run in itertools.groupby(range(table.width), is_strange) if odd)

@@ -1,5 +1,7 @@
 """What the size and the steps of a clock's numbers tell of their unit."""
 
+import re
+
 import numpy as np
 from jaxtyping import Float
 
@@ -88,16 +90,17 @@ def unstated_unit(
         guess = f"{rate * step:.0f}Hz"
     shared = any(name.suffix in other.frame for other in table.names if other.axis)
     # A last word may name a clock, as in time_vicon. A unit is a plural, or counts whole ticks.
-    is_unit = name.suffix and (whole or name.suffix.endswith("s"))
-    if is_unit and not shared and not table.given.get("time"):
+    is_strange = name.suffix and not shared and not table.given.get("time")
+    if is_strange and (whole or re.fullmatch(r"\w+s|tick|week|year|m?jd", name.suffix)):
         denial = f"{name.suffix!r} in {name.text!r} is not a known unit"
     elif _may_be_days(ticks, name):
         denial, guess = "the numbers could be days, as a spreadsheet's dates are", "days"
     elif size > 1e10:
         denial = "the numbers are too large for seconds"
     elif not (step >= 4 and (denial := _denies_seconds(ticks))):
-        doubt = f"{taken} as seconds: if not, give --time-unit {guess}" if step >= 4 else ""
-        return 1, "in seconds, as no unit is stated", doubt
+        guess = guess if step >= 4 else "ms"
+        doubt = f"{taken} as seconds: if not, give --time-unit {guess}"
+        return 1, "in seconds, as no unit is stated", doubt if step >= 4 or is_strange else ""
     cause = f"the unit of time in column {column + 1} is not stated, and {denial}"
     advice = (
         f"give what is right, as in --time-unit {guess} (s, ms, us, ns, days, or 120Hz for frames)"

@@ -16,7 +16,10 @@ from manijax.data.ticks import usual_step
 Codes = Int[np.ndarray, " rows"]
 
 _LOST = {"lost", "occluded", "invalid", "missing", "hidden", "untracked", "dropout"}
-_VALID = {"valid", "tracked", "tracking", "visible", "ok", "success", "detected", "found"}
+_VALID = {"valid", "tracked", "tracking", "ok"}
+# These may be about a task or a target, and not about the tracker.
+_OUTCOMES = {"visible", "success", "detected", "found"}
+_VALID |= _OUTCOMES
 _STATE = {"state", "status"}
 # What else a flag's name may hold. With any other word, such as gps, it is about something else.
 _SUBJECTS = """is was has not flag pose track tracking data position pos orientation rotation frame
@@ -106,6 +109,14 @@ def _flagged(table: Table, frame: Collection[str]) -> dict[int, tuple[str, Mask]
     return found
 
 
+def _is_idle(table: Table, columns: Sequence[int]) -> Mask:
+    """Where the columns hold no new measurement: only gaps, 0, 1, or the row before."""
+    idle = np.ones(len(table), bool)
+    for values in map(table.values, columns):
+        idle &= ~np.isfinite(values) | np.isin(values, [0, 1]) | (values == np.roll(values, 1))
+    return idle
+
+
 def find_lost(table: Table, parts: Sequence[Sequence[int]], frame: Collection[str]) -> Mask:
     """The rows that lack a whole part of the pose, or that a column marks as lost."""
     lost = np.logical_or.reduce([table.missing(columns) for columns in parts if columns])
@@ -113,12 +124,18 @@ def find_lost(table: Table, parts: Sequence[Sequence[int]], frame: Collection[st
     if lost.any():
         table.warn(f"dropped {lost.sum()} row(s) with no values, as lost tracking")
     flagged = _flagged(table, frame)
+    is_confirmed = bool(table.given.keys() & {"lost", "valid"})
+    for column, (role, bad) in list(flagged.items()):
+        is_outcome = set(table.name(column).words) <= _OUTCOMES | {"is"} and not is_confirmed
+        if is_outcome and not _is_idle(table, parts[0])[bad].any():
+            option = table.option({role: column})
+            table.doubt(f"the pose moves on where {table.label(column)} is false: or give {option}")
+            del flagged[column]
     for column, (_, bad) in flagged.items():
         table.explain("lost", list(flagged), "marks the rows where tracking was lost")
         if count := np.count_nonzero(bad & ~lost):
             table.warn(f"dropped {count} row(s) that {table.label(column)} marks as lost")
         lost |= bad
-    is_confirmed = bool(table.given.keys() & {"lost", "valid"})
     if lost.all() or (lost.mean() > 0.5 and lost.sum() > 3 and not is_confirmed):
         cause = f"{lost.sum():,} of its {len(lost):,} rows are empty or marked as lost"
         advice = f"to drop the empty rows alone, give {table.option({'lost': None})}"

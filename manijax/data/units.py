@@ -38,7 +38,8 @@ _PER_BASE: dict[Dimension, dict[str, float]] = {
             "um μm micron micrometre micrometer": 1e6,
             "km kilometre kilometer": 1e-3,
             "in inch inches": 1 / 0.0254,
-            "ft foot feet": 1 / 0.3048,
+            # A foot is more often what is tracked.
+            "ft feet": 1 / 0.3048,
             "yd yard": 1 / 0.9144,
         }
     ),

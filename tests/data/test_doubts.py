@@ -27,7 +27,13 @@ def timed(header, stamps):
         ("", [1700000000.5, 1700000701.5], 701, False),
         ("", [45413.0, 45414.0], 1, False),
         ("time", [0, 0.00005, 0.0001], 0.00005, False),
-        ("time_vicon", [0, 0.1], 0.1, False),
+        ("time_vicon", [0, 0.1], 0.1, True),
+        ("time_of_day", [0, 0.1], 0.1, False),
+        ("seconds_of_day", [0, 0.1], 0.1, False),
+        ("time (since start)", [0, 0.1], 0.1, False),
+        ("time,hr", ["0,70", "0.1,71", "0.2,70"], 0.1, False),
+        ("hr,time_s", ["1,3599.9", "2,0"], 0.1, False),
+        ("day,time", ["3,0", "3,0.1"], 0.1, False),
         ("time", ["0 sec", "0.1 sec"], 0.1, False),
         ("time", ["0 days 00:00:00", "0 days 00:00:00.100000"], 0.1, False),
         ("date", ["31.05.2024 23:59:59", "01.06.2024 00:00:01"], 2, False),
@@ -93,6 +99,26 @@ def test_three_other_columns(read):
 def test_a_bodys_name_before_its_x_alone(read, pasted):
     text = f"t,drone X,Y,Z,qx,qy,qz,qw\n0,{POSE}"
     assert read(text, **pasted(read, text)).poses[0, :3, 3].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "names", ["LeftFootPosX,LeftFootPosY,LeftFootPosZ", "x (forward),y (left),z (up)"]
+)
+def test_a_word_that_is_no_unit(read, names):
+    assert read(f"t,{names},qx,qy,qz,qw\n0,{POSE}").poses[0, :3, 3].tolist() == [1, 2, 3]
+
+
+def test_a_tasks_success_is_not_tracking(read, caplog):
+    rows = [
+        f"{k / 10},{k > 7},{k},0,0,0,0,{np.sin(k / 9 + 1)},{np.cos(k / 9 + 1)}" for k in range(10)
+    ]
+    assert len(read("\n".join([f"t,success,{NAMES}", *rows]))) == 10
+    assert "--columns valid=success" in caplog.text
+    assert len(read(f"t,success,{NAMES}\n0,1,{POSE}\n0.1,0,0,0,0,0,0,0,1")) == 1
+
+
+def test_a_distance_is_no_clock(read):
+    assert read(timed("distance", [0, 0.3, 0.6])).times.tolist() == [0, 0.1, 0.2]
 
 
 def test_a_set_point_is_no_rival(read):
