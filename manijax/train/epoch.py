@@ -45,6 +45,14 @@ State = tuple[Current, Best]
 Step = Callable[[State], tuple[State, np.ndarray]]
 
 
+class Plan(NamedTuple):
+    """For each step of an epoch: its rows, if the data has any, its keys, and its rate."""
+
+    rows: Array | None
+    keys: PRNGKeyArray
+    rates: Array
+
+
 class Report(NamedTuple):
     train_loss: Array
     valid_loss: Array
@@ -82,7 +90,7 @@ class Epoch:
             return jax.random.randint(key, (self.config.steps_per_epoch, size), 0, rows)
         return jax.random.permutation(key, rows)[: rows - rows % size].reshape(-1, size)
 
-    def _step(
+    def _update(
         self, now: Current, frozen: list[Array], batch: PyTree, key: PRNGKeyArray, rate: Array
     ) -> tuple[Current, Array]:
         def run(params: PyTree) -> tuple[Array, Weights]:
@@ -127,23 +135,30 @@ class Epoch:
         now = now._replace(plateau=plateau, epoch=now.epoch + 1)
         return now, best._replace(stopped=best.stopped | jnp.isnan(loss) | tired)
 
-    def __call__(
-        self, now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
-    ) -> tuple[State, Report]:
+    def plan(self, now: Current, data: PyTree) -> Plan:
         key = jax.random.fold_in(jax.random.key(self.config.seed), now.epoch)
         order_key, step_key = jax.random.split(key)
         rows = None if self.draw else with_next(self._rows(order_key, count_rows(data)))
         steps = (self.config.steps_per_epoch or 1) if rows is None else len(rows)
         done = (now.epoch + (jnp.arange(steps) + 0.5) / steps) / self.config.epochs
         rates = optimisers.rate(self.config, done, now.plateau.scale)
+        return Plan(rows, jax.random.split(step_key, (steps, 2)), rates)
 
-        def step(now: Current, inputs: tuple[Array, ...]) -> tuple[Current, Array]:
-            chosen, keys, rate = inputs
-            batch = spread(self.draw(keys[0]) if self.draw else take(data, chosen))
-            return self._step(now, frozen, batch, keys[1], rate)
+    def step(
+        self, now: Current, frozen: list[Array], data: PyTree, own: Plan
+    ) -> tuple[Current, Array]:
+        batch = spread(self.draw(own.keys[0]) if self.draw else take(data, own.rows))  # type: ignore[arg-type]
+        return self._update(now, frozen, batch, own.keys[1], own.rates)
 
-        inputs: Any = rows, jax.random.split(step_key, (steps, 2)), rates
-        now, losses = lax.scan(step, now, inputs)
+    def finish(
+        self,
+        now: Current,
+        best: Best,
+        frozen: list[Array],
+        valid: PyTree,
+        losses: Array,
+        rates: Array,
+    ) -> tuple[State, Report]:
         train_loss = losses.astype(float).mean()
         loss = train_loss if valid is None else self._validate(now.weights, frozen, valid)
         sound = [jnp.isfinite(a).all() for a in jax.tree.leaves((now.weights.params, train_loss))]
@@ -152,6 +167,13 @@ class Epoch:
         loss = jnp.where(jnp.stack(sound).all(), loss, jnp.nan)
         state = self._judge(now, best, loss)
         return keep_replicated((state, Report(train_loss, loss, rates[-1], state[1].stopped)))
+
+    def __call__(
+        self, now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
+    ) -> tuple[State, Report]:
+        plan = self.plan(now, data)
+        now, losses = lax.scan(lambda now, own: self.step(now, frozen, data, own), now, plan)
+        return self.finish(now, best, frozen, valid, losses, plan.rates)
 
 
 def _own(a: Any) -> Array:

@@ -17,6 +17,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from manijax.train import batches, devices, identities, mutation
+from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
 from manijax.train.crowd import Crowd
 from manijax.train.epoch import Best, Epoch, State, Step
@@ -137,7 +138,8 @@ def fit_many(
     arrays = devices.replicate((shared, *sets))
 
     def begin(epoch: Epoch, weights: Weights) -> tuple[Step, State]:
-        advance = jax.jit(crowd.map(epoch.__call__, (0, 0, axes, 0, 0)), donate_argnums=0)
+        first = devices.replicate(jax.jit(crowd.map(epoch.start))(weights))
+        advance = compile_epoch(epoch, crowd, axes, *first, *arrays)
 
         def step(state: State) -> tuple[State, np.ndarray]:
             state, report = advance(*state, *arrays)
@@ -145,7 +147,7 @@ def fit_many(
             batches.check(arrays)
             return state, table
 
-        return step, devices.replicate(jax.jit(crowd.map(epoch.start))(weights))
+        return step, first
 
     step, state = begin(epoch, start)
     histories, saver = [History() for _ in models], None

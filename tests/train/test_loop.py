@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from manijax.train import Config, fit, fit_many, loop
+from manijax.train import Config, compiled, fit, fit_many, loop
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 3)).astype(np.float32)
@@ -104,3 +104,20 @@ def test_mistakes():
         fit(jnp.zeros(3), squared, lambda key: (X, Y))
     with pytest.raises(ValueError, match="schedule"):
         Config(schedule="linear")
+
+
+def test_convolutions_train_step_by_step_to_the_weights_of_a_whole_epoch(monkeypatch):
+    def convolved(w, batch, key):
+        predicted = jax.vmap(lambda row: jnp.convolve(row, w[::-1], "valid")[0])(batch[0])
+        return jnp.mean((predicted - batch[1]) ** 2)
+
+    config, data = Config(epochs=2, batch_size=50, learning_rate=0.1), [(X, Y), (X, -Y)]
+    by_steps, used = compiled._by_steps, []
+    monkeypatch.setattr(compiled, "_by_steps", lambda *a: used.append(a) or by_steps(*a))
+    ours, wanted = (
+        fit_many([jnp.zeros(3)] * 2, loss, data, data, config) for loss in (convolved, squared)
+    )
+    assert len(used) == (jax.default_backend() == "cpu")
+    for (w, history), (other, record) in zip(ours, wanted):
+        np.testing.assert_allclose(w, other, atol=1e-3)
+        np.testing.assert_allclose(history.train_loss, record.train_loss, rtol=1e-3)
