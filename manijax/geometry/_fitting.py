@@ -4,10 +4,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from manijax._core.arrays import AnyArray, expect, unit_scale
+from manijax._core.arrays import AnyArray, expect, norm, unit_scale
 from manijax.geometry import _lanes as lanes
-from manijax.geometry._polar import polar
+from manijax.geometry._polar import polar, square_tangent
+from manijax.geometry._primitive import Rule
 from manijax.geometry._products import product
+from manijax.geometry._rodrigues import half_angle
 from manijax.geometry.protocols import PointsLike, Scalars, Weights
 
 Clouds = Float[AnyArray, "*#batch n 3"]
@@ -53,11 +55,38 @@ def _near_one(x: Array) -> tuple[Array, Scalars]:
     return x * scale[..., None, None], scale
 
 
+def _untwisted(r: Array, moments: Array, a: Array, b: Array, shares: Array) -> Array:
+    """``r``, turned about the sets' long axis to fit their parts across it."""
+    longest = jnp.argmax(jnp.abs(moments).max(-2, keepdims=True), -1, keepdims=True)
+    axis = jnp.take_along_axis(moments, longest, -1).mT
+    axis /= norm(axis)[..., None]
+    a, b = _near_one(a)[0], product(_near_one(b)[0], r.mT)
+    a, b = (u - axis * jnp.sum(u * axis, -1, keepdims=True) for u in (a, b))
+    sine, cosine = (jnp.sum(shares * u, (-2, -1)) for u in (axis * jnp.cross(b, a), b * a))
+    turn = lanes.entries(jnp.arctan2(sine, cosine)[..., None] * axis[..., 0, :])
+    return product(lanes.pack(half_angle(turn).matrix()), r)
+
+
+def _rotation(moments: Array, *sets: Array) -> Array:
+    """The moments square a set's proportions, so rounding takes a thin set's width from them."""
+    r = polar(moments, True)
+    m = lanes.rows(moments)
+    minors = [entry for i in range(3) for entry in lanes.cross(m[i - 1], m[i])]
+    size = sum(lanes.dot(row, row) for row in m)
+    # The second singular value is below 0.003 of the first.
+    thin = (lanes.dot(minors, minors) < 1e-5 * size * size)[..., None, None]
+    return lax.cond(
+        thin.any(), lambda: jnp.where(thin, _untwisted(r, moments, *sets), r), lambda: r
+    )
+
+
 def best_rotation(a: Array, b: Array, shares: Array) -> tuple[Array, Scalars]:
     """The rotation r and the factor s that minimise the weighted sum of ``|a - s r b|²``."""
+    sets = a, b, shares[..., :1]
     (a, a_scale), (b, b_scale) = _near_one(a), _near_one(b)
     moments = product(a.mT, shares * b)
-    r = polar(moments, True)
+    rule = Rule(_rotation, lambda r, given, tangents: square_tangent(r, given[:1], tangents[:1]))
+    r = rule(moments, *lax.stop_gradient(sets))
     spread = jnp.sum(shares * b * b, (-2, -1))
     factor = jnp.sum(r * moments, (-2, -1)) / jnp.where(spread == 0, 1, spread)
     return r, jnp.where(spread == 0, 1, factor * (b_scale / a_scale))

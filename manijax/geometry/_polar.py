@@ -89,7 +89,7 @@ def _large(u: Frames, proper: bool) -> Frames:
     return jnp.where(jnp.isnan(scale), jnp.nan, p)
 
 
-def _square_tangent(frame: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
+def square_tangent(frame: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
     (u,), (du,) = primals, tangents
     n = u.shape[-1]
     p, m, dm = lanes.rows(frame), lanes.rows(u), lanes.rows(du)
@@ -172,6 +172,6 @@ def _large_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> 
 def polar(u: FramesLike, proper: bool) -> Frames:
     """The nearest orthonormal frame; if ``proper``, the nearest with determinant +1."""
     if u.shape[-1] <= 3 and u.shape[-2] <= 12:
-        tangent = _square_tangent if u.shape[-2] == u.shape[-1] else _tall_tangent
+        tangent = square_tangent if u.shape[-2] == u.shape[-1] else _tall_tangent
         return Rule(_small_rotation if proper else _small_frame, tangent, lanes=True)(u)
     return Rule(functools.partial(_large, proper=proper), _large_tangent)(u)

@@ -43,10 +43,21 @@ def _locate(times: Times, at: Instants) -> tuple[AnyArray, AnyArray, AnyArray]:
         raise ValueError("times must be finite, and must increase")
     steps = xp.diff(knots)
     steps = xp.where(good, steps / steps.mean(), np.nan)
+    if xp is np and library(at) is jnp:
+        rounding = knots.astype(jax.dtypes.canonicalize_dtype(knots.dtype)) - knots
+        if np.abs(rounding).max() > np.diff(knots).mean() / 10:
+            raise ValueError(
+                "these times are too large for the 32 bits of a traced `at`: "
+                "subtract the first time from both, outside `jit`"
+            )
     xp = library(times, at)
     knots, instants = xp.asarray(knots), xp.asarray(at)
     span = xp.searchsorted(knots[1:-1], instants, side="right")
-    return steps, span, (instants - knots[span]) / xp.diff(knots)[span]
+    # The larger less the smaller, since times may be unsigned integers.
+    start, length = knots[span], xp.diff(knots)[span]
+    before = instants < start
+    apart = xp.where(before, start, instants) - xp.where(before, instants, start)
+    return steps, span, xp.where(before, -(apart / length), apart / length)
 
 
 def evaluate(curve: Curve, times: Times, keyframes: PointsLike, ndim: int, at: Instants) -> Array:

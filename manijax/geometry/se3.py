@@ -179,7 +179,8 @@ def align(
     """The motion t that brings the points ``apply(t, b)`` nearest to ``a``, each (..., n, 3).
 
     It minimises the weighted sum of squared distances (Umeyama 1991), and ``weights`` has shape
-    (..., n). With ``scale=True`` it gives ``(t, s)``, and fits ``apply(t, s * b)``.
+    (..., n). With ``scale=True`` it gives ``(t, s)``, and fits ``apply(t, s * b)``. Subtract a
+    far origin first: float32 holds a UTM northing only to half a metre.
     """
     a, b, shares = _fitting.paired(a, b, weights)
     a_centre, b_centre = (lanes.total(shares * u, -2) for u in (a, b))

@@ -113,9 +113,10 @@ def apply(r: RotationsLike, points: VectorsLike) -> Vectors:
 
 
 def _rotated(x: Columns, w: Vectors) -> Columns:
-    v = lanes.entries(w)
+    v, most = lanes.entries(w), jnp.finfo(w.dtype).max
     # Where the square overflows the angle is all rounding, and any rotation will do.
-    half = _rodrigues.half_angle_of(jnp.minimum(lanes.dot(v, v), jnp.finfo(w.dtype).max), v)
+    bounded = [jnp.clip(entry, -most / 16, most / 16) for entry in v]
+    half = _rodrigues.half_angle_of(jnp.minimum(lanes.dot(v, v), most), bounded)
     # Spread along the rows of x, the sine and cosine are stored, and the rest is one loop.
     given = [x[..., k, :] for k in range(3)]
     rows = [lanes.dot([entry[..., None] for entry in row], given) for row in half.matrix()]

@@ -75,10 +75,10 @@ def interpolate(a: VectorsLike, b: VectorsLike, t: Step) -> Vectors:
     """Follow the shortest arc at a steady rate, from ``a`` at ``t = 0`` to ``b`` at ``t = 1``.
 
     ``t`` broadcasts with the batch axes, and may lie outside [0, 1]. Opposite points are joined
-    by one of their half circles.
+    by one of their half circles. Only the directions of ``a`` and ``b`` count.
     """
     _expect_two_or_more(a=a, b=b)
-    a, b, shares = jnp.broadcast_arrays(a, b, jnp.asarray(t)[..., None])
+    a, b, shares = jnp.broadcast_arrays(project(a), project(b), jnp.asarray(t)[..., None])
     return _great_circles.between(a, b, shares[..., :1])
 
 
@@ -106,7 +106,9 @@ def mean(
     _expect_two_or_more(x=x)
     shares = _fitting.shares_of_first_axis(x, 1, weights)
     chordal = project(_fitting.average(x, shares))
-    return _great_circles.mean(chordal, x, shares, signless=False) if geodesic else chordal
+    if not geodesic:
+        return chordal
+    return _great_circles.mean(chordal, project(x), shares, signless=False)
 
 
 @dataclass(frozen=True)

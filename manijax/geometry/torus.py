@@ -6,16 +6,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax._core.arrays import AnyArray, at_least, expect, method, nan_unless_finite, norm, scaled
 from manijax.geometry.protocols import Scalars, Step
 
 Angles = Float[Array, "*batch n"]
+AnglesLike = Float[AnyArray, "*batch n"]
 
 
-def wrap(angle: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+def wrap(angle: Float[AnyArray, "*batch"]) -> Float[Array, "*batch"]:
     """The same angle within ±π. One that is there already is not even rounded."""
     turned = jnp.clip(angle - 2 * jnp.pi * jnp.round(angle / (2 * jnp.pi)), -jnp.pi, jnp.pi)
-    return jax.lax.stop_gradient(turned) + (angle - jax.lax.stop_gradient(angle))
+    return jax.lax.stop_gradient(turned) + jnp.subtract(angle, jax.lax.stop_gradient(angle))
 
 
 @dataclass(frozen=True)
@@ -40,28 +41,28 @@ class Torus:
         return self.n
 
     @method
-    def project(self, u: Angles) -> Angles:
+    def project(self, u: AnglesLike) -> Angles:
         expect(self.shape, u=u)
         return nan_unless_finite(wrap(u), 1, u)
 
     exp = log = project
 
     @method
-    def exp_step(self, x: Angles, coefficients: Angles, dt: Step = 1.0) -> Angles:
+    def exp_step(self, x: AnglesLike, coefficients: AnglesLike, dt: Step = 1.0) -> Angles:
         expect(self.shape, x=x, coefficients=coefficients)
         return self.project(x + scaled(dt, coefficients))
 
     @method
-    def project_tangent(self, x: Angles, v: Angles) -> Angles:
+    def project_tangent(self, x: AnglesLike, v: AnglesLike) -> Angles:
         expect(self.shape, x=x, v=v)
         return jnp.broadcast_arrays(x, v)[1]
 
     @method
-    def violation(self, x: Angles) -> Scalars:
+    def violation(self, x: AnglesLike) -> Scalars:
         return jnp.sum(0 * self.project(x), -1)
 
     @method
-    def distance(self, x: Angles, y: Angles) -> Scalars:
+    def distance(self, x: AnglesLike, y: AnglesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
         return norm(wrap(x - y))
 

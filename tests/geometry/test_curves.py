@@ -139,3 +139,21 @@ def test_a_spline_refuses_bad_times():
         so3.spline([0, 1, 1], KEYS[:3].as_matrix(), 0.5)
     with pytest.raises(ValueError, match="as many keyframes"):
         jax.eval_shape(so3.spline, TIMES, KEYS[:3].as_matrix(), 0.5)
+    with pytest.raises(ValueError, match="subtract the first"):
+        jax.eval_shape(lambda at: so3.spline(100 * TIMES + 1.7e9, KEYS.as_matrix(), at), 1.7e9)
+
+
+def test_a_spline_reads_unsigned_times_before_its_first():
+    times = np.array([10, 20], np.uint64)
+    got = sphere.spline(times, np.eye(2), np.uint64(0))
+    np.testing.assert_allclose(got, np.array([2, -1]) / 5**0.5, atol=1e-6)
+
+
+def test_only_directions_count_on_the_sphere():
+    ends = np.array([[0, 0, 9.8], [3, 0, 0]])
+    for middle in sphere.interpolate(*ends, 0.5), sphere.mean(ends, geodesic=True):
+        np.testing.assert_allclose(middle, np.array([1, 0, 1]) / 2**0.5, atol=1e-6)
+
+
+def test_the_largest_step_is_still_a_rotation():
+    assert so3.SO3().violation(so3.exp_step(np.eye(3), np.full(3, 3e38))) < 1e-6

@@ -116,3 +116,12 @@ def test_a_weight_counts_as_repeated_points():
     counts = np.array([1, 3, 0, 2])
     r, t, _ = umeyama_alignment(np.repeat(b, counts, 0).T, np.repeat(a, counts, 0).T)
     ref.assert_close(quickly(se3.align)(a, b, counts)[:3], np.c_[r, t], 1e-5)
+
+
+def test_thin_sets_and_uneven_weights_fix_the_turn_about_their_long_axis():
+    shapes = np.array([[1, 1, 1], [1e2, 1, 1], [1e3, 1, 0], [1e4, 1, 1]] * 5)[:, None]
+    b = np.random.default_rng(1).normal(size=(20, 4, 3)) * shapes @ TURN.as_matrix()
+    weights = np.ones((20, 4))
+    weights[::4, 0] = 1e8
+    got = so3.align(b @ TURN.as_matrix().T, b, weights)
+    assert so3.distance(got, TURN.as_matrix()).max() < 3e-3
