@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import tyro
 
+import manijax
 from experiments.report import UNITS, Preset, report
 from manijax import forecast
 from manijax.data import Trajectory, read_trajectories
@@ -58,7 +59,7 @@ def _run(
     test: list[Trajectory],
     seed: int,
     steps: int | None,
-    figure: Path,
+    stem: Path,
 ) -> dict[str, float]:
     began, used = time.perf_counter(), time.process_time()
     model, _ = forecast.fit(train, horizon=task.horizon, seed=seed, steps=steps)
@@ -70,7 +71,8 @@ def _run(
     row |= {k: v for k, v in result.metrics().items() if ":" not in k and k.split("/")[1] in _KEPT}
     if seed == 0:
         shown = test[0][: int(np.searchsorted(test[0].times, test[0].times[0] + 30 * task.horizon))]
-        overview(model, shown, result).savefig(figure)
+        overview(model, shown, result).savefig(f"{stem}.png")
+        manijax.save(stem, model, overwrite=True)
     adapted = forecast.evaluate(model, test, adapt=True).uncertainty["model"]
     return row | {"model/adapted_coverage_90": adapted["coverage_90"]}
 
@@ -90,7 +92,7 @@ def main(
         train, test = (task.read(data, names) for names in (task.train, task.test))
         if steps:
             train, test = [one[:400] for one in train[:2]], [test[0][:400]]
-        runs = [_run(task, train, test, k, steps, out / f"{name}.png") for k in seeds]
+        runs = [_run(task, train, test, k, steps, out / name) for k in seeds]
         print(f"{name}: {runs}", file=sys.stderr)
         metrics |= {f"{name}_{key}": np.mean([run[key] for run in runs]) for key in runs[0]}
         errors = [run["model/rotation_deg"] for run in runs]

@@ -29,16 +29,16 @@ class Widening:
         if not ahead > 0:
             raise ValueError("to adapt, the time ahead must be positive")
         # Forecasts that overlap in time miss together, so they share one step.
-        self._step = 0.5 / max(ahead * model.rate, 5)
+        self._step = 0.3 / max(ahead * model.rate, 5)
         self.factors = [1.0, 1.0]
 
     def _next(self, factor: float, ratio: float) -> float:
         # A gross miss counts for more, so that a region a hundred times too small recovers soon.
-        change = MASS * max(math.log(ratio / factor), 1) if ratio > factor else MASS - 1
+        change = MASS * max(math.log(ratio), 1) if ratio > 1 else MASS - 1
         return min(max(factor * math.exp(self._step * change), _NARROWEST), _WIDEST)
 
     def see(self, ratios: list[float]) -> None:
-        """Learn from an error, given for each block in units of its unwidened radius."""
+        """Learn from an error, given for each block in units of the radius that was stated."""
         self.factors = list(map(self._next, self.factors, ratios))
 
 
@@ -55,11 +55,12 @@ def factors_along(
     ratios, known = at_each(model, motion, rows, measure).tolist(), motion.later(rows, ahead)
     # The truth of a forecast that ends in a gap is never seen.
     arrives = motion.times[known] - motion.times[rows] >= ahead * (1 - SLACK)
-    due = deque((known[k], ratios[k]) for k in np.flatnonzero(arrives))
-    factors = []
+    due = deque(np.flatnonzero(arrives))
+    factors: list[list[float]] = []
     for row in rows:
-        while due and due[0][0] <= row:
-            widening.see(due.popleft()[1])
+        while due and known[due[0]] <= row:
+            k = due.popleft()
+            widening.see([ratio / factor for ratio, factor in zip(ratios[k], factors[k])])
         factors.append(widening.factors)
     return np.array(factors)
 

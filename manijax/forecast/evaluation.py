@@ -28,14 +28,15 @@ from manijax.geometry import SE3, so3
 _METHODS = ("model", "persistence", "constant_velocity", "linear")
 # Uncertainty is measured on at most this many windows, evenly spread.
 _JUDGED = 16_384
+_LISTED = 8
 _COLUMNS = {
     "windows": ("windows", "{:,.0f}"),
-    "rotation_deg": ("error", "{:.2f}°"),
-    "log_likelihood": ("log-likelihood", "{:.2f}"),
-    "coverage_90": ("90% region holds", "{:.1%}"),
-    "position_coverage_90": ("position's holds", "{:.1%}"),
-    "unfamiliar": ("unfamiliar", "{:.0%}"),
+    "rotation_deg": ("error", "{:.3g}°"),
+    "coverage_90": ("90% holds", "{:.1%}"),
+    "position_coverage_90": ("position's", "{:.1%}"),
 }
+_LIKELIHOOD = {"log_likelihood": ("log-likelihood", "{:.2f}")}
+_UNFAMILIAR = {"unfamiliar": ("unfamiliar", "{:.0%}")}
 Rowed = dict[str, dict[str, float]]
 
 
@@ -85,9 +86,13 @@ class Evaluation:
 
     def __rich__(self) -> Group:
         title = f"The rotation {self.seconds[-1]:.3g} s ahead (nats, with SO(3) of volume π²)"
-        methods = table(spaced_out(self.uncertainty), _COLUMNS, title)
-        columns = {key: spec for key, spec in _COLUMNS.items() if key != "log_likelihood"}
-        groups = table(self.by_file | self.by_speed, columns, "The model, by file and by speed")
+        methods = table(spaced_out(self.uncertainty), _COLUMNS | _LIKELIHOOD, title)
+        files, title = self.by_file, "The model, by file and by speed"
+        if len(files) > _LISTED:
+            worst = sorted(files, key=lambda name: files[name]["coverage_90"])[:_LISTED]
+            files = {name: files[name] for name in worst}
+            title = f"The model, on the {_LISTED} least covered files and by speed"
+        groups = table(files | self.by_speed, _COLUMNS | _UNFAMILIAR, title)
         return Group(self._errors(), "", methods, "", groups)
 
     def _errors(self) -> Table:
@@ -99,9 +104,12 @@ class Evaluation:
         for heading in ("ahead", *self.violation):
             errors.add_column(heading.replace("_", " "), justify="right")
         every, moves = -(-len(self.seconds) // 10), self.position_m["persistence"].any()
+        degrees = 2 + int(self.rotation_deg["model"][-1] < 0.5)
+        metres = 3 + int(self.position_m["model"][-1] < 0.02)
         for k in range((len(self.seconds) - 1) % every, len(self.seconds), every):
             cells = (
-                f"{self.rotation_deg[m][k]:.2f}°" + f" {self.position_m[m][k]:.3f} m" * bool(moves)
+                f"{self.rotation_deg[m][k]:.{degrees}f}°"
+                + f" {self.position_m[m][k]:.{metres}f} m" * bool(moves)
                 for m in self.violation
             )
             errors.add_row(f"{self.seconds[k]:.3g} s", *cells)

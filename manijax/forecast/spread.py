@@ -177,21 +177,25 @@ def _edge(squares: Float[np.ndarray, "windows ..."]) -> np.ndarray:
     return np.quantile(squares, min(MASS * (1 + 1 / len(squares)), 1), 0)
 
 
-def _optimism(
+def _margin(
     design: np.ndarray,
     errors: np.ndarray,
     errs: np.ndarray,
     folds: Bool[np.ndarray, "windows folds"],
 ) -> Float[np.ndarray, " 2"]:
-    """How much farther the edge lies on a fold that the spread was not fitted to."""
+    """How much farther the edge lies on a fold that the spread was not fitted to.
+
+    Recordings differ, and the mean would be too little for half of them. So it is one deviation more.
+    """
     if folds.shape[1] == 1:
         return np.ones(2)
-    ratios = []
+    needs = []
     for held in folds.T:
         law = _Law.of(design[:, ~held], errors[-1:, ~held], errs)
         squares = law.squares(design, errors[-1:])[:, 0]
-        ratios.append(squares[held] / _edge(squares[~held]))
-    return np.maximum(_edge(np.concatenate(ratios)), 1)
+        needs.append(np.log(_edge(squares[held]) / _edge(squares[~held])))
+    mean = np.average(needs, 0, folds.sum(0))
+    return np.exp(np.maximum(mean + np.sqrt(np.average((needs - mean) ** 2, 0, folds.sum(0))), 0))
 
 
 def _links(white: Float[np.ndarray, "knots windows 3"]) -> Float[np.ndarray, "knots knots"]:
@@ -208,7 +212,7 @@ def fit(
     errors: Moves,
     folds: Bool[np.ndarray, "windows folds"],
 ) -> Spread:
-    """By maximum likelihood; then each block is scaled so that its 90% region holds 90%."""
+    """By maximum likelihood; then each block is scaled so that its 90% region holds that or more."""
     sizes = _sizes(window, move, scatter)
     floor = (0.1 * np.median(sizes, 0) + 0.01 * sizes.mean(0) + _LEAST).astype(np.float32)
     design = _design(sizes, floor).astype(float).swapaxes(0, 1)
@@ -221,7 +225,7 @@ def fit(
     shape = np.linalg.cholesky(law.moments[:, ::-1, ::-1])[:, ::-1, ::-1]
     white = law.even(design, errors) @ np.linalg.inv(shape).mT
     links = [_links(white[..., block]) for block in BLOCKS]
-    edge = _edge(law.squares(design, errors)) * _optimism(design, errors, errs, folds)
+    edge = _edge(law.squares(design, errors)) * _margin(design, errors, errs, folds)
     shape = shape * by_axis(np.sqrt(edge / (3 * stats.f.ppf(MASS, 3, law.freedom))))[..., None]
     quantiles = stats.f.ppf(MASS, _SHAPES, law.freedom)
     arrays = floor, law.slopes, shape, law.freedom, quantiles, links

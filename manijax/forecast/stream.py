@@ -167,8 +167,7 @@ class Stream:
         if (tick := tick_of(now, step, self._model.rate)) > self._tick:
             self._tick = tick
             if self.ready:
-                predictor, window, _ = self._window()
-                self._pending.append((now, jax.device_get(predictor.outlook(window, ahead))))
+                self._pending.append((now, self._outlook(self._adapt)))
 
     def _window(self) -> tuple[Predictor, Window, np.ndarray]:
         if not self.ready:

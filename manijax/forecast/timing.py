@@ -60,7 +60,9 @@ class Timing:
         return self.step * self.rate < 0.75
 
     def lags(self, fine: bool) -> Float[np.ndarray, " lags"]:
-        return spaced(self.before, self.step if fine or not self.fine else 1 / self.rate, _LAGS)
+        # A longer history gets more intervals, so that as many of them lie within the last horizon.
+        count = round(_LAGS * np.clip(self.before / self.after / 2, 1, 6) ** (1 / 3))
+        return spaced(self.before, self.step if fine or not self.fine else 1 / self.rate, count)
 
     @property
     def knots(self) -> Float[np.ndarray, " knots"]:
