@@ -207,7 +207,8 @@ class _Predictor:
             turn = 2 * jnp.abs(jnp.tan(jnp.radians(angle) / 2))
             reach = jnp.stack([reach[..., 0], turn], -1)
         scale = unknown((*batch, 6, 6))
-        return Outlook(unknown((*batch, 6)), pose, scale, reach, scale, np.zeros(len(pose), bool))
+        move, edge, unfamiliar = unknown((*batch, 6)), unknown(len(pose)), np.zeros(len(pose), bool)
+        return Outlook(move, pose, scale, reach, edge, scale, unfamiliar)
 
     def judge(
         self, window: Window, ahead: Ahead, true: Moves, factors: Mapping[str, np.ndarray]

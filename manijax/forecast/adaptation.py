@@ -21,7 +21,10 @@ _NARROWEST, _WIDEST = 0.2, 1000.0
 
 
 class Widening:
-    """A factor for the position's region, and one for the rotation's."""
+    """The four factors of `Outlook.widened`.
+
+    If the errors change shape, a ball and an ellipsoid need different factors to hold 90%.
+    """
 
     def __init__(self, model: Forecaster, ahead: float) -> None:
         if not model.whole_pose:
@@ -30,7 +33,7 @@ class Widening:
             raise ValueError("to adapt, the time ahead must be positive")
         # Forecasts that overlap in time miss together, so they share one step.
         self._step = 0.3 / max(ahead * model.rate, 5)
-        self.factors = [1.0, 1.0]
+        self.factors = [1.0] * 4
 
     def _next(self, factor: float, ratio: float) -> float:
         # A gross miss counts for more, so that a region a hundred times too small recovers soon.
@@ -38,13 +41,13 @@ class Widening:
         return min(max(factor * math.exp(self._step * change), _NARROWEST), _WIDEST)
 
     def see(self, ratios: list[float]) -> None:
-        """Learn from an error, given for each block in units of the radius that was stated."""
+        """Learn from an error, given in units of each region that was stated."""
         self.factors = list(map(self._next, self.factors, ratios))
 
 
 def factors_along(
     model: Forecaster, motion: Motion, rows: Rows, ahead: float, method: str = "model"
-) -> Float[np.ndarray, "windows 2"]:
+) -> Float[np.ndarray, "windows 4"]:
     """The factors at each moment of one trajectory, from the errors that are known by then."""
     widening, times = Widening(model, ahead), np.array([ahead])
 
@@ -65,6 +68,9 @@ def factors_along(
     return np.array(factors)
 
 
-def missed_by(outlook: Outlook, true: Moves) -> Float[np.ndarray, "windows 2"]:
-    """The error at the first time, in radii."""
-    return (lengths(offsets(outlook.move, true)) / outlook.reach)[:, 0]
+def missed_by(outlook: Outlook, true: Moves) -> Float[np.ndarray, "windows 4"]:
+    """The error at the first time, in units of each block's radius, then of its ellipsoid."""
+    errors, scale = offsets(outlook.move, true)[:, 0], outlook.scale[:, 0].astype(float)
+    parts, rows = errors.reshape(-1, 2, 3), scale.reshape(-1, 2, 3, 6)
+    squares = np.vecdot(parts, np.linalg.solve(rows @ rows.mT, parts[..., None])[..., 0])
+    return np.c_[lengths(errors) / outlook.reach[:, 0], np.sqrt(squares) / outlook.edge[:, None]]

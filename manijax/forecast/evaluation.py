@@ -202,7 +202,7 @@ def evaluate(
     mean, worst, final = _all_errors(model, motion, rows, seconds)
 
     owners, some = _owners(recordings, motion, rows), evenly(np.arange(len(rows)), _JUDGED)
-    factors = dict.fromkeys(_METHODS, np.ones((len(rows), 2)))
+    factors = dict.fromkeys(_METHODS, np.ones((len(rows), 4)))
     if adapt:
         factors = _adapted(model, motion, rows, owners, last)
 

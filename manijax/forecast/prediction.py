@@ -114,7 +114,7 @@ def forecast(
         count = len(rows) * len(times)
         raise ValueError(f"{samples:,} samples of {count:,} poses exceed {MAX_POSES:,}")
     warn_of_fallbacks(model, motion, rows, trajectory.name)
-    factors = factors_along(model, motion, rows, seconds) if adapt else np.ones((len(rows), 2))
+    factors = factors_along(model, motion, rows, seconds) if adapt else np.ones((len(rows), 4))
 
     def answer(predictor: Predictor, window: Window, places: np.ndarray) -> dict[str, Any]:
         seen = jax.device_get(predictor.outlook(window, times, radius=radius))

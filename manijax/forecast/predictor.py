@@ -31,18 +31,21 @@ class Outlook(NamedTuple):
     Attributes:
         scale: of the Student-t around the pose.
         reach: for each block, the length within which 90% of its coordinates lie.
+        edge: the same in units of the scale, which makes an ellipsoid.
     """
 
     move: Moves
     pose: Poses
     scale: Float[Any, "windows times 6 6"]
     reach: Float[Any, "windows times 2"]
+    edge: Float[Any, " windows"]
     covariance: Float[Any, "windows times 6 6"]
     unfamiliar: Bool[Any, " windows"]
 
-    def widened(self, factors: Float[np.ndarray, "windows 2"]) -> "Outlook":
-        rows = by_axis(factors)[:, None, :, None]
-        reach, covariance = self.reach * factors[:, None], self.covariance * rows * rows.mT
+    def widened(self, factors: Float[np.ndarray, "windows 4"]) -> "Outlook":
+        """By a factor for each block's radius, then one for each block's scale."""
+        rows = by_axis(factors[:, 2:])[:, None, :, None]
+        reach, covariance = self.reach * factors[:, None, :2], self.covariance * rows * rows.mT
         return self._replace(scale=self.scale * rows, reach=reach, covariance=covariance)
 
 
@@ -144,8 +147,8 @@ def _outlook(
     shares = _between(knots, jnp.maximum(ahead, 1e-3 * knots[0]), 2)
     scale = jnp.einsum("tk,wkij->wtij", shares, blend.scale(window, forecasts))
     covariance = scale @ scale.mT * (blend.spread.freedom / (blend.spread.freedom - 2))
-    reach = blend.spread.reach(scale)
-    return Outlook(move, poses_of(move), scale, reach, covariance, familiar.excludes(window))
+    reach, edge = blend.spread.reach(scale), jnp.full(len(move), blend.spread.edge)
+    return Outlook(move, poses_of(move), scale, reach, edge, covariance, familiar.excludes(window))
 
 
 @jax.jit

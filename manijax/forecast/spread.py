@@ -68,6 +68,11 @@ class Spread:
         logs = (_design(_sizes(window, move, scatter), self.floor)[..., None] * self.slopes).sum(2)
         return xp.exp(xp.clip(logs, -20, 15)).mT[..., None] * self.shape
 
+    @property
+    def edge(self) -> Float[Any, ""]:
+        """The length, in scales, within which 90% of a block lies."""
+        return (3 * self.quantiles[-1]) ** 0.5
+
     def reach(self, scale: Float[Any, "*batch 6 6"]) -> Float[Any, "*batch 2"]:
         """The radius of the ball that holds 90% of each block, to about 1%.
 
@@ -185,7 +190,7 @@ def _margin(
 ) -> Float[np.ndarray, " 2"]:
     """How much farther the edge lies on a fold that the spread was not fitted to.
 
-    Recordings differ, and the mean would be too little for half of them. So it is one deviation more.
+    The folds' mean would be too little for half of all recordings, so it is one deviation more.
     """
     if folds.shape[1] == 1:
         return np.ones(2)
@@ -212,7 +217,7 @@ def fit(
     errors: Moves,
     folds: Bool[np.ndarray, "windows folds"],
 ) -> Spread:
-    """By maximum likelihood; then each block is scaled so that its 90% region holds that or more."""
+    """By maximum likelihood; then each block is scaled until its 90% region holds that much."""
     sizes = _sizes(window, move, scatter)
     floor = (0.1 * np.median(sizes, 0) + 0.01 * sizes.mean(0) + _LEAST).astype(np.float32)
     design = _design(sizes, floor).astype(float).swapaxes(0, 1)

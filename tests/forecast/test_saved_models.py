@@ -1,4 +1,4 @@
-"""Saved forecasters keep their answers. Those in answers.json were written by manijax 0.1."""
+"""Saved forecasters keep their answers. Each answers.json is from the version that saved it."""
 
 import json
 from pathlib import Path
@@ -9,6 +9,7 @@ import pytest
 import manijax
 from manijax.data import Trajectory, tumbling_body
 from manijax.forecast import Forecaster, Stream, evaluate, forecast
+from tests.forecast.bodies import steered, with_wheel
 
 FOLDER = Path(__file__).parents[1] / "fixtures/format1/fitted_forecaster"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -51,3 +52,13 @@ def test_a_stream_of_format_1(old):
     np.testing.assert_allclose(stream.predict(0.2), wanted.poses[1], atol=1e-5)
     assert stream.estimate(0.2).radius_deg == pytest.approx(wanted.radius_deg[1], 0.1)
     np.testing.assert_allclose(stream.belief(0.2).frame, wanted.poses[1, :3, :3], atol=1e-5)
+
+
+def test_forecasts_of_format_2():
+    folder, head = FOLDER.parents[1] / "format2/forecaster", steered(9, 16)
+    wanted = json.loads((folder / "answers.json").read_text())
+    # The signal stops, so that a fallback answers too.
+    head = with_wheel(head, np.where(np.arange(16) < 8, head.signals["wheel"], np.nan))
+    found = forecast(manijax.load(folder), head, rolling=True, radius=True)
+    np.testing.assert_allclose(found.poses[:, :3, :3], wanted["poses"], atol=2e-6)
+    np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 1e-3)
