@@ -11,6 +11,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tyro
@@ -87,7 +88,7 @@ def main(
         4 if preset == "smoke" else None,
     )
     tasks = {name: TASKS[name] for name in only or (["kitti"] if steps else TASKS)}
-    metrics: dict[str, float] = {}
+    metrics: dict[str, Any] = {}
     for name, task in tasks.items():
         train, test = (task.read(data, names) for names in (task.train, task.test))
         if steps:
