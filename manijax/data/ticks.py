@@ -91,7 +91,7 @@ def unstated_unit(
     shared = any(name.suffix in other.frame for other in table.names if other.axis)
     # A last word may name a clock, as in time_vicon. A unit is a plural, or counts whole ticks.
     is_strange = name.suffix and not shared and not table.given.get("time")
-    if is_strange and (whole or re.fullmatch(r"\w+s|tick|week|year|m?jd", name.suffix)):
+    if is_strange and (whole or re.fullmatch(r"\w+s|tick|week|wk|month|year|yr|m?jd", name.suffix)):
         denial = f"{name.suffix!r} in {name.text!r} is not a known unit"
     elif _may_be_days(ticks, name):
         denial, guess = "the numbers could be days, as a spreadsheet's dates are", "days"
