@@ -42,7 +42,8 @@ def describe(name, value):
     if not inspect.isclass(value):
         return [entry(name + signature(value), value)]
     built = name not in NOT_BUILT_BY_HAND and not getattr(value, "_is_protocol", False)
-    lines = [entry(name + (signature(value.__init__) if built else ""), value)]
+    maker = value if issubclass(value, tuple) else value.__init__
+    lines = [entry(name + (signature(maker) if built else ""), value)]
     if not built and dataclasses.is_dataclass(value):
         fields = [f"`{f.name}`" for f in dataclasses.fields(value) if _is_public(f.name)]
         lines.append(f"  - Fields: {', '.join(fields)}")

@@ -247,7 +247,7 @@ def parse(text: str, unit: str = "") -> Name:
     bare, bracketed = _without_brackets(unicodedata.normalize("NFKC", text))
     words = split_words(bare)
     # In "x_px" the axis is plain already, so the last word is not p and x.
-    if not set("xyz") & set(words):
+    if not set("xyz") & set(words) and "time" not in words:
         words = [part for word in words for part in _unglued(word)]
     name = functools.partial(Name, printable(text), tuple(words))
     if any(map(_OTHER.fullmatch, words)):

@@ -19,7 +19,15 @@ from manijax.density.summaries import coverage
 from manijax.forecast.adaptation import factors_along
 from manijax.forecast.arrays import CHUNK, evenly, lengths, root_mean_square
 from manijax.forecast.comparison import spaced_out, table
-from manijax.forecast.model import Forecaster, at_each, checked, motion_of, span, steps_ahead
+from manijax.forecast.model import (
+    Forecaster,
+    at_each,
+    checked,
+    lacking,
+    motion_of,
+    span,
+    steps_ahead,
+)
 from manijax.forecast.prediction import warn_if_unfamiliar, warn_of_fallbacks
 from manijax.forecast.predictor import Poses, Predictor, Scores, poses_of
 from manijax.forecast.recordings import Trajectories, file_of, listed, usable
@@ -191,6 +199,9 @@ def evaluate(
     trajectories, last, seconds = listed(trajectories), checked(model, ahead), steps_ahead(model)
     if not trajectories:
         raise ValueError("give one trajectory or more")
+    # Tenths of a second are scored whatever rate the files led to, so that the keys stay the same.
+    tenths = np.arange(1, int(last * model.row_rate) + 1) / model.row_rate
+    seconds = np.sort(np.r_[seconds, tenths[~np.isclose(tenths[:, None], seconds).any(1)]])
     seconds = np.append(seconds[seconds < last * (1 - SLACK)], last)
     recordings = usable(trajectories, span(model) + last, model.rate, model.gap, model.signals)
     motion = motion_of(model, [stretch for recording in recordings for stretch in recording])
@@ -216,6 +227,9 @@ def evaluate(
 
     scores, speed = at_each(model, motion, rows[some], judge)
     own = scores["model"] | {"rotation_deg": final[some]}
+    if "unfamiliar" in own:
+        marked = own["unfamiliar"] | lacking(model, motion, rows[some])
+        own["unfamiliar"] = scores["model"]["unfamiliar"] = marked
     for method in _METHODS[1:]:
         scores.get(method, {}).pop("unfamiliar", None)
     warn_if_unfamiliar(own.get("unfamiliar", np.zeros(1)), name)

@@ -17,7 +17,14 @@ from manijax.forecast.blend import PARTS
 from manijax.forecast.examples import Split, split
 from manijax.forecast.model import Forecaster
 from manijax.forecast.predictor import Blended
-from manijax.forecast.recordings import Trajectories, duration, file_of, listed, usable
+from manijax.forecast.recordings import (
+    Trajectories,
+    duration,
+    file_of,
+    listed,
+    usable,
+    warn_of_mixtures,
+)
 from manijax.forecast.ridge import World
 from manijax.forecast.trials import BASELINES, Trial, cut
 
@@ -44,12 +51,13 @@ def _learned(
     backward: Split,
     config: train.Config,
     checkpoint: str | PathLike[str] | None,
+    identity: Any,
 ) -> tuple[Trial, train.History]:
     """One network learns with and without the world's axes, and validation then picks."""
     worlds = selection.worlds(simple.known, data.across, simple.world)
     mirror = selection.mirror(simple.known, simple.held, simple.world)
     copies = simple.copies(data, backward)
-    trained, record = network.fit(copies, simple.held, mirror, worlds, config, checkpoint)
+    trained, record = network.fit(copies, simple.held, mirror, worlds, config, checkpoint, identity)
     trials = {w.sum(): simple.with_network(replace(trained, world=w)) for w in worlds}
     return trials[selection.best_world(worlds, lambda w: trials[w.sum()].errors()).sum()], record
 
@@ -104,8 +112,8 @@ def fit(
     validates best. Without ``valid``, each recording is held out in turn.
 
     Args:
-        rate: the steps a second that forecasts are reported in. By default 10 Hz, or a multiple
-            that gives ten steps; no more than the files have. Finer detail is read all the same.
+        rate: the steps a second that forecasts are reported in. By default 10 Hz, or more for a
+            short horizon; no more than the files have. Finer detail is read all the same.
         history: the seconds that a forecast looks back. By default ten horizons, up to 2 s.
         steps: the network's training steps, which by default grow with the data, up to 4,000.
         checkpoint: a folder with which the same call resumes where it stopped.
@@ -115,6 +123,7 @@ def fit(
     trajectories, valid = listed(trajectories), listed(valid)
     if not trajectories:
         raise ValueError("give one trajectory or more")
+    warn_of_mixtures([*trajectories, *valid])
     times = timing.choose(trajectories, rate, history, horizon)
     signals = tuple(dict.fromkeys(name for one in trajectories for name in one.signals))
     needs = times.before + times.after, times.rate, times.gap, signals
@@ -125,7 +134,11 @@ def fit(
     seconds = sum(duration(stretch) for recording in recordings for stretch in recording)
     config = _config(steps or int(np.clip(20 * seconds / times.after, 500, 4000)), seed)
     simple = _simple(data, True, bool(signals))
-    full, record = _learned(simple, data, _backward(data, stretches, signals), config, checkpoint)
+    # What the user gave, and nothing that was fitted to it, tells this run from another.
+    motion, backward = data.motion, _backward(data, stretches, signals)
+    counted = len(recordings), len(given), times.history, times.horizon, times.rate
+    identity = counted, motion.times, motion.rotations, np.diff(motion.totals, axis=0)
+    full, record = _learned(simple, data, backward, config, checkpoint, identity)
     gain = np.max(1 - (full.errors() + 1e-5) / (simple.errors() + 1e-5))
     if gain >= selection.WORTH:
         shipped, verdict = (

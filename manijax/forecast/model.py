@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from rich.console import RenderableType
 
 from manijax._core.arrays import expect, matmul
 from manijax.data.trajectory import Trajectory
 from manijax.data.windows import SLACK, Motion, Rows, Window
-from manijax.density import Density, StudentT
+from manijax.density import Placed, StudentT
 from manijax.forecast.arrays import Tree, in_chunks, joined, take
 from manijax.forecast.comparison import comparison
 from manijax.forecast.predictor import Outlook, Predictor
@@ -22,6 +22,8 @@ from manijax.geometry import SO3, se3, so3
 
 # Poses may be this many times farther apart than a predictor has seen.
 _SPARSER = 1.75
+# A single step this many times as long is a dropout.
+_DROPOUT = 2.5
 
 
 class _About(dict):
@@ -114,11 +116,12 @@ class Forecaster:
         past: Float[ArrayLike, "batch history-1 6"],
         predicted: Float[Array, "batch horizon 4 4"],
         step: int | slice = slice(None),
-    ) -> Density:
+    ) -> Placed:
         """The rotations' densities around this model's ``predicted``, at each step or at one."""
         scale = self._from_twists(past).scale[:, step, 3:, 3:]
         freedom = self.predictors[-1].blends["model"].spread.freedom  # type: ignore[attr-defined]
-        return StudentT(predicted[:, step, :3, :3], scale, freedom, SO3())
+        around = StudentT(jnp.eye(3, dtype=scale.dtype), scale, freedom, SO3())
+        return Placed(around, predicted[:, step, :3, :3], jnp.ones_like(scale[..., 0]))
 
     def _from_twists(self, past: Any) -> Outlook:
         expect((self.history - 1, 6), past=past)
@@ -176,6 +179,33 @@ def serving(model: Forecaster, motion: Motion, rows: Rows) -> Int[np.ndarray, " 
             (spacing <= _SPARSER * predictor.slowest) & (known | ~np.bool_(predictor.needs_signals))
         ] = k
     return chosen
+
+
+def lacking(model: Forecaster, motion: Motion, rows: Rows) -> Bool[np.ndarray, " windows"]:
+    """Moments without what their calibration assumed: dense poses, or positions.
+
+    What is bridged or absent looks perfectly smooth, so its regions would be too small. A dropout
+    counts for as long again as it lasted.
+    """
+    periods = np.array([predictor.slowest for predictor in model.predictors])
+    periods[-1] = max(periods[-1], 1 / model.rate)
+    chosen, start = serving(model, motion, rows), motion.earlier(rows, span(model))
+    found = span(model) / (rows - start) > _SPARSER * periods[chosen]
+    steps = np.minimum(np.diff(motion.times, prepend=0), motion.times - motion.times[motion.first])
+    for k in np.unique(chosen):
+        felt = np.where(steps > _DROPOUT * periods[k], motion.times + steps, -np.inf)
+        found |= (chosen == k) & (motion.times[rows] <= np.maximum.accumulate(felt)[rows])
+    placed = motion.totals[rows, :3].any(-1) | motion.totals[start, :3].any(-1)
+    return found | (~placed & model.positions)
+
+
+def stated(model: Forecaster, outlook: Outlook) -> Outlook:
+    """With NaN for the position's uncertainty, if the model has never seen a position."""
+    if model.positions:
+        return outlook
+    known = np.repeat(np.array([np.nan, 1], np.float32), 3)
+    covariance = outlook.covariance * known * known[:, None]
+    return outlook._replace(reach=outlook.reach * known[::3], covariance=covariance)
 
 
 def at_each(

@@ -4,6 +4,7 @@ Afresh, it is free of the ridge's faults, which is best far ahead. As a correcti
 ridge's precision, which is best close by.
 """
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -163,6 +164,7 @@ def fit(
     worlds: Sequence[World],
     config: train.Config,
     checkpoint: str | PathLike[str] | None,
+    identity: Any,
 ) -> tuple[Network, train.History]:
     """Train all folds' networks together. The first copy is the plain one.
 
@@ -206,6 +208,8 @@ def fit(
         config,
         valid_loss=valid_loss,
         trainable=lambda path, _: "layers" in path,
-        checkpoint=checkpoint,
+        # In a folder of its own, since the forecaster of manijax 0.1 had another network.
+        checkpoint=None if checkpoint is None else f"{os.fspath(checkpoint)}/blend",
+        identity=identity,
     )
     return jax.device_get(network), history

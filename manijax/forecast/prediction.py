@@ -17,9 +17,11 @@ from manijax.forecast.model import (
     Forecaster,
     at_each,
     checked,
+    lacking,
     motion_of,
     serving,
     span,
+    stated,
     steps_ahead,
 )
 from manijax.forecast.predictor import Predictor
@@ -37,7 +39,8 @@ class Forecast(Trajectory):
         covariance: of the truth around each pose, in that pose's body frame: x, y, z, then the
             rotation about them in radians.
         paths: world-frame poses. Each sample is one whole path; if rolling, each time's own.
-        unfamiliar: whether each pose was forecast from motion unlike the training data's.
+        unfamiliar: whether each pose was forecast from motion unlike the training data's, or
+            from poses that are too sparse, follow a dropout, or lack their positions.
     """
 
     radius_deg: Float[np.ndarray, " n"] | None = None
@@ -59,10 +62,10 @@ def _last_stretch(model: Forecaster, trajectory: Trajectory) -> Trajectory:
 
 def warn_of_fallbacks(model: Forecaster, motion: Motion, rows: Rows, name: str) -> None:
     fallen = rows[serving(model, motion, rows) > 0]
-    lacking = np.count_nonzero(~motion.has_signals(fallen, span(model)))
+    unheard = np.count_nonzero(~motion.has_signals(fallen, span(model)))
     causes = {
-        "lack a signal": lacking,
-        "have sparser poses than the training files": len(fallen) - lacking,
+        "lack a signal": unheard,
+        "have sparser poses than the training files": len(fallen) - unheard,
     }
     for cause, count in causes.items():
         if count:
@@ -119,6 +122,7 @@ def forecast(
     def answer(predictor: Predictor, window: Window, places: np.ndarray) -> dict[str, Any]:
         seen = jax.device_get(predictor.outlook(window, times, radius=radius))
         seen = seen.widened(factors[places])
+        seen = stated(model, seen) if radius else seen
         found = {"pose": seen.pose, "unfamiliar": seen.unfamiliar}
         if radius:
             found |= {"reach": seen.reach, "covariance": seen.covariance}
@@ -127,6 +131,8 @@ def forecast(
         return found
 
     found = at_each(model, motion, rows, answer)
+    if model.whole_pose:
+        found["unfamiliar"] = found["unfamiliar"] | lacking(model, motion, rows)
     warn_if_unfamiliar(found["unfamiliar"], trajectory.name)
     now, more = rigid(motion.rotations[rows], motion.totals[rows, :3])[:, None], {}
     if radius:

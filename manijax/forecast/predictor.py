@@ -145,10 +145,15 @@ def _outlook(
     forecasts = parts(window)
     move = _between(knots, ahead, 4) @ mixed(blend.weights, forecasts)
     shares = _between(knots, jnp.maximum(ahead, 1e-3 * knots[0]), 2)
-    scale = jnp.einsum("tk,wkij->wtij", shares, blend.scale(window, forecasts))
+    scales = blend.scale(window, forecasts)
+    scale = jnp.einsum("tk,wkij->wtij", shares, scales)
+    # An axis that never moved in training, such as a floor robot's pitch, is stated as exact.
+    moves = jnp.abs(window.velocity).max(1) * knots[-1] > 1e-3
+    awoken = (moves & (jnp.abs(scales[:, -1]).max(-1) < 3e-7)).any(-1)
     covariance = scale @ scale.mT * (blend.spread.freedom / (blend.spread.freedom - 2))
     reach, edge = blend.spread.reach(scale), jnp.full(len(move), blend.spread.edge)
-    return Outlook(move, poses_of(move), scale, reach, edge, covariance, familiar.excludes(window))
+    unfamiliar = familiar.excludes(window) | awoken
+    return Outlook(move, poses_of(move), scale, reach, edge, covariance, unfamiliar)
 
 
 @jax.jit

@@ -4,6 +4,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from manijax._core.errors import DataError
 from manijax.data.trajectory import Trajectory, period, unbroken
 from manijax.data.windows import SLACK
@@ -30,7 +32,26 @@ def stretches_of(trajectory: Trajectory, gap: float, signals: Sequence[str]) -> 
     if absent := [name for name in signals if name not in trajectory.signals]:
         cause = f"lacks the signal(s) {', '.join(absent)}"
         raise DataError(trajectory.name, f"{cause}: read them with it, or give them as NaN")
+    rotations = trajectory.poses[:, :3, :3]
+    off = np.abs(rotations.mT @ rotations - np.eye(3)).max((1, 2))
+    if (bad := np.maximum(off, np.abs(trajectory.poses[:, 3, :3]).max(1)) > 0.05).any():
+        raise DataError(trajectory.name, f"pose {bad.argmax()} is not a rigid motion")
     return unbroken(trajectory, 2.5 / gap)
+
+
+def warn_of_mixtures(trajectories: Sequence[Trajectory]) -> None:
+    """Of what would make validation flatter a model."""
+    seen: dict[bytes, str] = {}
+    for one in trajectories:
+        mark = one.poses[:: len(one) // 64 + 1].tobytes()
+        if mark in seen and len(one) > 2:
+            text = "%s: repeats %s, so validation flatters the model and its regions are too small"
+            log.warning(text, one.name, seen[mark])
+        seen[mark] = one.name
+    placed = {bool(one.poses[:, :3, 3].any()): one.name for one in trajectories}
+    if len(placed) > 1:
+        text = "%s: has no positions, where %s has, so it counts as standing still"
+        log.warning(text, placed[False], placed[True])
 
 
 def usable(

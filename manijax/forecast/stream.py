@@ -1,6 +1,7 @@
 """Forecasts from poses that arrive one at a time."""
 
 import math
+import warnings
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from manijax.data.windows import SLACK, Motion, Window, steps_between, tick_of
 from manijax.density import Density
 from manijax.forecast.adaptation import Widening, missed_by
 from manijax.forecast.arrays import angle_deg
-from manijax.forecast.model import Forecaster, checked, serving, span, window_of
+from manijax.forecast.model import Forecaster, checked, lacking, serving, span, stated, window_of
 from manijax.forecast.predictor import Outlook, Predictor
 from manijax.forecast.recordings import log
 
@@ -205,16 +206,22 @@ class Stream:
 
     def estimate(self, ahead: float) -> Estimate:
         """That pose, with its 90% radii and its covariance."""
-        (predictor, _, now), seen = self._window(), self._outlook(ahead)
+        (predictor, _, now), seen = self._window(), stated(self._model, self._outlook(ahead))
+        motion = self._recent.motion()
+        marked = seen.unfamiliar[0] or lacking(self._model, motion, motion.last[-1:])[0]
         radius_m, turn = seen.reach[0, 0]
-        flags = bool(seen.unfamiliar[0]), predictor is not self._predictors[0]
+        flags = bool(marked), predictor is not self._predictors[0]
         radii = float(angle_deg(turn)), float(radius_m)
         return Estimate(now @ seen.pose[0, 0], *radii, seen.covariance[0, 0], *flags)
 
     def belief(self, ahead: float) -> Density:
         """That pose's density on SE(3), in the world frame."""
         predictor, window, now = self._window()
-        return predictor.belief(window, np.array([ahead]), self._outlook(ahead), now)
+        seen, rounding = self._outlook(ahead), np.spacing(np.abs(now[:3, 3]).max().astype("f"))
+        if rounding > max(0.1 * seen.reach[0, 0, 0], 1e-4):
+            text = "float32 is too coarse for a belief so far from the origin: subtract a near one"
+            warnings.warn(text, stacklevel=2)
+        return predictor.belief(window, np.array([ahead]), seen, now)
 
     def step(
         self,
@@ -226,11 +233,11 @@ class Stream:
         """`estimate` as a pure JAX function of recent poses, oldest first, with no fallback.
 
         Give times and positions relative to the newest, since float32 is coarse. The results are
-        NaN if the poses span too little history, or ``ahead`` is past the horizon.
+        NaN if the poses span too little history or a gap, or ``ahead`` is past the horizon.
         """
         best, model = self._predictors[0], self._model
         window = jax.tree.map(lambda a: a[None], window_of(times, poses, signals, best.lags))
-        seen = best.outlook(window, jnp.reshape(ahead, 1))
+        seen = stated(model, best.outlook(window, jnp.reshape(ahead, 1)))
         found = {
             "pose": matmul(poses[-1], seen.pose[0, 0]),
             "radius_deg": angle_deg(seen.reach[0, 0, 1]),
@@ -238,6 +245,7 @@ class Stream:
             "covariance": seen.covariance[0, 0],
         }
         valid = times[-1] - times[0] >= span(model) * (1 - SLACK)
+        valid &= ((jnp.diff(times) <= self._gap) | (times[-1] - times[1:] >= span(model))).all()
         valid &= (ahead >= 0) & (ahead <= checked(model, None) * (1 + SLACK))
         found = {name: jnp.where(valid, value, jnp.nan) for name, value in found.items()}
         return found | {"unfamiliar": seen.unfamiliar[0]}

@@ -32,7 +32,7 @@ class Timing:
     rate: forecasts a second, and the steps that they are reported in.
     history, horizon: counts of poses at that rate.
     step: the finest time that is told apart.
-    slowest: the longest of the files' periods.
+    slowest: the longest of the usual files' periods.
     """
 
     rate: float
@@ -95,6 +95,10 @@ def choose(
     if rate is None:
         # A multiple of 10 Hz that gives ten steps or more, unless the files are slower.
         steps = min(horizon * 10 * math.ceil(1 / horizon - 1e-6), horizon / usual, 100)
+        # From 0.3 s on, 10 Hz has steps enough, and most files get the same shapes.
+        if horizon > 0.25 and math.isclose(10 * horizon, round(10 * horizon)) and usual < 0.11:
+            steps = min(10 * horizon, 100)
+        steps = min(steps, int(horizon * MAX_STEPS / history) if history else steps)
         rate = float(f"{max(round(steps), 1) / horizon:.12g}")
     if history is None:
         wanted = max(min(10 * horizon, 2), horizon, 10 * usual)
@@ -103,4 +107,6 @@ def choose(
         history = float(np.clip(min(wanted, spare / 2), 2 / rate, MAX_STEPS / rate))
     counts = _count("history", history, rate, 2), _count("horizon", horizon, rate, 1)
     step = usual * max(round(counts[1] / rate / 100 / usual), 1)
-    return Timing(float(rate), *counts, step, max(*periods, step))
+    # A stub, or a file far slower than the rest, must not turn every gap into a step.
+    slowest = max(p for p in (*periods, step) if p <= max(4 * usual, step, 1 / rate))
+    return Timing(float(rate), *counts, step, slowest)

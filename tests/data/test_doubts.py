@@ -189,3 +189,8 @@ def test_a_title_is_mathtext_only_if_it_is_a_formula(title, is_formula):
     figure, axes = new_axes(None, title)
     figure.draw_without_rendering()
     assert axes.title.get_parse_math() == is_formula
+
+
+def test_years_are_not_taken_for_seconds(read):
+    with pytest.raises(DataError, match="'yr' in 'time_yr' is not a known unit"):
+        read(timed("time_yr", [0, 0.5, 1]))

@@ -92,7 +92,7 @@ def test_twists_give_the_same_forecast_and_density(model):
     predicted = jax.jit(lambda model, past: model(past))(model, past)
     wanted = forecast(model, body, radius=True)
     np.testing.assert_allclose(body.poses[-1] @ np.asarray(predicted[0]), wanted.poses, atol=2e-3)
-    scale = np.asarray(model.distribution(past, predicted, -1).scale[0])
+    scale = np.asarray(model.distribution(past, predicted, -1).base.scale[0])
     shares = scale @ scale.T / wanted.covariance[-1, 3:, 3:]
     np.testing.assert_allclose(shares, shares[0, 0], 0.05)
 
