@@ -38,9 +38,9 @@ def latencies(
 def main(
     out: Path = Path("out/stream"), model: Path | None = None, file: Path | None = None
 ) -> None:
-    bodies = [data.tumbling_body(seed, seconds=15, rate=200) for seed in range(11)]
+    bodies = [data.tumbling_body(seed, seconds=8, rate=200) for seed in range(11)]
     fitted = manijax.load(model) if model else forecast.fit(bodies[1:], steps=300)[0]
-    body = data.read_trajectory(file, signals=fitted.signals)[:3000] if file else bodies[0]
+    body = data.read_trajectory(file, signals=fitted.signals)[:1500] if file else bodies[0]
     ahead, key = fitted.horizon / fitted.rate / 2, jax.random.key(0)
     cases: dict[str, Callable[[forecast.Stream], Any]] = {
         "predict": lambda stream: stream.predict(ahead),

@@ -69,4 +69,5 @@ def in_chunks(function: Callable[[np.ndarray], Tree], rows: np.ndarray) -> Tree:
     chunks = (
         np.minimum(np.arange(k, k + CHUNK), len(rows) - 1) for k in range(0, len(rows), CHUNK)
     )
-    return take(joined([jax.device_get(function(rows[c])) for c in chunks]), slice(len(rows)))
+    # Fetched only at the end, so that the host cuts one chunk while the device works on another.
+    return take(joined(jax.device_get([function(rows[c]) for c in chunks])), slice(len(rows)))

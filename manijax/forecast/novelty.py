@@ -17,7 +17,8 @@ def _sizes(window: Window) -> Float[Any, "windows n"]:
     xp = window.velocity.__array_namespace__()
     motion = flat(lengths(motion_sizes(window).mT)[:, ::2])
     changes = window.signals[:, :-1] - window.signals[:, 1:]
-    return xp.concat([motion, *map(root_mean_square, (window.signals, changes))], axis=-1)
+    by_column = map(root_mean_square, (window.velocity, window.signals, changes))
+    return xp.concat([motion, *by_column], axis=-1)
 
 
 def _traits(window: Window, floor: Float[Any, " n"], world: World) -> Float[Any, "windows traits"]:
@@ -29,7 +30,7 @@ def _traits(window: Window, floor: Float[Any, " n"], world: World) -> Float[Any,
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Familiar:
-    """An ellipsoid around the training windows' speed, roughness, signals and orientation."""
+    """An ellipsoid around training windows' speeds by axis, roughness, signals and orientation."""
 
     floor: Float[Any, " n"]
     world: World

@@ -42,8 +42,9 @@ class Ridge:
     weights: Float[Any, "folds columns knots 6"]
 
     def each(self, window: Window) -> Float[Any, "windows folds knots 6"]:
-        xp = window.velocity.__array_namespace__()
-        return xp.tensordot(_columns(window), self.weights, axes=(1, 1))
+        folds, columns, knots, _ = self.weights.shape
+        moves = _columns(window) @ self.weights.reshape(folds, columns, -1)
+        return moves.reshape(folds, -1, knots, 6).swapaxes(0, 1)
 
     def held_out(self, held: Examples) -> Moves:
         """Each window's forecast by the fold that did not learn from it."""
