@@ -94,6 +94,5 @@ class Block(nnx.Module):
             lax.dynamic_update_slice_in_dim(a, new.astype(a.dtype), place, 3)
             for a, new in zip(own, (k, v))
         )
-        sees = jnp.arange(k.shape[3]) <= place + jnp.arange(h.shape[2])[:, None]
-        attended = branch_attention(q, k, v, sees, *memory)
+        attended = branch_attention(q, k, v, place, *memory)
         return self._finish(h, attended.swapaxes(2, 3), key), (k, v)

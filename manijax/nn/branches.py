@@ -8,9 +8,11 @@ Heads = Float[Array, "batch branches heads tokens size"]
 Shared = Float[Array, "batch shared heads size"]
 # Each branch's keys and values.
 Branches = tuple[Heads, Heads]
+# A long sequence attends this many tokens at a time, to skip most of what none of them sees.
+_BLOCK = 24
 
 
-def branch_attention(
+def _attend(
     q: Heads,
     k: Heads,
     v: Heads,
@@ -28,3 +30,16 @@ def branch_attention(
     return weights[..., :count] @ v + jnp.einsum(
         "bqhtm,bmhd->bqhtd", weights[..., count:], shared_v
     )
+
+
+def branch_attention(
+    q: Heads, k: Heads, v: Heads, place: int | Array, shared_k: Shared, shared_v: Shared
+) -> Heads:
+    """The queries stand from ``place`` on. Each sees the shared keys, and its branch's so far."""
+    parts = []
+    for start in range(0, q.shape[3], _BLOCK):
+        own = q[:, :, :, start : start + _BLOCK]
+        end = place + start + own.shape[3] if isinstance(place, int) else k.shape[3]
+        sees = jnp.arange(end) <= place + start + jnp.arange(own.shape[3])[:, None]
+        parts.append(_attend(own, k[:, :, :, :end], v[:, :, :, :end], sees, shared_k, shared_v))
+    return jnp.concatenate(parts, 3)

@@ -40,7 +40,8 @@ def test_the_loss_is_the_score_less_a_constant_also_after_saving(name, tmp_path)
     assert gap(manijax.load(tmp_path)) == gap(model) == pytest.approx(gap(halved).item(), abs=1e-4)
 
 
-def test_entries_read_one_at_a_time_equal_those_read_at_once_and_see_no_later_one():
+def test_entries_read_one_at_a_time_equal_those_read_at_once_and_see_no_later_one(monkeypatch):
+    monkeypatch.setattr("manijax.nn.branches._BLOCK", 4)
     space = Product(Power(SO3(), 2), Torus(2), Euclidean(1))
     model = nn.DensityModel(space, nn.Category(2), width=8, depth=2, heads=2, rngs=nnx.Rngs(0))
     decoder = shaken(model)(np.arange(2)).network
