@@ -194,6 +194,9 @@ class _Predictor:
     def poses(self, window: Window, ahead: Ahead) -> Mapping[str, Poses]:
         return _poses(self.model, window, ahead)
 
+    def pose(self, window: Window, ahead: Ahead) -> Poses:
+        return self.poses(window, ahead)["model"]
+
     def outlook(
         self, window: Window, ahead: Ahead, method: str = "model", radius: bool = True
     ) -> Outlook:

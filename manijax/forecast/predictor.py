@@ -70,6 +70,9 @@ class Predictor(Protocol):
     def poses(self, window: Window, ahead: Ahead) -> Mapping[str, Poses]:
         """Each method's."""
 
+    def pose(self, window: Window, ahead: Ahead) -> Poses:
+        """The model's alone, as fast as it can be had."""
+
     def outlook(
         self, window: Window, ahead: Ahead, method: str = "model", radius: bool = True
     ) -> Outlook:
@@ -177,6 +180,10 @@ class Blended:
 
     def poses(self, window: Window, ahead: Ahead) -> Mapping[str, Poses]:
         return _poses(self.parts, self.blends, window, ahead.astype(np.float32))
+
+    def pose(self, window: Window, ahead: Ahead) -> Poses:
+        alone = {"model": self.blends["model"]}
+        return _poses(self.parts, alone, window, ahead.astype(np.float32))["model"]
 
     def outlook(
         self, window: Window, ahead: Ahead, method: str = "model", radius: bool = True

@@ -93,8 +93,8 @@ class Stream:
         for predictor in self._predictors:
             shapes = (len(predictor.lags) - 1, 6), (len(predictor.lags) - 1, len(model.signals))
             window = Window(*(np.zeros((1, *s), np.float32) for s in (*shapes, (3, 3))))
-            for radius in (False, True):
-                seen = jax.device_get(predictor.outlook(window, np.zeros(1), radius=radius))
+            predictor.pose(window, np.zeros(1))
+            seen = jax.device_get(predictor.outlook(window, np.zeros(1)))
             predictor.belief(window, np.zeros(1), seen, np.eye(4))
 
     def reset(self) -> None:
@@ -201,8 +201,8 @@ class Stream:
     def predict(self, ahead: float) -> Float[np.ndarray, "4 4"]:
         """The pose ``ahead`` seconds after the last one taken, up to the horizon."""
         predictor, window, now = self._window()
-        seen = predictor.outlook(window, np.array([checked(self._model, ahead)]), radius=False)
-        return now @ np.asarray(seen.pose)[0, 0]
+        pose = predictor.pose(window, np.array([checked(self._model, ahead)]))
+        return now @ np.asarray(pose)[0, 0]
 
     def estimate(self, ahead: float) -> Estimate:
         """That pose, with its 90% radii and its covariance."""
@@ -260,6 +260,6 @@ class Stream:
 
 def _check_rigid(pose: Float[np.ndarray, "4 4"]) -> None:
     rotation = pose[:3, :3]
-    off = np.abs(rigid(rotation.T @ rotation, np.zeros(3)) - np.eye(4)).max()
+    off = np.abs(rotation.T @ rotation - np.eye(3)).max()
     if max(off, np.abs(pose[3] - (0, 0, 0, 1)).max()) > 1e-2 or np.linalg.det(rotation) < 0:
         raise ValueError("pose must hold a rotation, its position in the last column, and 0 0 0 1")

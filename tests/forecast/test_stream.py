@@ -31,7 +31,7 @@ def test_it_agrees_with_the_rolling_forecast_and_never_compiles(head_model, adap
             assert stream.update(time, pose, {"wheel": wheel})
             if stream.ready:
                 found[time + 0.013] = stream.estimate(0.013)
-        np.testing.assert_array_equal(stream.predict(0.013), found[time + 0.013].pose)
+        np.testing.assert_allclose(stream.predict(0.013), found[time + 0.013].pose, atol=1e-6)
         stream.belief(0.01)
     assert "Compiling" not in caplog.text
     found = [found[time] for time in wanted.times]
