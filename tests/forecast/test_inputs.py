@@ -142,7 +142,7 @@ def test_the_spread_recovers_a_student_t_that_grows_with_speed():
     root = 0.02 * (np.eye(6) + np.triu(random.normal(size=(6, 6)), 1) / 2)
     errors = speed * stats.multivariate_t(shape=root @ root.T, df=5).rvs(n, random)[:, None]
     given = window, np.zeros((n, 6)), np.zeros((n, 6))
-    law = spread.fit(*given, errors, np.arange(n)[:, None] % 2 == np.arange(2))
+    law = spread.fit(*given, errors, np.ones((n, 1), bool))
     scale = law.scale(*given)[:, 0]
     assert 4 <= law.freedom <= 6
     found = np.median(scale @ scale.mT / speed**2, 0)
@@ -150,6 +150,16 @@ def test_the_spread_recovers_a_student_t_that_grows_with_speed():
     inside = np.linalg.norm(errors.reshape(n, 2, 3), axis=-1) < law.reach(scale)
     for part in np.array_split(speed.ravel().argsort(), 3):
         np.testing.assert_allclose(inside[part].mean(0), 0.9, atol=0.03)
+
+
+def test_recordings_that_differ_widen_the_spread():
+    random, folds = np.random.default_rng(0), np.arange(4000)[:, None] % 4 == np.arange(4)
+    window = Window(random.normal(1, 0.1, (4000, 4, 6)), np.zeros((4000, 4, 0)), None)
+    given = window, np.zeros((4000, 6)), np.zeros((4000, 6))
+    errors = random.normal(size=(4000, 1, 6)) * (folds @ [1, 1.2, 1.4, 1.6])[:, None, None]
+    law = spread.fit(*given, errors, folds)
+    inside = np.linalg.norm(errors.reshape(-1, 2, 3), axis=-1) < law.reach(law.scale(*given)[:, 0])
+    assert 0.85 < inside[folds[:, 3]].mean() < 0.95 < inside[folds[:, 0]].mean()
 
 
 def test_scores_are_those_of_the_density():
