@@ -3,18 +3,43 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import tyro
+from tyro.extras import SubcommandApp
 
+from manijax import __version__
 from manijax.cli.demo import demo
 from manijax.cli.forecast import evaluate, fit, forecast
 from manijax.cli.inspect import inspect
 
+DESCRIPTION = """Predict poses, orientations and directions, and say how sure the prediction is.
+
+Start with `manijax demo`. `manijax COMMAND --help` gives an example, and `manijax --version` the
+version."""
+
+
+def _group(*commands: Callable[..., Any]) -> SubcommandApp:
+    """Functions as commands, each under its own name."""
+    group = SubcommandApp()
+    for command in commands:
+        group.command(command)
+    return group
+
+
+def _commands() -> SubcommandApp:
+    app = _group(demo, inspect, fit, forecast, evaluate)
+    return app
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a subcommand. A user's mistake ends with status 2 and one line on standard error."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if list(arguments) == ["--version"]:
+        print(f"manijax {__version__}")
+        return
     # JAX reads these when it is imported. A second run then reuses the compiled code.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "manijax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
@@ -22,10 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     handler = logging.StreamHandler()
     logging.getLogger("manijax").addHandler(handler)
     try:
-        tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in (demo, inspect, fit, forecast, evaluate)},  # type: ignore[misc]
+        _commands().cli(
             prog="manijax",
-            description="Forecast poses, with calibrated uncertainty.",
+            description=DESCRIPTION,
             args=arguments,
             config=(tyro.conf.FlagCreatePairsOff,),
         )

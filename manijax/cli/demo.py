@@ -6,6 +6,8 @@ from pathlib import Path
 def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
     """Simulate tumbling bodies, train on them, print the errors and draw a forecast.
 
+    For example: manijax demo --out demo
+
     Args:
         out: The folder for the model, a held-out pose file and the plot.
         steps: Training steps.

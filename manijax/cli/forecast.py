@@ -44,6 +44,8 @@ def fit(
 ) -> None:
     """Fit a forecaster to pose files. If it is stopped, the same command resumes it.
 
+    For example: manijax fit flight1.tum flight2.tum --out model --horizon 0.5
+
     Args:
         files: TUM, EuRoC or KITTI pose files, or tables with named columns.
         out: The folder to save the model in.
@@ -105,6 +107,8 @@ def forecast(
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Continue a pose file past its end, and write the poses in TUM format.
+
+    For example: manijax forecast model flight3.tum --out next.tum --plot next.png
 
     Args:
         model: A folder from `manijax fit`.
@@ -171,6 +175,8 @@ def evaluate(
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Print errors by horizon, beside persistence, constant velocity and a linear model.
+
+    For example: manijax evaluate model flight3.tum
 
     Args:
         model: A folder from `manijax fit`.

@@ -230,6 +230,8 @@ def inspect(
 ) -> None:
     """Show how a file is read, or what a saved model is.
 
+    For example: manijax inspect flight1.csv --plot flight1.png
+
     Args:
         paths: Pose files, bags, tables of places, folders or globs of these, or saved models.
         plot: An image file to draw what was read in.
