@@ -15,21 +15,21 @@ import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, Seed, report
 from manijax import density, metrics, nn, plot, train
 from manijax.geometry import SO3, so3
 
 
-def main(out: Path, preset: Preset = "cpu") -> None:
+def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     first = so3.exp(jnp.array([0.6, -0.9, 0.3]))
     pair = jnp.stack([first, so3.exp_step(first, jnp.array([0, 0.8, 0.6]), np.pi / 2)])
     true = density.Mixture(jax.vmap(density.matrix_fisher)(500 * pair), jnp.full(2, 0.5))
     known, valid, test = (
         true.sample(jax.random.key(k), (n,)) for k, n in enumerate((50_000, 1000, 2000))
     )
-    config = train.Config(epochs=10, steps_per_epoch=1 if preset == "smoke" else 200)
+    config = train.Config(epochs=10, steps_per_epoch=1 if preset == "smoke" else 200, seed=seed)
     model = nn.DensityModel(
-        density.BallChart(SO3()), conditional=density.Bins(500), depth=1, rngs=nnx.Rngs(0)
+        density.BallChart(SO3()), conditional=density.Bins(500), depth=1, rngs=nnx.Rngs(seed)
     )
     model, _ = train.fit(model, nn.DensityModel.loss, (None, known), (None, valid), config)
     found: dict = {"true": true, "bingham": density.Bingham.fit(known), "aquamam": model()}
@@ -43,7 +43,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
         plot.rotation_ball(
             distribution.sample(jax.random.key(3), (1000,)), pair, title=name, figure=part
         )
-    report(out, {"preset": preset, "training": config}, results, note=UNITS)
+    report(out, {"preset": preset, "seed": seed, "training": config}, results, note=UNITS)
     figure.savefig(out / "bingham.png")
 
 

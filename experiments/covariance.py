@@ -16,7 +16,7 @@ import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import Preset, report
+from experiments.report import Preset, Seed, report
 from manijax import nn, train
 from manijax.geometry import TracePSD
 
@@ -39,7 +39,7 @@ def moving_average(months: np.ndarray, share: float) -> np.ndarray:
     return result
 
 
-def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
+def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     out.mkdir(parents=True, exist_ok=True)
     months = monthly(np.loadtxt(data / "covariance" / "exchange_rate.txt.gz", delimiter=","))
     manifold = TracePSD(months.shape[-1], nearest=True)
@@ -77,10 +77,12 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         dropout=0.2,
         features=months[0].size,
         causal=True,
-        rngs=nnx.Rngs(0),
+        rngs=nnx.Rngs(seed),
     )
     epochs = 1 if preset == "smoke" else 100
-    config = train.Config(epochs=epochs, batch_size=32, learning_rate=1e-4, weight_decay=0.1)
+    config = train.Config(
+        epochs=epochs, batch_size=32, learning_rate=1e-4, weight_decay=0.1, seed=seed
+    )
     model, _ = train.fit(model, loss, inputs(fitting), inputs(valid), config)
 
     forecasts = {
@@ -101,7 +103,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
     figure.savefig(out / "covariance.png")
     singular = int(np.sum(np.linalg.eigvalsh(months)[:, 0] < 1e-12))
     facts = {"months": len(months), "singular": singular, "average_share": float(share)}
-    report(out, {"preset": preset, "training": config, **facts}, metrics)
+    report(out, {"preset": preset, "seed": seed, "training": config, **facts}, metrics)
     print("Least error:", min(forecasts, key=lambda name: metrics[f"{name}/mse"]))
 
 

@@ -15,7 +15,7 @@ import tyro
 from jaxtyping import Array, Float
 
 from experiments import rendered
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, Seed, report
 from manijax import data
 from manijax.density import BallChart, Bins
 from manijax.geometry import so3, sphere
@@ -52,8 +52,13 @@ def ceiling(poses: Float[Array, "n 3 3"], bins: int = 500, count: int = 50_000) 
     return float(np.mean(best))
 
 
-def main(out: Path, preset: Preset = "cpu", models: tuple[str, ...] = rendered.MODELS) -> None:
-    settings, render = rendered.presets(steps_per_epoch=150)[preset], data.render_cylinder
+def main(
+    out: Path, preset: Preset = "cpu", models: tuple[str, ...] = rendered.MODELS, seed: Seed = 0
+) -> None:
+    settings, render = (
+        rendered.presets(steps_per_epoch=150, seed=seed)[preset],
+        data.render_cylinder,
+    )
     shown = so3.exp(jnp.array([[0.9, 0.5, 0.0], [-0.4, 1.3, 0.3]]))
     images = render(shown, settings.size)
     results: dict[str, float] = {}
@@ -70,7 +75,9 @@ def main(out: Path, preset: Preset = "cpu", models: tuple[str, ...] = rendered.M
         drawn[name] = rendered.samples(model, images, settings)
     results["ceiling_500_bins/log_likelihood"] = ceiling(test[: 2 if preset == "smoke" else 256])
     rendered.figure(images, drawn, [r @ symmetries(8) for r in shown]).savefig(out / "cylinder.png")
-    report(out, {"preset": preset, "settings": settings}, results | PUBLISHED, note=UNITS)
+    report(
+        out, {"preset": preset, "seed": seed, "settings": settings}, results | PUBLISHED, note=UNITS
+    )
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import numpy as np
 import tyro
 
 from experiments import rendered
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, Seed, report
 from manijax import data, metrics
 from manijax.geometry import so3
 
@@ -30,8 +30,9 @@ def main(
     out: Path,
     preset: Preset = "cpu",
     models: tuple[str, ...] = rendered.MODELS,
+    seed: Seed = 0,
 ) -> None:
-    settings = rendered.presets(steps_per_epoch=400)[preset]
+    settings = rendered.presets(steps_per_epoch=400, seed=seed)[preset]
     # The five, face on, looks the same after each quarter turn. A corner shows three faces.
     five = so3.exp(jnp.array([[0, 0, 0.4 + k * np.pi / 2] for k in range(4)]))
     corner = so3.exp(jnp.array([[0.6, -0.7, 0.2]]))
@@ -58,7 +59,9 @@ def main(
         results |= {f"{name}/{key}": value for key, value in row.items()}
     rendered.figure(images, drawn, [five, corner]).savefig(out / "die.png")
     note = f"{UNITS} Shares are of samples within 15° of a pose that gives the image."
-    report(out, {"preset": preset, "settings": settings}, results | PUBLISHED, note=note)
+    report(
+        out, {"preset": preset, "seed": seed, "settings": settings}, results | PUBLISHED, note=note
+    )
 
 
 if __name__ == "__main__":

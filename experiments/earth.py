@@ -3,7 +3,8 @@
     python -m experiments.earth --preset cpu --data DIR --out out/earth
 
 DIR holds earth/volerup.csv, quakes_all.csv, flood.csv and fire.csv. Each is split at random
-80/10/10, five times. ``cpu`` uses the defaults of ``learn_density``, and takes about 12 minutes.
+80/10/10, five times, by the seeds from ``--seed`` on.
+``cpu`` uses the defaults of ``learn_density``, and takes about 12 minutes.
 Expect -5.3, -0.4, 0.44 and -1.6. ``paper`` has four times the steps and twice the members.
 """
 
@@ -19,7 +20,7 @@ from scipy.spatial import KDTree
 from scipy.special import logsumexp
 
 import manijax
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, Seed, report
 from manijax import plot, train
 from manijax.data import read_locations
 from manijax.density.mixture import mixing_weights
@@ -68,14 +69,17 @@ def one_split(points: Directions, seed: int, options: dict) -> tuple[dict[str, f
     return row, model()
 
 
-def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
+def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     smoke = preset == "smoke"
     results: dict[str, Any] = {}
     figure = Figure(figsize=(11, 5.6), dpi=90, layout="constrained")
     for part, (name, file) in zip(figure.subfigures(2, 2, squeeze=False).flat, FILES.items()):
         points = read_locations(data / "earth" / f"{file}.csv").points[: 500 if smoke else None]
         rows, densities = zip(
-            *(one_split(points, k, PRESETS[preset]) for k in range(1 if smoke else 5))
+            *(
+                one_split(points, k, PRESETS[preset])
+                for k in range(seed, seed + (1 if smoke else 5))
+            )
         )
         results |= {f"{name}/{key}": np.mean([row[key] for row in rows]) for key in rows[0]}
         results[f"{name}/nll_std"] = np.std([row["nll"] for row in rows])
@@ -88,7 +92,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         f"{UNITS} Uniform scores 2.53. Columns that end in _new leave out test points that repeat "
         "a training point. The blend mixes our density with the kernel estimate."
     )
-    report(out, {"preset": preset, **PRESETS[preset]}, results, note=note)
+    report(out, {"preset": preset, "seed": seed, **PRESETS[preset]}, results, note=note)
     figure.savefig(out / "earth.png")
 
 

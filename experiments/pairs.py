@@ -16,7 +16,7 @@ from flax import nnx
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from experiments.report import Preset, report
+from experiments.report import Preset, Seed, report
 from manijax import nn, train
 from manijax.geometry import SO3, Sphere
 
@@ -24,10 +24,12 @@ from manijax.geometry import SO3, Sphere
 SYSTEMS: dict[str, tuple[Sphere | SO3, float]] = {"sphere": (Sphere(3), 2.0), "so3": (SO3(), 10.0)}
 
 
-def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
+def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     out.mkdir(parents=True, exist_ok=True)
     config, depth = (
-        (train.Config(epochs=1), 1) if preset == "smoke" else (train.Config(epochs=500), 4)
+        (train.Config(epochs=1, seed=seed), 1)
+        if preset == "smoke"
+        else (train.Config(epochs=500, seed=seed), 4)
     )
     figure = Figure(figsize=(9, 3.4), dpi=90, layout="constrained")
     metrics: dict[str, Any] = {}
@@ -38,7 +40,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
             for split in ("train", "val", "test")
         )
         constraint = nn.Exponential(manifold, dt=horizon)
-        model = nn.Transformer(constraint, depth=depth, every_block=False, rngs=nnx.Rngs(0))
+        model = nn.Transformer(constraint, depth=depth, every_block=False, rngs=nnx.Rngs(seed))
         model, history = train.fit(model, train.mse, pairs, valid, config)
 
         predicted = nnx.jit(lambda model, x: model(x))(model, x)
@@ -57,7 +59,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         axes.set(title=name, xlabel="epoch", ylabel="MSE")
         axes.legend()
     figure.savefig(out / "pairs.png")
-    report(out, {"preset": preset, "training": config}, metrics)
+    report(out, {"preset": preset, "seed": seed, "training": config}, metrics)
 
 
 if __name__ == "__main__":

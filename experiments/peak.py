@@ -20,7 +20,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from matplotlib.figure import Figure
 
 from experiments import toy
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, Seed, report
 from manijax import density, metrics, nn, train
 from manijax.geometry import SO3, so3
 
@@ -30,20 +30,20 @@ BINS = {"fisher": 2001, "point": 50_257}
 STEPS = {"smoke": 1, "cpu": 150, "paper": 1000}
 
 
-def main(out: Path, preset: Preset = "cpu") -> None:
+def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     centre = so3.exp(jnp.array(CENTRE))
     fisher = density.matrix_fisher(5000 * centre)
     targets: dict[str, Callable[[PRNGKeyArray, int], Float[Array, "n 3 3"]]] = {
         "fisher": lambda key, n: fisher.sample(key, (n,)),
         "point": lambda key, n: centre[None],
     }
-    config = train.Config(epochs=20, steps_per_epoch=STEPS[preset], learning_rate=3e-3)
+    config = train.Config(epochs=20, steps_per_epoch=STEPS[preset], learning_rate=3e-3, seed=seed)
     figure = Figure(figsize=(9, 3.2), dpi=90, layout="constrained")
     results = {}
     for axes, (target, draw) in zip(figure.subplots(1, 2), targets.items()):
         test = draw(jax.random.key(1), 20_000)
         scored = test[:256] if preset == "smoke" else test
-        options: dict = {"depth": 1 if preset == "smoke" else 3, "rngs": nnx.Rngs(0)}
+        options: dict = {"depth": 1 if preset == "smoke" else 3, "rngs": nnx.Rngs(seed)}
         models = {
             "aquamam": nn.DensityModel(
                 density.BallChart(SO3()), conditional=density.Bins(BINS[target]), **options
@@ -79,7 +79,9 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     results["published_flow/fisher_log_likelihood"] = 13.93 - 2 * np.log(np.pi)
     results["published_aquamam/point_log_likelihood"] = 29.51
     note = f"{UNITS} The point's ceiling binds AQuaMaM alone."
-    report(out, {"preset": preset, "bins": BINS, "training": config}, results, note=note)
+    report(
+        out, {"preset": preset, "seed": seed, "bins": BINS, "training": config}, results, note=note
+    )
     figure.savefig(out / "peak.png")
 
 

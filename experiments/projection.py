@@ -19,14 +19,14 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 import manijax
-from experiments.report import Preset, report
+from experiments.report import Preset, Seed, report
 from manijax import train
 from manijax.geometry import SO3, Sphere, so3, sphere
 
 NOISE = 0.1
-CONFIGS: dict[str, train.Config | None] = {
+CONFIGS = {
     "smoke": train.Config(epochs=2, steps_per_epoch=10),
-    "cpu": None,
+    "cpu": train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3),
     "paper": train.Config(epochs=1000, steps_per_epoch=31, batch_size=256, learning_rate=4e-3),
 }
 
@@ -83,14 +83,14 @@ def draw(column: np.ndarray, name: str, stages: dict[str, tuple[np.ndarray, ...]
     histogram.legend()
 
 
-def main(out: Path, preset: Preset = "cpu") -> None:
+def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     out.mkdir(parents=True, exist_ok=True)
     figure = Figure(figsize=(11, 9), dpi=80, layout="constrained")
-    train_key, test_key, noise_key = jax.random.split(jax.random.key(0), 3)
+    train_key, test_key, noise_key = jax.random.split(jax.random.key(seed), 3)
     metrics: dict[str, Any] = {}
     for column, (name, target) in zip(figure.subplots(3, 3).T, TARGETS.items()):
         learned, _ = manijax.learn_projection(
-            target.sample(train_key, (20_000,)), config=CONFIGS[preset]
+            target.sample(train_key, (20_000,)), config=replace(CONFIGS[preset], seed=seed)
         )
         clean = np.asarray(target.sample(test_key, (2000,)), np.float32)
         noisy = clean + NOISE * np.asarray(jax.random.normal(noise_key, clean.shape))
@@ -109,7 +109,9 @@ def main(out: Path, preset: Preset = "cpu") -> None:
         metrics |= {f"{name}/{key}": value for key, value in row.items()}
         draw(column, name, {"before": (noisy, before), "after": (landed, after)})
     figure.savefig(out / "projection.png")
-    report(out, {"preset": preset, "noise": NOISE, "training": CONFIGS[preset]}, metrics)
+    report(
+        out, {"preset": preset, "seed": seed, "noise": NOISE, "training": CONFIGS[preset]}, metrics
+    )
 
 
 if __name__ == "__main__":

@@ -43,12 +43,17 @@ class Settings:
     ipdf_tests: int = 10_000
 
 
-def presets(steps_per_epoch: int) -> dict[str, Settings]:
+def presets(steps_per_epoch: int, seed: int) -> dict[str, Settings]:
     small: dict[str, Any] = {"patch": 8, "heads": 4, "dropout": 0.0, "dtype": "float32"}
-    tiny = train.Config(epochs=2, steps_per_epoch=1, batch_size=4)
-    short = train.Config(epochs=20, steps_per_epoch=steps_per_epoch, batch_size=64)
+    tiny = train.Config(epochs=2, steps_per_epoch=1, batch_size=4, seed=seed)
+    short = train.Config(epochs=20, steps_per_epoch=steps_per_epoch, batch_size=64, seed=seed)
     published = train.Config(
-        learning_rate=1e-4, weight_decay=0, schedule="plateau", plateau_patience=4, patience=15
+        learning_rate=1e-4,
+        weight_decay=0,
+        schedule="plateau",
+        plateau_patience=4,
+        patience=15,
+        seed=seed,
     )
     return {
         "smoke": Settings(
@@ -80,12 +85,16 @@ def _untrained(name: str, s: Settings) -> Estimator:
         k: getattr(s, k) for k in ("width", "depth", "heads", "dropout", "dtype")
     }
     if name == "ipdf":
-        return nn.IPDF(image, negatives=s.negatives, rngs=nnx.Rngs(0), **options)
+        return nn.IPDF(image, negatives=s.negatives, rngs=nnx.Rngs(s.training.seed), **options)
     if name == "aquamam":
         return nn.DensityModel(
-            BallChart(SO3()), image, conditional=Bins(500), rngs=nnx.Rngs(0), **options
+            BallChart(SO3()),
+            image,
+            conditional=Bins(500),
+            rngs=nnx.Rngs(s.training.seed),
+            **options,
         )
-    return nn.DensityModel(SO3(), image, rngs=nnx.Rngs(0), **options)
+    return nn.DensityModel(SO3(), image, rngs=nnx.Rngs(s.training.seed), **options)
 
 
 def trained(

@@ -8,14 +8,16 @@ import time
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import jax
+import tyro
 
 import manijax
 from manijax._core.files import replacing
 
 Preset = Literal["smoke", "cpu", "paper"]
+Seed = Annotated[int, tyro.conf.arg(help="Draws the starting weights and the batches.")]
 UNITS = "Log-densities are in nats. SO(3) has volume π², and the sphere has area 4π."
 _STARTED = time.perf_counter()
 

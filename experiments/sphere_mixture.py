@@ -13,24 +13,24 @@ import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, Seed, report
 from manijax import density, nn, plot, train
 from manijax.geometry import Sphere
 
 STEPS = {"smoke": 1, "cpu": 200, "paper": 1000}
 
 
-def main(out: Path, preset: Preset = "cpu") -> None:
+def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     means = jnp.array([[0.5, -0.6, 0.6], [0.2, 0.8, -0.55]])
     true = density.Mixture(density.VonMisesFisher(means, jnp.array([30.0, 12.0])), jnp.full(2, 0.5))
-    options: dict = {"depth": 1 if preset == "smoke" else 2, "rngs": nnx.Rngs(0)}
+    options: dict = {"depth": 1 if preset == "smoke" else 2, "rngs": nnx.Rngs(seed)}
     models = {
         "aquamam": nn.DensityModel(
             density.BallChart(Sphere(3)), conditional=density.Bins(200), **options
         ),
         "default": nn.DensityModel(Sphere(3), **options),
     }
-    config = train.Config(epochs=20, steps_per_epoch=STEPS[preset])
+    config = train.Config(epochs=20, steps_per_epoch=STEPS[preset], seed=seed)
     found: dict = {"true": true}
     for name, model in models.items():
         found[name] = train.fit(
@@ -48,7 +48,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
         plot.sphere_density(
             distribution.log_prob, resolution=resolution, most=most, title=name, figure=part
         )
-    report(out, {"preset": preset, "training": config}, results, note=UNITS)
+    report(out, {"preset": preset, "seed": seed, "training": config}, results, note=UNITS)
     figure.savefig(out / "sphere_mixture.png")
 
 

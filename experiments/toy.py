@@ -18,7 +18,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 from matplotlib.figure import Figure
 
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, Seed, report
 from manijax import metrics, nn, train
 from manijax.density import BallChart, Bins
 from manijax.geometry import SO3, quaternion
@@ -91,7 +91,7 @@ def draw(shares: dict[str, np.ndarray]) -> Figure:
     return figure
 
 
-def main(out: Path, preset: Preset = "cpu") -> None:
+def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     size, r, key = PRESETS[preset], rotations(), jax.random.key(0)
     # Each batch has every rotation once, weighted by its probability: the endless set, exactly.
     weights = jnp.asarray(SHARE / 6)
@@ -101,10 +101,12 @@ def main(out: Path, preset: Preset = "cpu") -> None:
             each = jax.vmap(lambda c, x: model.loss((c[None], x[None]), key))(*batch[:2])
             return each @ batch[2]
 
-        config = train.Config(epochs=20, steps_per_epoch=steps, learning_rate=rate, weight_decay=0)
+        config = train.Config(
+            epochs=20, steps_per_epoch=steps, learning_rate=rate, weight_decay=0, seed=seed
+        )
         return train.fit(model, loss, lambda _: (jnp.asarray(CATEGORY), r, weights), None, config)
 
-    options: dict[str, Any] = {"depth": size["depth"], "heads": 8, "rngs": nnx.Rngs(0)}
+    options: dict[str, Any] = {"depth": size["depth"], "heads": 8, "rngs": nnx.Rngs(seed)}
     aquamam = nn.DensityModel(
         BallChart(SO3()), nn.Category(6), conditional=Bins(size["bins"]), **options
     )
@@ -136,7 +138,7 @@ def main(out: Path, preset: Preset = "cpu") -> None:
     results["ceiling/log_likelihood"] = (
         (np.asarray(ceiling(r, size["bins"])) + np.log(SHARE)) @ SHARE / 6
     )
-    report(out, {"preset": preset, **size}, results | PUBLISHED, note=UNITS)
+    report(out, {"preset": preset, "seed": seed, **size}, results | PUBLISHED, note=UNITS)
     draw(shares).savefig(out / "toy.png")
 
 

@@ -21,7 +21,7 @@ import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import Preset, report
+from experiments.report import Preset, Seed, report
 from experiments.storms.cones import Outcomes, cones
 from experiments.storms.tracks import (
     AHEAD,
@@ -83,7 +83,7 @@ def draw(
     return figure
 
 
-def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
+def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     out.mkdir(parents=True, exist_ok=True)
     everything = read(data / "storms" / "storms.csv")
     known, test = (
@@ -113,9 +113,9 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         dropout=0.1,
         features=raw.shape[1],
         every_block=False,
-        rngs=nnx.Rngs(0),
+        rngs=nnx.Rngs(seed),
     )
-    config = train.Config(epochs=1 if preset == "smoke" else 30, weight_decay=0.1)
+    config = train.Config(epochs=1 if preset == "smoke" else 30, weight_decay=0.1, seed=seed)
     fitting, valid = (inputs(known.where((known.year % 5 == 0) == held)) for held in (False, True))
     model, _ = train.fit(model, loss, fitting, valid, config)
 
@@ -136,10 +136,12 @@ def main(data: Path, out: Path, preset: Preset = "cpu") -> None:
         km = RADIUS_KM * np.nanmean(sphere.distance(points, jnp.asarray(test.future)), 0)
         metrics |= {f"{name}/error_{hours}h_km": error for hours, error in zip(HOURS, km)}
         metrics[f"{name}/violation"] = Sphere(3).violation(points).max()
-    radii, coverage = cones(outcomes(*fitting), outcomes(*valid), tested, config.epochs)
+    radii, coverage = cones(outcomes(*fitting), outcomes(*valid), tested, config.epochs, seed)
     draw(known, test, forecasts, radii).savefig(out / "storms.png")
     report(
-        out, {"preset": preset, "training": config, "test_windows": len(start)}, metrics | coverage
+        out,
+        {"preset": preset, "seed": seed, "training": config, "test_windows": len(start)},
+        metrics | coverage,
     )
 
 

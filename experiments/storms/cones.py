@@ -32,12 +32,14 @@ def _misses_km(outcomes: Outcomes) -> Float[np.ndarray, "windows 2"]:
 
 
 def cones(
-    known: Outcomes, valid: Outcomes, test: Outcomes, epochs: int
+    known: Outcomes, valid: Outcomes, test: Outcomes, epochs: int, seed: int
 ) -> tuple[Float[np.ndarray, "windows 2"], dict[str, float]]:
     """The test windows' radii in km, and how they do beside one fixed radius for each horizon."""
     rows = _rows(known)
-    model = nn.LocalDensity(Sphere(3), nn.Features.of(rows[0]), 0.03, rngs=nnx.Rngs(0))
-    config = train.Config(epochs=epochs, batch_size=256, learning_rate=5e-3, weight_decay=0.1)
+    model = nn.LocalDensity(Sphere(3), nn.Features.of(rows[0]), 0.03, rngs=nnx.Rngs(seed))
+    config = train.Config(
+        epochs=epochs, batch_size=256, learning_rate=5e-3, weight_decay=0.1, seed=seed
+    )
     model, _ = train.fit(model, nn.LocalDensity.loss, rows, _rows(valid), config)
     around = model(*_inputs(*test[:2]))
     angle = density.credible_radius_deg(around, jax.random.key(0), 0.9, test[1], 127)

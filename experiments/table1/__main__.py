@@ -38,6 +38,7 @@ def main(
     index: int | None = None,
     only: tuple[str, ...] = (),
     gather: bool = False,
+    seed: int = 0,
 ) -> None:
     """Args:
     out: The folder for the jobs, the table and the figure.
@@ -45,6 +46,7 @@ def main(
     index: Run this job alone: variant (K - 1) mod 18 on data set (K - 1) // 18.
     only: Run these variants alone, such as so3_projected.
     gather: Run nothing, and report the jobs that have finished.
+    seed: The number of the first data set. It draws its points and the starting weights.
     """
     settings = PRESETS[preset]
     if unknown := set(only) - {variant.name for variant in VARIANTS}:
@@ -53,10 +55,11 @@ def main(
     def file(variant: Variant, number: int) -> Path:
         return out / "jobs" / preset / f"{variant.name}-{number}.json"
 
-    wanted = {v: list(range(settings.data_sets)) for v in VARIANTS if not only or v.name in only}
+    sets = range(seed, seed + settings.data_sets)
+    wanted = {v: list(sets) for v in VARIANTS if not only or v.name in only}
     if index is not None:
         variant, number = job(index, settings.data_sets)
-        wanted = {variant: [number]}
+        wanted = {variant: [seed + number]}
     # Two cores gain nothing from 50 models at once, and would wait for the last to stop.
     together = 3 if jax.default_backend() == "cpu" else settings.data_sets
     for variant, numbers in {} if gather else wanted.items():
@@ -68,7 +71,7 @@ def main(
     if index is not None:
         return
 
-    files = {v.name: [file(v, k) for k in range(settings.data_sets)] for v in VARIANTS}
+    files = {v.name: [file(v, k) for k in sets] for v in VARIANTS}
     done = {
         name: [json.loads(f.read_text()) for f in fs if f.exists()] for name, fs in files.items()
     }
@@ -84,7 +87,7 @@ def main(
     ]
     devices = sorted({record["hardware"]["device"] for runs in done.values() for record in runs})
     text = "\n\n".join([summary.table(finished), "\n".join(notes), summary.takeaways(finished)])
-    config = {"preset": preset, "trained_on": devices, **asdict(settings)}
+    config = {"preset": preset, "seed": seed, "trained_on": devices, **asdict(settings)}
     report(out, config, summary.metrics(finished), text)
     summary.figure(finished).savefig(out / "table1.png")
 
