@@ -5,56 +5,22 @@
 A row's ``speedup`` is over its first peer, and ``vs_fastest`` over its best one. ``limit`` is its
 time over that of a copy of its bytes, or of its arithmetic in a large matrix product. A kernel's
 row is at the batch size nearest 131,072, and results.json has the others as ``NAME@BATCH``.
+With --runs, each figure is the median over new processes, and its range is ``_low`` to ``_high``.
 """
 
 import fnmatch
+import multiprocessing
 import sys
 from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tyro
 from matplotlib.figure import Figure
 
 from benchmarks import kernels, models
-from benchmarks.timing import Rival, race
-from experiments.report import markdown, report
-
-_COLUMNS = ("seconds", "spread", "compile_s", "peak_mb", "limit")
-
-
-def measure(rivals: Mapping[str, Rival], rounds: int) -> dict[str, float]:
-    """One row. The rivals named ``ours``, ``limit`` and ``unconstrained`` are not peers."""
-    timings, ours = race(rivals, rounds), rivals["ours"]
-    seconds = timings["ours"].seconds
-    row = {"seconds": seconds, "spread": timings["ours"].spread}
-    for name, rival in rivals.items():
-        prefix = "" if name == "ours" else f"{name}_"
-        row |= {f"{prefix}spread": timings[name].spread, f"{prefix}compile_s": rival.compile_s}
-        if rival.peak_bytes:
-            row[f"{prefix}peak_mb"] = rival.peak_bytes / 1e6
-    ratios = {name: timings[name].seconds / seconds for name in list(rivals)[1:]}
-    if "limit" in ratios:
-        row["limit"] = 1 / ratios.pop("limit")
-    if "product" in ratios and ours.flops:
-        row["limit"] = (rivals["product"].flops or 0) / ours.flops / ratios["product"]
-    ratios.pop("product", None)
-    if "unconstrained" in ratios:
-        row["constraint_overhead"] = 1 / ratios.pop("unconstrained") - 1
-    if ratios:
-        row |= {"speedup": next(iter(ratios.values())), "vs_fastest": min(ratios.values())}
-    return row | {f"vs_{name}": ratio for name, ratio in ratios.items()}
-
-
-def table(rows: Mapping[str, Mapping[str, float]]) -> str:
-    cells: dict[str, str] = {}
-    for name, row in rows.items():
-        cells |= {f"{name}/{key}": f"{row[key]:.3g}" if key in row else "" for key in _COLUMNS}
-        peers = (p for p in row if p.startswith("vs_") and p != "vs_fastest")
-        notes = [f"{row[p]:.3g}× {p[3:]}" for p in peers]
-        if "constraint_overhead" in row:
-            notes.append(f"the constraint costs {row['constraint_overhead']:.0%}")
-        cells[f"{name}/speed-up"] = ", ".join(notes)
-    return markdown(cells)
+from benchmarks.rows import run, summed_up, table
+from experiments.report import report
 
 
 def draw(sweeps: Mapping[str, Mapping[int, Mapping[str, float]]]) -> Figure:
@@ -84,31 +50,43 @@ def main(
     only: tuple[str, ...] = ("*",),
     skip: tuple[str, ...] = (),
     rounds: int = 15,
+    runs: int = 1,
+    cpu_time: bool = False,
 ) -> None:
     """Args:
     out: The folder for the table, the plot and results.json.
     batches: The kernels' batch sizes.
     only: The cases to run, by name or by a pattern such as 'so3.*'.
     skip: Peers to leave out, such as torch_compiled.
-    rounds: The most timings of each rival, of which the median is taken.
+    rounds: The most timings of each rival in a run, of which the median is taken.
+    runs: How many processes repeat it all, one after another.
+    cpu_time: Count CPU seconds, for a busy machine. Set NPROC and OMP_NUM_THREADS to 1 with it.
     """
     cases, peers = (*kernels.NAMES, *models.CASES), (*kernels.PEERS, *models.PEERS)
     if unknown := [p for p in only if not fnmatch.filter(cases, p)] + sorted({*skip} - {*peers}):
         sys.exit(f"unknown: {unknown}. The cases are {cases}, and the peers {peers}")
-    config = {"batches": batches, "rounds": rounds, "skip": skip}
-    rows, sweeps = {}, {}
-    for name in (case for case in cases if any(fnmatch.fnmatch(case, p) for p in only)):
-        if name in models.CASES:
-            limit = {"product": models.product()} if name in models.COUNTED else {}
-            rows[name] = measure(models.CASES[name](skip) | limit, rounds)
-        else:
-            sweeps[name] = {n: measure(kernels.rivals(name, n, skip), rounds) for n in batches}
-            rows[name] = sweeps[name][min(batches, key=lambda n: abs(n - 131_072))]
-        print(table({name: rows[name]}).splitlines()[-1], file=sys.stderr)
-    flat = {f"{name}@{n}": row for name in sweeps for n, row in sweeps[name].items()}
-    metrics = {f"{name}/{k}": v for name, row in (rows | flat).items() for k, v in row.items()}
+    names = [case for case in cases if any(fnmatch.fnmatch(case, p) for p in only)]
+    job = names, batches, skip, rounds, cpu_time
+    if runs > 1:
+        # Where a process's arrays happen to lie moves its times more than its rounds differ.
+        fresh = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as pool:
+            results = [pool.submit(run, *job).result() for _ in range(runs)]
+    else:
+        results = [run(*job)]
+    found = {label: summed_up([result[label] for result in results]) for label in results[0]}
+    usual = min(batches, key=lambda n: abs(n - 131_072))
+    rows = {name: found.get(name) or found[f"{name}@{usual}"] for name in names}
+    metrics = {f"{name}/{k}": v for name, row in (rows | found).items() for k, v in row.items()}
+    config = {
+        "batches": batches,
+        "rounds": rounds,
+        "runs": runs,
+        "skip": skip,
+        "cpu_time": cpu_time,
+    }
     report(out, config, metrics, table(rows))
-    if sweeps:
+    if sweeps := {k: {n: found[f"{k}@{n}"] for n in batches} for k in names if k not in found}:
         draw(sweeps).savefig(out / "benchmarks.png")
 
 

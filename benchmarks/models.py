@@ -77,20 +77,27 @@ def _in_torch(kind: str, model: Any, batch: Any, steps: int, narrow: bool, skip:
     }
 
 
-def train_table2(skip: Skip) -> Rivals:
-    """A step of the projected SO(3) model, on 128 points."""
-    options: dict[str, Any] = {"heads": 8, "dropout": 0.1, "carry_hidden": False}
-    model, free = (
-        _stirred(nn.Transformer(constraint, rngs=nnx.Rngs(0), **options))
-        for constraint in (nn.Projected(SO3()), nn.Unconstrained((3, 3)))
-    )
-    batch, steps = (_rotations(128, 1), _rotations(128, 1, seed=1)), 31
-    ours = _training(model, train.mse, batch, steps)
-    return {
-        "ours": replace(ours, result=_first_loss(model, train.mse, batch)),
-        **_in_torch("Projected", model, batch, steps, False, skip),
-        "unconstrained": _training(free, train.mse, batch, steps),
-    }
+def _table2(tokens: int) -> Callable[[Skip], Rivals]:
+    """A step of the projected SO(3) model on 128 sequences; on a CPU, on 2,560 points at most."""
+
+    def case(skip: Skip) -> Rivals:
+        options: dict[str, Any] = {"heads": 8, "dropout": 0.1, "carry_hidden": False}
+        model, free = (
+            _stirred(nn.Transformer(constraint, rngs=nnx.Rngs(0), **options))
+            for constraint in (nn.Projected(SO3()), nn.Unconstrained((3, 3)))
+        )
+        size = min(128, 2560 // tokens) if _on_cpu() else 128
+        steps = 2 if _on_cpu() and tokens > 1 else 31
+        batch = _rotations(size, tokens), _rotations(size, tokens, seed=1)
+        ours = _training(model, train.mse, batch, steps)
+        return {
+            "ours": replace(ours, result=_first_loss(model, train.mse, batch)),
+            **_in_torch("Projected", model, batch, steps, False, skip),
+            "unconstrained": _training(free, train.mse, batch, steps),
+        }
+
+    case.__name__ = "train_table2" + f"_{tokens}" * (tokens > 1)
+    return case
 
 
 def train_aquamam(skip: Skip) -> Rivals:
@@ -177,7 +184,7 @@ def product() -> Rival:
 CASES: dict[str, Callable[[Skip], Rivals]] = {
     case.__name__: case
     for case in (
-        train_table2,
+        *map(_table2, (1, 20, 200)),
         train_aquamam,
         sample_1000,
         log_prob_vs_ipdf,
@@ -188,4 +195,8 @@ CASES: dict[str, Callable[[Skip], Rivals]] = {
     )
 }
 # XLA counts the body of a loop once. In these cases that body is the whole job, or there is none.
-COUNTED = ("train_table2", "train_aquamam", "sample_1000", "log_prob_vs_ipdf")
+COUNTED = (
+    *(name for name in CASES if name.startswith("train_")),
+    "sample_1000",
+    "log_prob_vs_ipdf",
+)

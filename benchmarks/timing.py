@@ -73,15 +73,17 @@ def _check(rivals: Mapping[str, Rival]) -> None:
                 raise AssertionError(f"{name} disagrees with {first} by {gap:.2g}")
 
 
-def race(rivals: Mapping[str, Rival], rounds: int) -> dict[str, Timing]:
+def race(
+    rivals: Mapping[str, Rival], rounds: int, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, Timing]:
     """Time each rival, after checking that it agrees with the first."""
     _check(rivals)
 
     def once(rival: Rival, repeats: int) -> float:
-        began = time.perf_counter()
+        began = clock()
         for _ in range(repeats):
             rival.run()
-        return (time.perf_counter() - began) / repeats
+        return (clock() - began) / repeats
 
     first = np.array([once(rival, 1) for rival in rivals.values()])
     repeats = np.maximum(0.01 // first, 1).astype(int)

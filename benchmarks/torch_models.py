@@ -1,4 +1,7 @@
-"""Our two trained models, written plainly in PyTorch, and started from our weights."""
+"""Our two trained models, written plainly in PyTorch, and started from our weights.
+
+They skip what ours skip: a lone token's attention, and the last block's outputs that nothing reads.
+"""
 
 import math
 from dataclasses import replace
@@ -51,15 +54,25 @@ class _Block(tn.Module):
         norm, expand, contract = _layers([ours.feed_norm, ours.expand, ours.contract])
         self.feed = tn.Sequential(norm, expand, self.gelu, self.drop, contract, self.drop)
 
-    def forward(self, h: Tensor, sees: Tensor | None = None) -> Tensor:
-        q, k, v = self.qkv(self.norm(h)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(q, k, v, sees)
-        h = h + self.drop(self.mix(attended.transpose(1, 2).flatten(2)))
+    def forward(self, h: Tensor, sees: Tensor | None = None, since: int = 0) -> Tensor:
+        """The outputs of the tokens from ``since`` on."""
+        if h.shape[1] == 1:
+            values = slice(2 * h.shape[-1], None)
+            mixed = functional.linear(self.norm(h), self.qkv.weight[values], self.qkv.bias[values])
+        else:
+            heads = self.qkv(self.norm(h)).unflatten(-1, (3, self.heads, -1))
+            q, k, v = heads.permute(2, 0, 3, 1, 4)
+            if since:
+                h, q, sees = h[:, since:], q[:, :, since:], None if sees is None else sees[since:]
+            mixed = (
+                functional.scaled_dot_product_attention(q, k, v, sees).transpose(1, 2).flatten(2)
+            )
+        h = h + self.drop(self.mix(mixed))
         return h + self.feed(h)
 
 
 class Projected(tn.Module):
-    """Algorithm 1 on SO(3), for sequences of one point. It returns the mean squared error."""
+    """Algorithm 1 on SO(3). It returns the mean squared error."""
 
     def __init__(self, ours: nn.Transformer) -> None:
         super().__init__()
@@ -67,11 +80,13 @@ class Projected(tn.Module):
             _layers, (ours.lifts, ours.norms, ours.readouts)
         )
         self.blocks = tn.ModuleList(map(_Block, ours.blocks))
-        self.place = tensor(np.arange(ours.width, dtype=np.float32) % 2)
+        index = np.arange(ours.width)
+        angles = np.arange(200)[:, None] * 1000.0 ** (-2 * (index // 2) / ours.width)
+        self.places = tensor(np.float32(np.sin(angles + index % 2 * np.pi / 2)))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         for lift, block, norm, readout in zip(self.lifts, self.blocks, self.norms, self.readouts):
-            update = readout(norm(block(self.place + lift(x.flatten(2)))))
+            update = readout(norm(block(self.places[: x.shape[1]] + lift(x.flatten(2)))))
             x = roma.special_procrustes(x + update.view_as(x))
         return functional.mse_loss(x, y)
 
@@ -106,9 +121,9 @@ class AQuaMaM(tn.Module):
             tokens.append(third(functional.gelu(code, approximate="tanh")))
         h = torch.cat([h, torch.stack(tokens, 1)], 1) + self.places
         for block in self.blocks:
-            h = block(h, self.sees)
+            h = block(h, self.sees, -3 if block is self.blocks[-1] else 0)
         room = 1 - (q.square().cumsum(1) - q.square())
-        logits = self.output(self.norm(h[:, -3:])).float()
+        logits = self.output(self.norm(h)).float()
         logits = logits.masked_fill(self.inner_edges.square() >= room[..., None], -math.inf)
         return 3 * functional.cross_entropy(logits.mT, ((q + 1) * (self.bins / 2)).long())
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -100,31 +100,18 @@ def _untrained(name: str, s: Settings) -> Estimator:
 def trained(
     render: Renderer, settings: Settings, names: tuple[str, ...], out: Path, resume: bool
 ) -> Iterator[tuple[str, Estimator, dict[str, float]]]:
-    """Each model, saved in ``out``, with what its training cost.
-
-    The default sees the same images as AQuaMaM. IPDF gets AQuaMaM's time, if that has run.
-    """
+    """Each model, saved in ``out``, with what its training cost. All have the same schedule."""
     if unknown := set(names) - set(MODELS):
         raise SystemExit(f"unknown models {sorted(unknown)}: choose from {MODELS}")
-    known, valid, _ = poses(settings)
+    (known, valid, _), config = poses(settings), settings.training
+    steps = config.steps_per_epoch or len(known) // config.batch_size
 
     def loss(model: Estimator, r: Rotations, key: Array | None) -> Array:
         return model.loss((render(r, settings.size), r), key)
 
-    def fit(name: str, config: train.Config, label: str) -> tuple[Estimator, train.History]:
-        folder = out / "checkpoints" / label if resume else None
-        return train.fit(_untrained(name, settings), loss, known, valid, config, checkpoint=folder)
-
-    budget = None
     for name in (name for name in MODELS if name in names):
-        config = settings.training
-        steps = config.steps_per_epoch or len(known) // config.batch_size
-        if name == "ipdf" and budget:
-            first, second = fit(name, replace(config, epochs=2), "ipdf_pace")[1].elapsed
-            pace = second - first
-            config = replace(config, epochs=max(round((budget - first) / pace) + 1, 1))
-        model, history = fit(name, config, name)
-        budget = history.seconds if name == "aquamam" else budget
+        model, folder = _untrained(name, settings), out / "checkpoints" / name if resume else None
+        model, history = train.fit(model, loss, known, valid, config, checkpoint=folder)
         manijax.save(out / name, model, overwrite=True)
         print(f"trained {name} in {history.seconds:.0f} s", file=sys.stderr)
         images = len(history.elapsed) * steps * config.batch_size
@@ -134,15 +121,18 @@ def trained(
 def scores(
     model: Estimator, render: Renderer, settings: Settings
 ) -> tuple[Rotations, Float[Array, " n"], Rotations]:
-    """The test poses, their log-likelihoods, and the model's modes."""
+    """The test poses, their log-likelihoods, and the model's modes.
+
+    IPDF's mode is sought on its whole grid, then refined to less than one of AQuaMaM's bins.
+    """
     test, likelihoods, modes = poses(settings)[2], [], []
+    test = test[: settings.ipdf_tests] if isinstance(model, nn.IPDF) else test
     for start in range(0, len(test), 256):
         r = test[start : start + 256]
         images = render(r, settings.size)
         if isinstance(model, nn.IPDF):
-            modes.append(model.mode(images, min(settings.level, 2 if settings.level < 5 else 3)))
-            if start < settings.ipdf_tests:
-                likelihoods.append(model.log_prob(images, r, settings.level))
+            modes.append(model.mode(images, settings.level))
+            likelihoods.append(model.log_prob(images, r, settings.level))
         else:
             distribution = model(images)
             modes.append(distribution.mode())

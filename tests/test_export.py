@@ -35,6 +35,9 @@ def test_models_run_at_any_batch_size_without_the_library(tmp_path):
         return predictor(r[:, None]), d.log_prob(r), d.mode(), d.sample(jax.random.key(0))
 
     (tmp_path / "model").write_bytes(for_any_batch(serve).serialize())
+    served = jax.export.deserialize(bytearray((tmp_path / "model").read_bytes()))
+    for_cuda = jax.jit(served.call).trace(R).lower(lowering_platforms=("cuda",)).as_text()
+    assert "dot_general" in for_cuda and "lapack" not in for_cuda
     np.save(tmp_path / "r", R)
     subprocess.run([sys.executable, "-c", SERVE, tmp_path], check=True)
     *outputs, drawn = np.load(tmp_path / "outputs.npz").values()

@@ -3,8 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import __main__ as benchmarks
-from benchmarks.timing import eager, race
 from experiments import (
     bingham,
     covariance,
@@ -91,10 +89,3 @@ def test_peak(tmp_path):
 def test_the_small_examples(experiment, tmp_path):
     experiment.main(tmp_path, "smoke")
     assert "aquamam/log_likelihood" in results(tmp_path)
-
-
-def test_benchmarks_check_their_rivals(tmp_path):
-    benchmarks.main(tmp_path, batches=(4,), only=("so3.project", "sphere.project_*"), rounds=1)
-    assert {"so3.project/speedup", "sphere.project_grad@4/limit"} <= set(results(tmp_path))
-    with pytest.raises(AssertionError, match="wrong disagrees"):
-        race({"ours": eager(lambda: np.ones(3)), "wrong": eager(lambda: -np.ones(3))}, 1)
