@@ -68,6 +68,7 @@ def paper_pieces(data: Path | None) -> Pieces:
         "time_projection": _timed("so3.project*", "--batches", "131072"),
         "time_table2": _timed("train_table2", "train_table2_200", *eager),
         "demo": ("-m", "manijax", "demo", "--out", "OUT"),
+        "small_die": _experiment("die", "--models", "ipdf", "--negatives", "4095", preset="cpu"),
         "time_sampling": _timed("sample_1000", "log_prob_vs_ipdf"),
     }
     folders = sorted({file.parent.name for file in _ROOT.glob("tests/*/test_*.py")})

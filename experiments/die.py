@@ -7,6 +7,7 @@ Expect a median error near 2°, and a higher log-likelihood from the default tha
 ``paper`` is the published size (14.01 and 4.32°), for a GPU. Run it again to resume it.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -31,8 +32,11 @@ def main(
     preset: Preset = "cpu",
     models: tuple[str, ...] = rendered.MODELS,
     seed: Seed = 0,
+    negatives: int | None = None,
 ) -> None:
+    """``negatives`` replaces the preset's count of wrong rotations that IPDF learns against."""
     settings = rendered.presets(steps_per_epoch=400, seed=seed)[preset]
+    settings = replace(settings, negatives=negatives or settings.negatives)
     # The five, face on, looks the same after each quarter turn. A corner shows three faces.
     five = so3.exp(jnp.array([[0, 0, 0.4 + k * np.pi / 2] for k in range(4)]))
     corner = so3.exp(jnp.array([[0.6, -0.7, 0.2]]))
