@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from manijax._core.errors import DataError
 from manijax.data.observations import Observations, read_locations, read_orientations
+from manijax.data.point_files import PointTable, read_points
 from manijax.data.pose_files import read_trajectories, read_trajectory, write_tum
 from manijax.data.trajectory import Trajectory, resample
 
@@ -17,10 +18,12 @@ __all__ = [
     "DataError",
     "ImageFiles",
     "Observations",
+    "PointTable",
     "Trajectory",
     "read_image_poses",
     "read_locations",
     "read_orientations",
+    "read_points",
     "read_trajectories",
     "read_trajectory",
     "render_cylinder",

@@ -1,5 +1,7 @@
 """Euler angles and rotation vectors, whose sequence and unit the file or the user must state."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
@@ -11,6 +13,13 @@ from manijax.data.table import Table
 
 NAMED, BY_AXIS, BUNGE = ANGLE_ROLES
 _BLOCK = 16_384
+
+
+class Usual(NamedTuple):
+    """What holds if neither the user nor the file says otherwise, each with its reason."""
+
+    sequence: tuple[str, str]
+    unit: tuple[list[float], str] | None
 
 
 def _sequence(table: Table, rotation: RotationColumns) -> tuple[str, str] | None:
@@ -51,16 +60,19 @@ def _could_be_radians(angles: Float[np.ndarray, "rows 3"]) -> bool:
     return not wide.any() and bool(angles.any())
 
 
-def read(
-    table: Table, rotation: RotationColumns, out: Float[np.ndarray, "rows 3 3"]
-) -> Float[np.ndarray, "rows 3 3"]:
-    angles, unit = table.numbers(rotation.columns), table.unit(rotation.used, "angle")
+def convention(
+    table: Table, rotation: RotationColumns, usual: Usual | None = None
+) -> tuple[str, list[int], list[float]]:
+    """The sequence, which is empty for a rotation vector; its angles' order; and their units."""
+    unit = table.unit(rotation.used, "angle")
     is_vector, sequence = rotation.form == "rotvec", _sequence(table, rotation)
+    if usual:
+        unit, sequence = unit or usual.unit, sequence or usual.sequence
     lacking, options = [], []
     if not (sequence or is_vector):
         lacking.append("their sequence (capitals turn with the body, and small letters stay fixed)")
         options.append("--euler ZYX" if rotation.roles == NAMED else "--euler XYZ")
-    if not unit and _could_be_radians(angles):
+    if not unit and _could_be_radians(table.numbers(rotation.columns)):
         lacking.append("their unit, which may be rad or deg")
         options.append("--angle-unit rad")
     if lacking:
@@ -72,16 +84,29 @@ def read(
         raise DataError(table.source, f"{cause}: {advice}")
 
     per_radian, unit_why = unit or ([180 / np.pi] * len(rotation.used), "in degrees, by their size")
-    angles[:, [k is not None for k in rotation.columns]] /= per_radian
-    what = "a rotation vector"
+    axes, order, what = "", [0, 1, 2], "a rotation vector"
     if sequence and not is_vector:
-        angles = angles[:, _order(table, rotation, sequence[0])]
-        what = f"Euler angles {sequence[0]}, as {sequence[1]}"
+        axes, order = sequence[0], _order(table, rotation, sequence[0])
+        what = f"Euler angles {axes}, as {sequence[1]}"
     table.explain("rotation", rotation.columns, f"{what}; {rotation.why}; {unit_why}")
-    for start in range(0, len(table), _BLOCK):
-        block = np.ascontiguousarray(angles[start : start + _BLOCK])
-        if sequence and not is_vector:
-            out[start : start + _BLOCK] = Rotation.from_euler(sequence[0], block).as_matrix()
-        else:
-            out[start : start + _BLOCK] = Rotation.from_rotvec(block).as_matrix()
+    return axes, order, per_radian
+
+
+def matrices(
+    radians: Float[np.ndarray, "rows 3"], sequence: str, out: Float[np.ndarray, "rows 3 3"]
+) -> Float[np.ndarray, "rows 3 3"]:
+    """Of Euler angles, or with no sequence, of rotation vectors."""
+    for start in range(0, len(radians), _BLOCK):
+        block = np.ascontiguousarray(radians[start : start + _BLOCK])
+        turn = Rotation.from_euler(sequence, block) if sequence else Rotation.from_rotvec(block)
+        out[start : start + _BLOCK] = turn.as_matrix()
     return out
+
+
+def read(
+    table: Table, rotation: RotationColumns, out: Float[np.ndarray, "rows 3 3"]
+) -> Float[np.ndarray, "rows 3 3"]:
+    angles = table.numbers(rotation.columns)
+    sequence, order, per_radian = convention(table, rotation)
+    angles[:, [k is not None for k in rotation.columns]] /= per_radian
+    return matrices(angles[:, order], sequence, out)

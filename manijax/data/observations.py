@@ -1,6 +1,7 @@
 """Tables of orientations, or of latitudes and longitudes, with any other columns beside them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Unpack
@@ -76,7 +77,7 @@ def read_orientations(
     return orientations_of(read_table(path, Stated(quaternion_order, **options)))
 
 
-def _place_column(table: Table, role: str) -> int:
+def place_column(table: Table, role: str) -> int:
     if given := table.given.get(role):
         return given[0]
     if not table.names and table.width == 2:
@@ -98,23 +99,28 @@ def _place_column(table: Table, role: str) -> int:
     return found[0]
 
 
-def _angle_unit(table: Table, column: int) -> str:
+def angle_unit(table: Table, column: int) -> str:
     """What the header says of a column's unit, less its direction."""
     words = split_words(table.name(column).unit)
     return " ".join(word for word in words if not _NO_UNIT.fullmatch(word))
 
 
-def _degrees(table: Table, role: str, column: int, shared: str) -> Float[np.ndarray, " rows"]:
-    """A latitude in degrees north, or a longitude in degrees east. ``shared`` is a unit of both."""
+def is_reversed(table: Table, role: str, column: int) -> bool:
+    """Whether the header says that a latitude counts south, or a longitude west."""
+    positive, negative = _PLACES[role][2:]
+    words = {*split_words(table.name(column).unit), *table.name(column).words}
+    return bool(words & {negative, negative[0]}) and not words & {positive, positive[0]}
+
+
+def _degrees(table: Table, role: str, column: int, unit: str) -> Float[np.ndarray, " rows"]:
+    """A latitude in degrees north, or a longitude in degrees east."""
     quantity, largest, positive, negative = _PLACES[role]
-    name, values = table.name(column), table.numbers([column])[:, 0]
-    unit = table.stated.angle_unit or _angle_unit(table, column) or shared
+    values = table.numbers([column])[:, 0]
     if not (per_radian := per_base(unit, "angle")):
         cause = f"the file gives {unit!r}, which is not a known unit of angle"
         raise DataError(table.source, f"{cause}: say which it is, as in --angle-unit deg")
     values = values * (180 / np.pi / per_radian)
-    words = {*split_words(name.unit), *name.words}
-    is_negative = bool(words & {negative, negative[0]}) and not words & {positive, positive[0]}
+    is_negative = is_reversed(table, role, column)
     why = f"in {unit}, {negative if is_negative else positive}"
     values = -values if is_negative else values
     # A receiver's log has the hemisphere in the next column.
@@ -129,16 +135,27 @@ def _degrees(table: Table, role: str, column: int, shared: str) -> Float[np.ndar
     return values
 
 
+def stated_units(table: Table, columns: Sequence[int]) -> list[str]:
+    """For each of a place's columns, the unit that the user or the file states, if any."""
+    own = [angle_unit(table, k) for k in columns]
+    shared = next(filter(None, own + table.remarks.units("angle")), "")
+    return [table.stated.angle_unit or unit or shared for unit in own]
+
+
+def places(
+    table: Table, columns: Sequence[int], units: Sequence[str]
+) -> Float[np.ndarray, "rows 3"]:
+    """Unit vectors, from the columns of a latitude and a longitude."""
+    lat, lon = (np.radians(_degrees(table, *each)) for each in zip(_PLACES, columns, units))
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
+
+
 def locations_of(table: Table) -> Observations:
     table.require_words()
-    columns = {role: _place_column(table, role) for role in _PLACES}
-    table = table.filled(list(columns.values()))
-    units = [_angle_unit(table, k) for k in columns.values()] + table.remarks.units("angle")
-    shared = next(filter(None, units), "deg")
-    lat, lon = (np.radians(_degrees(table, role, k, shared)) for role, k in columns.items())
-    return Observations(
-        np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1), table
-    )
+    columns = [place_column(table, role) for role in _PLACES]
+    table = table.filled(columns)
+    units = [unit or "deg" for unit in stated_units(table, columns)]
+    return Observations(places(table, columns, units), table)
 
 
 def read_locations(path: str | PathLike[str], **options: Unpack[Options]) -> Observations:

@@ -20,7 +20,7 @@ QUATERNION = ("qx", "qy", "qz", "qw")
 ANGLE_ROLES = (("roll", "pitch", "yaw"), ("rx", "ry", "rz"), ("phi1", "phi", "phi2"))
 HEADER, OPTION = "named in the header", "given by --columns"
 # What a controller asked for is no rival of what was measured.
-_WISHED = {"des", "desired", "cmd", "command", "commanded", "setpoint", "sp", "goal"}
+WISHED = {"des", "desired", "cmd", "command", "commanded", "setpoint", "sp", "goal"}
 
 
 @dataclass(frozen=True)
@@ -243,7 +243,7 @@ def named_rotation(table: Table) -> RotationColumns | None:
             table.source, f"the header must name all of qx, qy, qz and qw; or give {option}"
         )
     rivals = [(roles, group) for rank, roles, group in ranked if max(rank, 1) == max(best, 1)]
-    rivals = [rival for rival in rivals if not _WISHED & set(rival[1].frame)] or rivals
+    rivals = [rival for rival in rivals if not WISHED & set(rival[1].frame)] or rivals
     if len(rivals) > 1:
         refuse_rivals(table, "the rotation", [table.option(roles) for roles, _ in rivals])
     if not rivals:

@@ -18,7 +18,7 @@ Rotations = Float[np.ndarray, "rows 3 3"]
 Refuse = Callable[[np.ndarray, str], None]
 
 # Past the first, a rotation is counted as repaired; past the second, it is taken for a typo.
-_ROUNDED, _WRONG = 1e-3, 0.05
+_ROUNDED, WRONG = 1e-3, 0.05
 _BLOCK = 16_384
 
 
@@ -26,7 +26,7 @@ def from_quaternions(q: Float[np.ndarray, "rows 4"], refuse: Refuse) -> tuple[Ro
     """The rotations, and how many needed repair."""
     length = np.linalg.norm(np.clip(q, -2, 2), axis=1)
     refuse(length == 0, "the quaternion is zero")
-    refuse(np.abs(length - 1) > _WRONG, "the quaternion's length is not 1")
+    refuse(np.abs(length - 1) > WRONG, "the quaternion's length is not 1")
     return Rotation.from_quat(q).as_matrix(), int(np.sum(np.abs(length - 1) > _ROUNDED))
 
 
@@ -38,8 +38,8 @@ def from_matrices(m: Float[np.ndarray, "rows 3 3"], refuse: Refuse) -> tuple[Rot
     excess = np.einsum("kin,kjn->ijn", m, m) - identity
     error = np.abs(excess).max((0, 1))
     volume = np.sum(np.cross(m[0], m[1], axis=0) * m[2], 0)
-    refuse((error <= _WRONG) & (volume < 0), "the matrix is a reflection")
-    refuse(error > _WRONG, "the matrix is not a rotation")
+    refuse((error <= WRONG) & (volume < 0), "the matrix is a reflection")
+    refuse(error > WRONG, "the matrix is not a rotation")
     # Newton's steps to the polar factor square the error, and cost far less than an SVD.
     while np.abs(excess).max(initial=0) > 1e-14:
         m -= np.einsum("ikn,kjn->ijn", m, excess) / 2

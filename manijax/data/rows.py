@@ -76,6 +76,10 @@ class Rows:
         blocks = self._blocks(Counter(), dtype={column: object}, na_values={column: []})
         return np.concatenate([cells[column].fillna("").to_numpy() for cells, _ in blocks])
 
+    def written(self) -> Iterator[tuple[pd.DataFrame, Lines]]:
+        """Every cell as text, from the file again, a block of rows at a time."""
+        return self._blocks(Counter(), dtype=object, na_filter=False)
+
     def _blocks(self, skipped: Counter[str], **how: Any) -> Iterator[tuple[pd.DataFrame, Lines]]:
         with self.text.open() as file:
             number = self.start

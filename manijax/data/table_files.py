@@ -29,12 +29,15 @@ MAX_COLUMNS, MAX_CELLS = 20_000, 1_000_000_000
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 
 
-def _head(text: Text) -> dict[int, str]:
-    """The records at the start of a file, by their line."""
+def first_lines(text: Text) -> list[str]:
     with text.open() as file:
         lines = file.readlines(2 * MAX_LINE)[:20_000]
-    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-    records, number, rest = {}, 1, iter(lines)
+    return [line.removeprefix("\ufeff") for line in lines[:1]] + lines[1:]
+
+
+def _head(text: Text, skip: int) -> dict[int, str]:
+    """The records at the start of a file, by their line."""
+    records, number, rest = {}, skip + 1, iter(first_lines(text)[skip:])
     for line in rest:
         records[number] = whole_record(line, rest).rstrip("\n")
         number += records[number].count("\n") + 1
@@ -84,8 +87,8 @@ def _divide(source: str, head: dict[int, str]) -> tuple[Layout, Header, int, boo
     return layout, header, start, hashed
 
 
-def _read(text: Text, stated: Stated) -> Table:
-    capacity, head = text.count_lines(), _head(text)
+def _read(text: Text, stated: Stated, skip: int) -> Table:
+    capacity, head = text.count_lines(), _head(text, skip)
     layout, header, start, hashed = _divide(text.source, head)
     numbers, lines = list(head), list(head.values())
     if capacity * layout.width > MAX_CELLS:
@@ -136,10 +139,15 @@ def _read(text: Text, stated: Stated) -> Table:
     return table
 
 
+def table_of(text: Text, stated: Stated, skip: int = 0) -> Table:
+    """The table below the first ``skip`` lines, which the caller has understood."""
+    try:
+        return _read(text, stated, skip)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise DataError(text.source, f"is not a table: {error}") from None
+
+
 def read_table(path: str | PathLike[str], stated: Stated | None = None) -> Table:
     """Read values separated by commas, semicolons, tabs or spaces, below any title and header."""
     stated = stated or Stated()
-    try:
-        return _read(Text.of(str(path), stated.encoding), stated)
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise DataError(path, f"is not a table: {error}") from None
+    return table_of(Text.of(str(path), stated.encoding), stated)

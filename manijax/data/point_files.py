@@ -1,0 +1,375 @@
+"""A table or an EBSD map as points of one space, with what a density is given beside them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from manijax._core.errors import DataError
+from manijax.data import contexts, crystals, factors, spaces
+from manijax.data.crystals import CrystalMap
+from manijax.data.factors import ROTATIONS, Entry, Factor, heading
+from manijax.data.names import plain_name
+from manijax.data.observations import Observations
+from manijax.data.options import Options, QuaternionOrder, Stated
+from manijax.data.spaces import Layout
+from manijax.data.table import Mask, Table
+from manijax.data.units import per_base
+
+Names = str | int | Sequence[str | int]
+# In a table to score, so many faulty rows are no longer typos, but a misreading.
+_MOST_FAULTY = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class PointTable(Observations):
+    """The usable rows of a table, as ``points`` of one ``space``. ``self["Joint"]`` is that column.
+
+    Attributes:
+        given: for each name, floats or, for categories, strings.
+        groups: a number for each point. Points that share one belong together.
+        symmetry: a name that `geometry.symmetry.group` takes, or ``"axis"``.
+        rows: for each row of the file, whether it is among the points.
+        layout: how the columns became points, as JSON. ``layout["factors"]`` has the ``kind`` and
+            the ``columns`` of each factor of the space.
+    """
+
+    given: dict[str, np.ndarray]
+    weights: Float[np.ndarray, " n"] | None
+    groups: Int[np.ndarray, " n"] | None
+    symmetry: str | None
+    rows: Bool[np.ndarray, " rows"]
+    layout: Layout
+
+    @property
+    def space(self) -> Any:
+        """``Sphere(3)``, ``SO3()``, ``Torus(n)``, or a ``Product`` of these."""
+        from manijax.geometry import SO3, Product, Sphere, Torus
+
+        def of(entry: Entry) -> Any:
+            if entry["form"] == "torus":
+                return Torus(len(entry["columns"]))
+            return SO3() if entry["form"] in ROTATIONS else Sphere(3)
+
+        parts = [of(entry) for entry in self.layout["factors"]]
+        return parts[0] if len(parts) == 1 else Product(*parts)
+
+
+class _Sieve:
+    """The rows that are still usable. Each that is left out is counted aloud, under one cause."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.kept = table, np.ones(len(table), bool)
+
+    def drop(self, bad: Mask, cause: str, *, where: bool = True) -> None:
+        if (bad := bad & self.kept).any():
+            self.kept &= ~bad
+            if not self.kept.any():
+                raise DataError(self.table.source, f"no row is left, without {bad.sum():,} {cause}")
+            first = f", the first in line {self.table.lines[bad.argmax()]}" * where
+            self.table.warn(f"left out {bad.sum():,} {cause}{first}")
+
+
+def _indices(table: Table, names: Names | None) -> list[int]:
+    listed = [names] if isinstance(names, str | int) else names or ()
+    found = []
+    for name in map(str, listed):
+        is_list = "," in name and name not in (heading(table, k) for k in range(table.width))
+        for part in name.split(",") if is_list else [name]:
+            number = part.removeprefix("column_")
+            found += table.indices(number if number.isdecimal() and not table.names else part)
+    return found
+
+
+def _crystal(
+    sieve: _Sieve,
+    found: CrystalMap,
+    wanted: str | int | None,
+    like: Entry | None,
+    symmetry: str | None,
+) -> Factor:
+    """A map's chosen phase. ``like`` is a model's rotation, whose phase it must be."""
+    table, fitted = sieve.table, like or {}
+    is_sole = sum(bool(found.count(phase)) for phase in found.phases) == 1
+    if wanted is None and not is_sole:
+        wanted = fitted.get("phase")
+    phase = crystals.choose_phase(table.source, found, wanted)
+    if "phase" in fitted and fitted["laue"] != phase.laue:
+        cause = f"holds {phase.name} ({phase.laue})"
+        raise DataError(
+            table.source, f"{cause}, but the model is of {fitted['phase']} ({fitted['laue']})"
+        )
+    if plain_name(fitted.get("phase", phase.name)) != plain_name(phase.name):
+        table.doubt(f"it holds {phase.name}, and the model is of {fitted['phase']}")
+    if not (crystals.is_laue_class(phase.laue) or symmetry or like):
+        cause = f"the symmetry of {phase.name}, {phase.laue}, is not one that is known"
+        raise DataError(table.source, f"{cause}: give --symmetry, or --symmetry none")
+    sieve.drop(found.numbers < 0, "point(s) that are not indexed", where=False)
+    sieve.drop(found.numbers != phase.number, "point(s) of other phases", where=False)
+
+    largest = max(np.nanmax(np.abs(table.values(k)[sieve.kept]), initial=0) for k in found.euler)
+    is_small = largest <= 2 * math.pi + 0.1
+    is_odd = is_small and sieve.kept.sum() > 20 if found.unit == "deg" else not is_small
+    if is_odd and largest and not table.stated.angle_unit:
+        cause = f"its format has angles in {found.unit}, but the largest is {largest:.4g}"
+        raise DataError(table.source, f"{cause}: give --angle-unit deg or --angle-unit rad")
+    x_along = found.x_along
+    if like and "x_along" not in like:
+        x_along = "a"
+        if not np.allclose(crystals.to_file_axes(phase.lattice, found.x_along), np.eye(3)):
+            table.doubt("the model's table is taken to have had the crystal's x along a*, as here")
+    axes = "x along a, z along c*" if found.x_along == "a" else "x along a*, z along c"
+    table.explain("phase", [], f"{phase.name}, of Laue class {phase.laue}; the file has {axes}")
+    facts = {"phase": phase.name, "laue": phase.laue, "lattice": list(phase.lattice)}
+    usual = {"sequence": "ZXZ", "who": "Bunge's are", "winds": True, "small": True}
+    usual |= {"per_radian": [per_base(found.unit, "angle")] * 3}
+    why = "by the format"
+    return Factor("crystal", "angles", found.euler, why, (), usual, facts | {"x_along": x_along})
+
+
+def _symmetry(
+    table: Table, parts: list[Factor], stated: str | None
+) -> tuple[list[Factor], str | None]:
+    """The symmetry that the user or the file states, and the factors with the kinds it gives."""
+    own = [f.crystal.get("laue", "axis") for f in parts if f.crystal or f.kind == "axis"]
+    symmetry = stated or next(iter(own), None)
+    if symmetry is None or symmetry.lower() == "none":
+        return [replace(f, kind="direction") if f.kind == "axis" else f for f in parts], None
+    is_axis = symmetry == "axis"
+    forms = ("vector", "trend") if is_axis else ROTATIONS
+    bearers = [f for f in parts if f.form in forms]
+    if len(bearers) != 1:
+        cause = f"--symmetry {symmetry} needs one {'direction' if is_axis else 'rotation'}"
+        advice = ": leave the others out with --ignore" * bool(bearers)
+        raise DataError(table.source, f"{cause}, and the table has {len(bearers)}{advice}")
+    if not is_axis and any(f.kind == "axis" for f in parts):
+        cause = "has an axis and a symmetric rotation, and a density has one symmetry"
+        raise DataError(table.source, f"{cause}: leave one out with --ignore")
+    bearer = bearers[0]
+    if is_axis:
+        changed = replace(bearer, kind="axis")
+        why = "a direction and its opposite are one axis"
+    elif bearer.crystal or not crystals.is_laue_class(symmetry):
+        changed, why = bearer, symmetry
+    else:
+        changed = replace(bearer, kind="crystal", crystal={"laue": symmetry})
+        why = f"{symmetry}, with the crystal's x along a and z along c*"
+    table.explain("symmetry", [], why if stated else f"{why}; or give --symmetry none")
+    return [changed if f is bearer else f for f in parts], symmetry
+
+
+def _given_as_before(table: Table, layout: Layout) -> list[int]:
+    columns, positions = [], spaces.by_position(table, layout)
+    for entry in layout["given"]:
+        name, number = entry["name"], entry["numbers"][0]
+        column = spaces.locate(table, layout, name, number)
+        if column is None and (column := positions.get(number)) is None:
+            raise DataError(table.source, f"has no column {name!r}, which the model is given")
+        columns.append(column)
+    return columns
+
+
+def _given(
+    sieve: _Sieve, columns: Sequence[int], entries: Sequence[Entry], lenient: bool
+) -> dict[str, np.ndarray]:
+    table, given = sieve.table, {}
+    for k, entry in zip(columns, entries):
+        name, known = entry["name"], entry.get("categories")
+        if entry["is_category"]:
+            values = contexts.labels(table, k)
+            sieve.drop(values == "", f"row(s) with no {name}")
+            if known is not None and (unseen := ~pd.Index(values).isin(known) & sieve.kept).any():
+                some = ", ".join(map(repr, pd.unique(values[unseen])[:5]))
+                knows = ", ".join(known[:12]) + ", ..." * (len(known) > 12)
+                sieve.drop(
+                    unseen, f"row(s) whose {name} is new to the model ({some}; it knows {knows})"
+                )
+        else:
+            values = contexts.numbers(table, k, entry)
+            sieve.drop(~np.isfinite(values), f"row(s) with no number for {name}")
+        given[name] = values
+    return given
+
+
+def _points(sieve: _Sieve, parts: Sequence[Factor]) -> tuple[np.ndarray, list[Entry]]:
+    table = sieve.table.take(sieve.kept)
+    arrays, entries = [], []
+    for factor in parts:
+        earlier = dict(table.account.roles)
+        array, entry = factors.read(table, factor)
+        # A second rotation or direction must not hide the account of the first.
+        for role, said in earlier.items():
+            if (now := table.account.roles[role]) != said:
+                table.account.roles.update({role: said, f"{role} {len(entries) + 1}": now})
+        arrays.append(array)
+        entries.append(entry)
+    flat = [array.reshape(len(table), -1) for array in arrays]
+    return arrays[0] if len(arrays) == 1 else np.concatenate(flat, 1), entries
+
+
+def points_of(
+    table: Table,
+    found: CrystalMap | None,
+    *,
+    angles: Names = (),
+    given: Names = (),
+    categories: Names = (),
+    ignore: Names = (),
+    weights: str | int | None = None,
+    groups: Names | None = None,
+    phase: str | int | None = None,
+    symmetry: str | None = None,
+    layout: Layout | None = None,
+) -> PointTable:
+    table.require_words()
+    is_ungrouped = groups == "none"
+    turning, named, left, weighing, grouping = (
+        _indices(table, names)
+        for names in (angles, categories, ignore, weights, () if is_ungrouped else groups)
+    )
+    context = list(dict.fromkeys(_indices(table, given) + named))
+    if len(weighing) > 1:
+        raise DataError(table.source, "--weights takes one column")
+    if phase is not None and not found:
+        raise DataError(table.source, "is no .ctf or .ang file, so it has no --phase")
+    if layout and (context or symmetry):
+        raise ValueError("a layout says what is given and the symmetry, so neither can be stated")
+    if layout:
+        context = _given_as_before(table, layout)
+
+    sieve, taken = _Sieve(table), [*context, *left, *weighing, *grouping]
+    entries = layout["factors"] if layout else []
+    turns = [entry for entry in entries if entry["form"] in ROTATIONS]
+    if found and layout and (len(entries) != 1 or not turns):
+        kinds = " and ".join(entry["kind"] for entry in entries)
+        raise DataError(table.source, f"holds crystals, but the model is of: {kinds}")
+    if found and turning:
+        raise DataError(table.source, "holds crystals, whose Euler angles need no --angles")
+    if found:
+        parts = [_crystal(sieve, found, phase, next(iter(turns), None), symmetry)]
+    elif layout:
+        parts = spaces.match(table, layout, entries, turning, taken)
+    else:
+        parts = spaces.find(table, turning, taken)
+    inside = [k for factor in parts for k in factor.columns]
+    if twice := [k for k in inside if inside.count(k) > 1 or k in (*context, *left, *weighing)]:
+        raise DataError(table.source, f"{heading(table, twice[0])} is given two roles")
+    if layout:
+        symmetry = layout["symmetry"]
+    else:
+        parts, symmetry = _symmetry(table, parts, symmetry)
+
+    for factor in parts:
+        what = "angle" if factor.form == "torus" else factor.kind
+        sieve.drop(factors.missing(table, factor), f"row(s) with a missing {what}")
+        if layout:
+            bad = factors.faulty(table, factor) & sieve.kept
+            if bad.sum() <= max(_MOST_FAULTY * sieve.kept.sum(), 1) < sieve.kept.sum():
+                sieve.drop(bad, f"row(s) whose cells are no {what}")
+    described = (
+        layout["given"]
+        if layout
+        else [
+            {
+                "name": heading(table, k),
+                "numbers": [k + 1],
+                "is_category": k in named or contexts.is_category(table, k),
+            }
+            for k in context
+        ]
+    )
+    values = _given(sieve, context, described, bool(layout))
+    for k in weighing:
+        table.refuse_cells(k, table.faulty(k) & sieve.kept)
+        table.refuse(
+            (table.values(k) < 0) & sieve.kept, f"the weight, in column {k + 1}, is negative"
+        )
+        sieve.drop(table.missing([k]) | (table.values(k) == 0), "row(s) with no weight")
+    members = [contexts.labels(table, k) for k in grouping]
+    for labels in members:
+        sieve.drop(labels == "", "row(s) with no group")
+
+    points, read = _points(sieve, parts)
+    kept, usable = sieve.kept, table.take(sieve.kept)
+    for k, entry in zip(context, described):
+        name = entry["name"]
+        values[name] = values[name][kept].astype(str if entry["is_category"] else float)
+        if not entry["is_category"]:
+            why = f"numbers from {values[name].min():.6g} to {values[name].max():.6g}"
+        else:
+            seen = np.unique(values[name]).tolist()
+            entry.setdefault("categories", seen)
+            why = f"{len(seen):,} categories: {', '.join(seen[:8])}{', ...' * (len(seen) > 8)}"
+        table.explain(f"given {len(context) > 1 and context.index(k) + 1 or ''}".strip(), [k], why)
+    codes = None
+    if members:
+        codes = pd.MultiIndex.from_arrays([labels[kept] for labels in members]).factorize()[0]
+        table.explain("groups", grouping, f"{codes.max() + 1:,}, each held out whole")
+    elif found and not is_ungrouped and not layout:
+        codes = crystals.regions(usable)
+    if weighing:
+        table.explain("weights", weighing, "")
+    layout = layout or {
+        "factors": read,
+        "given": described,
+        "symmetry": symmetry,
+        "header": bool(table.names),
+        "width": table.width,
+    }
+    heavy = usable.values(weighing[0]) if weighing else None
+    return PointTable(points, usable, values, heavy, codes, symmetry, kept, layout)
+
+
+def read_points(
+    path: str | PathLike[str],
+    *,
+    angles: Names = (),
+    given: Names = (),
+    categories: Names = (),
+    ignore: Names = (),
+    weights: str | int | None = None,
+    groups: Names | None = None,
+    phase: str | int | None = None,
+    symmetry: str | None = None,
+    layout: Mapping[str, Any] | None = None,
+    quaternion_order: QuaternionOrder | None = None,
+    **options: Unpack[Options],
+) -> PointTable:
+    """Read a table, or a .ctf or .ang map, as points of the space that its columns make up.
+
+    A place, directions, rotations and ``angles`` are its factors, in that order. Rows that lack a
+    part are left out, and counted aloud. A column is a name, or a number from 1.
+
+    Args:
+        angles: the columns of a torus. They are in degrees, unless the file or an option says not.
+        given: columns of numbers or words that the points depend on.
+        categories: more such columns, whose numbers are only names.
+        ignore: columns that are no part of a point, whatever their names.
+        weights: the column that says how much each row counts.
+        groups: the columns that say which rows belong together, such as one subject's. A map's
+            groups are squares of it, unless this is ``"none"``.
+        phase: a map's phase, by name or number.
+        symmetry: of the rotation, as `geometry.symmetry.group` names it; ``"axis"`` for a direction
+            without a sign; or ``"none"``. A map's is its phase's Laue class.
+        layout: another table's, or a model's, to read this one in the same way. A row with a new
+            category or a stray fault is then left out too.
+        quaternion_order: for files whose header does not say which column is w.
+        options: those of `read_trajectories`.
+    """
+    return points_of(
+        *crystals.read_map_or_table(str(path), Stated(quaternion_order, **options)),
+        angles=angles,
+        given=given,
+        categories=categories,
+        ignore=ignore,
+        weights=weights,
+        groups=groups,
+        phase=phase,
+        symmetry=symmetry,
+        layout=None if layout is None else dict(layout),
+    )
