@@ -149,9 +149,19 @@ class Trunk(nnx.Module):
         self, h: Float[Array, "batch tokens width"], key: PRNGKeyArray | None = None
     ) -> tuple[Float[Array, "batch width"], list[Memory]]:
         """The start token's output before ``norm``, and each block's keys and values."""
-        memories = []
+        outputs, memories = self.through(h, 0, key)
+        return outputs[:, 0], memories
+
+    def through(
+        self, h: Float[Array, "batch tokens width"], later: int, key: PRNGKeyArray | None
+    ) -> tuple[Float[Array, "batch 1+later width"], list[Memory]]:
+        """As a call, with ``later`` tokens after the start token, which no earlier token sees."""
+        count, sees, memories = h.shape[1], None, []
+        if later:
+            sees = (jnp.tri(count, dtype=bool) | (jnp.arange(count) < count - later))[None]
         for k, block in enumerate(self.blocks):
             block_key = None if key is None else jax.random.fold_in(key, k)
-            h, memory = block.attend(h, None, block_key, 1 if k == len(self.blocks) - 1 else None)
+            keep = 1 + later if k == len(self.blocks) - 1 else None
+            h, memory = block.attend(h, sees, block_key, keep)
             memories.append(memory)
-        return h[:, 0], memories
+        return h, memories

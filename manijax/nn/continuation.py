@@ -1,6 +1,6 @@
 """A `DensityModel` that has read its contexts, as the decoder that a distribution needs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -19,6 +19,26 @@ if TYPE_CHECKING:
 
 # TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
 exact = jax.default_matmul_precision
+
+
+def tokens(model: "DensityModel", values: Sequences, place: Place, count: int) -> Features:
+    """The tokens of ``count`` entries from ``place`` on."""
+    value, kinds = window(values, place, count, 2), np.array(model.kinds)
+    is_choice, is_angle, is_real = (
+        window(kinds == kind, place, count) for kind in ("choice", "angle", "real")
+    )
+    h = jnp.zeros((*value.shape, model.width), value.dtype)
+    if len(model.coordinates):
+        which = window((np.cumsum(kinds != "choice") - 1) % len(model.coordinates), place, count)
+        codes = code(value, is_angle, is_real, model.frequencies)
+        h = coordinate_tokens(list(model.coordinates), which, codes)
+    if model.sheet_token is not None:
+        chosen = jax.nn.one_hot(value.astype(int), model.sheet_token.in_features)
+        h = jnp.where(is_choice[:, None], model.sheet_token(chosen), h)
+    if model.marks is not None:
+        gain, offset = jnp.unstack(window(model.marks[...], place, count), axis=1)
+        h = h * (1 + gain) + offset
+    return h
 
 
 @jax.tree_util.register_dataclass
@@ -53,34 +73,12 @@ class Continuation(Decoder):
     def advance(
         self, state: Any, values: Sequences, place: Place, count: int
     ) -> tuple[Features, Any]:
-        trunk, h, after = self.model.trunk, self._tokens(values, place, count), []
+        trunk, h, after = self.model.trunk, tokens(self.model, values, place, count), []
         for k, (block, memory, own) in enumerate(zip(trunk.blocks, self.memories, state)):
             key = None if self.key is None else jax.random.fold_in(self.key, k)
             h, own = block.extend(h, memory, own, place, key)
             after.append(own)
         return h, after
-
-    def _tokens(self, values: Sequences, place: Place, count: int) -> Features:
-        """The tokens of ``count`` entries from ``place`` on."""
-        model = self.model
-        value, kinds = window(values, place, count, 2), np.array(model.kinds)
-        is_choice, is_angle, is_real = (
-            window(kinds == kind, place, count) for kind in ("choice", "angle", "real")
-        )
-        h = jnp.zeros((*value.shape, model.width), value.dtype)
-        if len(model.coordinates):
-            which = window(
-                (np.cumsum(kinds != "choice") - 1) % len(model.coordinates), place, count
-            )
-            codes = code(value, is_angle, is_real, model.frequencies)
-            h = coordinate_tokens(list(model.coordinates), which, codes)
-        if model.sheet_token is not None:
-            chosen = jax.nn.one_hot(value.astype(int), model.sheet_token.in_features)
-            h = jnp.where(is_choice[:, None], model.sheet_token(chosen), h)
-        if model.marks is not None:
-            gain, offset = jnp.unstack(window(model.marks[...], place, count), axis=1)
-            h = h * (1 + gain) + offset
-        return h
 
     @exact("highest")
     def parameters(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:
@@ -93,3 +91,22 @@ class Continuation(Decoder):
     def take(self, rows: Int[Array, " new_contexts"]) -> Self:
         start, memories = jax.tree.map(lambda a: a[rows], (self.start, self.memories))
         return replace(self, start=start, memories=memories)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Foreseen(Continuation):
+    """For one known point a context, whose entries went through the blocks with the context.
+
+    It gives the ``features`` of that point, whatever it is asked about.
+    """
+
+    features: Features = field(kw_only=True)
+
+    def begin(self, queries: int) -> None:
+        return None
+
+    def advance(
+        self, state: Any, values: Sequences, place: Place, count: int
+    ) -> tuple[Features, Any]:
+        return window(self.features, place, count, 2), state

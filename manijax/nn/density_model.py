@@ -18,7 +18,7 @@ from manijax.density.protocols import Chart, Kind, kind_of
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType
 from manijax.nn.contexts import Category, Context, Trunk
-from manijax.nn.continuation import Continuation, exact
+from manijax.nn.continuation import Continuation, Foreseen, exact, tokens
 from manijax.nn.entries import CoordinateToken
 from manijax.nn.linear import linear, zero_linear
 from manijax.nn.units import Units
@@ -108,24 +108,36 @@ class DensityModel(nnx.Module):
 
     @jax.jit
     @exact("highest")
-    def _read(self, context: ArrayLike | None, key: PRNGKeyArray | None) -> Distribution:
+    def _read(
+        self, context: ArrayLike | None, key: PRNGKeyArray | None, known: Array | None
+    ) -> Distribution:
+        """``known`` has the entries of the points that will be scored, if they are known."""
         opening = self.trunk.opening(context)
         batch, keys = opening.shape[:-2], [None] * 2 if key is None else jax.random.split(key)
         opening = opening.reshape(math.prod(batch), *opening.shape[-2:])
-        start, memories = self.trunk(opening, keys[0])
-        decoder = Continuation(self, start, tuple(memories), keys[1])
-        logits = decoder.parameters(start, "choice").astype(
-            jnp.promote_types(start.dtype, "float32")
-        )
+        decoder: Continuation
+        if known is not None and batch == known.shape[:1] and (later := len(self.kinds) - 1):
+            # No context is shared, so one pass serves both: half the operations to compile and run.
+            centre, scale = (0, 1) if self.units is None else self.units()
+            entries = tokens(self, (known[:, None] - centre) / scale, 0, later)[:, 0]
+            h, _ = self.trunk.through(jnp.concatenate([opening, entries], 1), later, keys[0])
+            decoder = Foreseen(self, h[:, 0], (), features=h[:, None, 1:])
+        else:
+            start, memories = self.trunk(opening, keys[0])
+            decoder = Continuation(self, start, tuple(memories), keys[1])
+        logits = decoder.parameters(decoder.start, "choice")
+        logits = logits.astype(jnp.promote_types(decoder.start.dtype, "float32"))
         return Distribution(decoder, logits, self.chart, self.conditional, batch)
 
-    def _distribution(self, context: Any, key: PRNGKeyArray | None) -> Distribution:
+    def _distribution(
+        self, context: Any, key: PRNGKeyArray | None = None, known: Array | None = None
+    ) -> Distribution:
         if self.encoder is None:
-            return self._read(context, key)
+            return self._read(context, key, known)
         # Outside `jit`, whose copy of the encoder would keep the updates to its state to itself.
-        tokens, head = self.encoder(context), jax.tree.map(lambda leaf: leaf, self)  # type: ignore[operator]
+        encoded, head = self.encoder(context), jax.tree.map(lambda leaf: leaf, self)  # type: ignore[operator]
         head.encoder = None
-        return head._read(tokens, key)
+        return head._read(encoded, key, known)
 
     def __call__(self, context: Any = None) -> Distribution:
         """Encode each context once. All later queries, samples and beams share the result."""
@@ -134,7 +146,7 @@ class DensityModel(nnx.Module):
                 "real coordinates need their centre and scale: call model.measure(points) before "
                 "training with a loss of your own, or train with DensityModel.loss"
             )
-        return self._distribution(context, None)
+        return self._distribution(context)
 
     def _values(self, points: ArrayLike) -> Float[Array, "n entries"]:
         x = as_points(self.chart.manifold, points, "points")
@@ -155,9 +167,10 @@ class DensityModel(nnx.Module):
         context, x = batch
         if jnp.shape(x)[1:] != (point := self.chart.manifold.shape):
             raise ValueError(f"points must have shape (n, *{point}), got {jnp.shape(x)}")
+        values = self._values(x)
         if self.units is not None:
-            self.units.observe(self._values(x))
-        distribution = self._distribution(context, key if self.dropout else None)
+            self.units.observe(values)
+        distribution = self._distribution(context, key if self.dropout else None, values)
         if distribution.batch_shape not in ((), jnp.shape(x)[:1]):
             got = distribution.batch_shape
             raise ValueError(f"expected {len(x)} contexts, got batch axes {got}")

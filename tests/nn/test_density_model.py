@@ -54,6 +54,17 @@ def test_entries_read_one_at_a_time_equal_those_read_at_once_and_see_no_later_on
     assert np.all(np.abs(whole[:, 0] - whole[:, 1]).max(-1)[:, 1:] > 1e-3)
 
 
+def test_the_loss_in_one_pass_is_that_of_the_decoder_also_with_units():
+    space = Product(SO3(), Torus(1), Euclidean(2))
+    model = nn.DensityModel(space, nn.Features(2), width=8, depth=2, heads=2, rngs=nnx.Rngs(0))
+    *rest, position = space.split(space.sample(KEY, (3,)))
+    x, context = space.join(*rest, 50 + 9 * position), IMAGES[:, 0, :2, 0]
+    model = shaken(model)
+    model.measure(x)
+    one, two = jax.jit(lambda m: (m.loss((context, x)), m(context).loss(x).mean()))(model)
+    assert one == pytest.approx(two.item(), abs=1e-4)
+
+
 def test_a_batch_is_indexed_as_an_array_and_broadcasts_as_one():
     model, _ = build("features")
     d = model(np.float32(RANDOM.normal(size=(3, 1, 2))))
