@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from json import dumps, loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from tyro.conf import Positional
 
 from manijax._core.errors import DataError
-from manijax.cli.reading import AS_WRITTEN, ReadingFlags
+from manijax.cli.reading import AS_NAMED, AS_WRITTEN, PointFlags, Points, ReadingFlags
 
 if TYPE_CHECKING:
-    from manijax.data import Observations
+    from manijax.data import Observations, PointTable
+    from manijax.data.options import Stated
     from manijax.data.recording import Recording
     from manijax.data.table import Table
 
@@ -47,8 +48,37 @@ def _read(table: "Table", rate: float, signals: tuple[str, ...]) -> "Recording |
         return observations.orientations_of(table)
 
 
+def _read_any(
+    file: str, stated: "Stated", rate: float, signals: tuple[str, ...], points: Points
+) -> tuple[Facts, "Recording | Observations | None"]:
+    """As a density reads it, if it is a map, if options say so, or if it holds only directions."""
+    from manijax.data import bags, crystals, spaces
+    from manijax.data.point_files import points_of
+
+    if bags.is_bag(file):
+        table, found = bags.read_bag(file, stated), None
+    else:
+        table, found = crystals.read_map_or_table(file, stated)
+    if found and points.phase is None and len(found.present) > 1:
+        phases = [asdict(phase) | {"points": found.count(phase)} for phase in found.phases]
+        facts = {"source": file, "kind": "map", "rows": len(table), "phases": phases}
+        return facts | {"not_indexed": int((found.numbers < 0).sum())}, None
+    read: Recording | Observations
+    if not found and points == AS_NAMED:
+        fresh = replace(table, account=table.account.copy())
+        try:
+            read = _read(fresh, rate, signals)
+            return _file_facts(fresh, read), read
+        except DataError:
+            is_timed = any(name.quantity == "time" for name in table.names)
+            if is_timed or not spaces.has_direction(table):
+                raise
+    read = points_of(table, found, **asdict(points))
+    return _file_facts(table, read), read
+
+
 def _file_facts(table: "Table", read: "Recording | Observations") -> Facts:
-    from manijax.data import Observations
+    from manijax.data import Observations, PointTable
     from manijax.data.summary import figures
 
     def named(columns: Iterable[int]) -> list[str]:
@@ -58,6 +88,8 @@ def _file_facts(table: "Table", read: "Recording | Observations") -> Facts:
         account = table.account
         kind = "locations" if read.points.ndim == 2 else "orientations"
         found: Facts = {"kind": kind, "rows": len(read)}
+        if isinstance(read, PointTable):
+            found |= {"kind": "points", "layout": read.layout}
     else:
         account = read.account
         found = {"kind": "trajectory", **figures(read)}
@@ -88,6 +120,12 @@ def _columns(names: list[str]) -> str:
 def _file_rows(facts: Facts) -> Rows:
     from manijax.data.summary import counted
 
+    if facts["kind"] == "map":
+        yield "points", f"{facts['rows']:,}, of which {facts['not_indexed']:,} are not indexed"
+        for phase in facts["phases"]:
+            yield "phases", "{number}  {name} ({laue}): {points:,} points".format(**phase)
+        yield "next", "choose one with --phase"
+        return
     for role, chosen in facts["roles"].items():
         yield role, ": ".join(filter(None, [_columns(chosen["columns"]), chosen["why"]]))
     if facts["unused"]:
@@ -110,7 +148,7 @@ def _file_rows(facts: Facts) -> Rows:
         position = " ".join(f"{value + 0:.6g}" for value in first["position"])
         turn = " ".join(f"{round(value, 6) + 0:g}" for value in first["quaternion_xyzw"])
         yield "first pose", f"at {first['time']:.6f} s: x y z = {position} m; qx qy qz qw = {turn}"
-    for repair in facts["repairs"] or ["none"]:
+    for repair in facts["repairs"] or ["none"] * ("logged" not in facts):
         yield "repairs", repair
     for doubt in facts["doubts"]:
         yield "doubts", doubt
@@ -199,17 +237,26 @@ def _show(facts: Facts) -> None:
         print(printable(f"  {'' if label == before else label:{width}}  {text}"))
 
 
+def show_points(read: "PointTable") -> None:
+    """How a table was read, less the repairs and doubts, which were logged."""
+    _show(_file_facts(read._table, read) | {"repairs": [], "doubts": [], "logged": True})
+
+
 def _draw(path: Path, reads: list["Recording | Observations"], sources: list[str]) -> None:
     import numpy as np
 
     from manijax._core.files import replacing
-    from manijax.data import Observations
+    from manijax.data import Observations, PointTable
     from manijax.data.names import printable
     from manijax.plot import recordings
 
     title = printable(_some([Path(source).name for source in sources], 3))
     tracks = [t for read in reads if not isinstance(read, Observations) for t in read.tracks]
     points = [read.points for read in reads if isinstance(read, Observations)]
+    for read in reads:
+        kinds = [f["kind"] for f in read.layout["factors"]] if isinstance(read, PointTable) else []
+        if len(kinds) > 1 or "angles" in kinds:
+            raise ValueError("--plot draws no angles or products: `manijax density plot` does")
     if tracks:
         figure = recordings.tracks(tracks, title)
     else:
@@ -226,6 +273,7 @@ def inspect(
     json: bool = False,
     rate: float = 10,
     signals: tuple[str, ...] = (),
+    points: PointFlags = AS_NAMED,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Show how a file is read, or what a saved model is.
@@ -233,14 +281,13 @@ def inspect(
     For example: manijax inspect flight1.csv --plot flight1.png
 
     Args:
-        paths: Pose files, bags, tables of places, folders or globs of these, or saved models.
+        paths: Pose files, bags, tables, EBSD maps, folders or globs of these, or saved models.
         plot: An image file to draw what was read in.
         json: Print a JSON list instead, with an object for each file or model.
         rate: Poses a second, for files that state neither times nor a rate.
         signals: Other columns to read beside the poses.
     """
     from manijax.data.paths import expand
-    from manijax.data.pose_files import read_file
 
     if not paths:
         raise ValueError("name a file or a saved model to inspect")
@@ -257,12 +304,13 @@ def inspect(
                 # The repairs are shown with the rest, so they are not logged as well.
                 log.disabled = True
                 try:
-                    table = read_file(file, stated)
-                    read = _read(table, rate, signals)
+                    facts, read = _read_any(file, stated, rate, signals, points)
                 finally:
                     log.disabled = False
-                found.append(_file_facts(table, read))
-                if plot:
+                found.append(facts)
+                if plot and read is None:
+                    raise DataError(file, "has several phases: give --phase to draw one")
+                if plot and read is not None:
                     reads.append(read)
                     sources.append(file)
             if not json:

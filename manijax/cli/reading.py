@@ -63,3 +63,29 @@ class Reading:
 # A command takes `reading: ReadingFlags = AS_WRITTEN`, and its flags then have no prefix.
 ReadingFlags = Annotated[Reading, tyro.conf.arg(name="")]
 AS_WRITTEN = Reading()
+
+
+@dataclass(frozen=True)
+class Points:
+    """What a table's columns are to a density. A column is a name, or a number from 1."""
+
+    angles: tuple[str, ...] = ()
+    """Columns of angles, such as torsions or a wind's direction. In degrees, unless stated."""
+    given: tuple[str, ...] = ()
+    """Columns of numbers or words that the density depends on."""
+    categories: tuple[str, ...] = ()
+    """More columns that it depends on, whose numbers are only names."""
+    ignore: tuple[str, ...] = ()
+    """Columns that are no part of a point, whatever their names."""
+    weights: str | None = None
+    """The column that says how much each row counts."""
+    groups: tuple[str, ...] = ()
+    """Columns whose rows are held out together, such as a subject. For a map, its squares."""
+    symmetry: str | None = None
+    """A rotation's, such as m-3m, 6/mmm or C4; axis, for a direction with no sign; or none."""
+    phase: str | None = None
+    """The phase to read from a .ctf or .ang map, by name or number."""
+
+
+PointFlags = Annotated[Points, tyro.conf.arg(name="")]
+AS_NAMED = Points()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from manijax._core.errors import DataError
 from manijax.data.observations import Observations, read_locations, read_orientations
 from manijax.data.point_files import PointTable, read_points
+from manijax.data.point_writing import write_points
 from manijax.data.pose_files import read_trajectories, read_trajectory, write_tum
 from manijax.data.trajectory import Trajectory, resample
 
@@ -30,6 +31,7 @@ __all__ = [
     "render_die",
     "resample",
     "tumbling_body",
+    "write_points",
     "write_tum",
 ]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from manijax._core.errors import DataError
 from manijax.data.factors import heading
 from manijax.data.layout import MISSING
-from manijax.data.names import BRACKETS, split_words
+from manijax.data.names import without_unit
 from manijax.data.options import flag
 from manijax.data.table import Table
 from manijax.data.units import dimension_of, per_base
@@ -32,6 +32,9 @@ def is_category(table: Table, column: int) -> bool:
     words = table.faulty(column)
     values = table.values(column)
     numbers = values[np.isfinite(values)]
+    if words.any() and re.match(r"\d{4}-\d\d-\d\d", table.take(words).text(column)[0]):
+        cause = f"{heading(table, column)} holds dates: make them numbers, such as years"
+        table.refuse(words, f"{cause}, or give {flag('categories', table.label(column))}")
     if words.any() and len(numbers) > words.sum():
         name, word = heading(table, column), table.take(words).text(column)[0][:60]
         if len(np.unique(numbers)) > _FEW:
@@ -41,16 +44,10 @@ def is_category(table: Table, column: int) -> bool:
     return bool(words.any())
 
 
-def _unit(text: str) -> str:
-    words = split_words(text)
-    last = words[-1] if len(words) > 1 and dimension_of(words[-1]) else ""
-    return next((match[1].strip() for match in BRACKETS.finditer(text)), last)
-
-
 def numbers(table: Table, column: int, entry: dict[str, Any]) -> np.ndarray:
     """A column's numbers, in the unit that it had in the model's table."""
     values, name = table.values(column), heading(table, column)
-    here, there = _unit(name), _unit(entry["name"])
+    here, there = without_unit(name)[1], without_unit(entry["name"])[1]
     if not here or not there or here.lower() == there.lower():
         return values
     dimension = dimension_of(here)

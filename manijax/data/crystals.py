@@ -47,6 +47,10 @@ class CrystalMap:
     def count(self, phase: Phase) -> int:
         return int((self.numbers == phase.number).sum())
 
+    @property
+    def present(self) -> list[Phase]:
+        return [phase for phase in self.phases if self.count(phase)]
+
 
 def is_laue_class(symmetry: str) -> bool:
     return symmetry in (*_LAUE, *_EDAX, *_EDAX.values(), "-3m1", "112/m")
@@ -167,8 +171,7 @@ def listing(found: CrystalMap) -> str:
 
 def choose_phase(source: str, found: CrystalMap, wanted: str | int | None) -> Phase:
     """By its number, its name or the start of its name; or else the only one that has points."""
-    present = [phase for phase in found.phases if found.count(phase)]
-    if not present:
+    if not (present := found.present):
         raise DataError(source, "has no indexed points")
     if wanted is None:
         chosen, cause = present, "has several phases"

@@ -1,6 +1,7 @@
 """One factor of a space, such as a place or a rotation: from its columns to points, and back."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from manijax._core.errors import DataError
 from manijax.data import crystals, euler, observations, rotations
-from manijax.data.names import parse
+from manijax.data.names import BRACKETS, parse, split_words
 from manijax.data.roles import RotationColumns
 from manijax.data.table import Mask, Table
 from manijax.data.units import dimension_of, per_base
@@ -25,6 +26,8 @@ _DEGREES = 180 / math.pi
 _TURN = 2 * math.pi + 1e-3
 # What weather stations and structure programs write where they have no angle.
 _MARKS = (990, 999, 999.9, 9999, 99999)
+# An index, a residue such as i+1, or a range.
+_NO_UNIT = re.compile(r"[\W\d]*|[in]\W*\d*|\W*\d+ to \W*\d+")
 _NAMES = {
     "place": ("lat", "lon"),
     "vector": ("x", "y", "z"),
@@ -62,9 +65,12 @@ def missing(table: Table, factor: Factor) -> Mask:
     """Where a part of the point is empty, or is a mark such as 999 among angles within a turn."""
     found = np.any([table.missing([k]) for k in factor.columns], 0)
     for k in factor.columns if factor.form == "torus" else ():
-        size = np.abs(table.values(k))
-        is_mark = np.isin(size, _MARKS)
-        found |= is_mark & ~(size[~is_mark] > 360).any()
+        values = table.values(k)
+        is_mark = np.isin(np.abs(values), _MARKS)
+        found |= is_mark & ~(np.abs(values[~is_mark]) > 360).any()
+        # DSSP writes 360 among angles that run from -180 to 180.
+        rest = values[~is_mark & (values != 360)]
+        found |= (values == 360) & ((rest < 0).any() and not (np.abs(rest) > 180).any())
     return found
 
 
@@ -103,6 +109,8 @@ def _unstated(table: Table, factor: Factor, columns: Sequence[int]) -> tuple[lis
     if min(sizes) > 1 and is_small and factor.form != "place" and not factor.like.get("small"):
         cause = f"the angles {names} were read in degrees, but all lie within ±2π, like radians"
         table.doubt(f"{cause}: give --angle-unit rad if they are, or deg if not")
+    if not factor.like and any(dimension_of(table.name(k).unit) == "time" for k in columns):
+        table.doubt(f"{names} were read in degrees: for hours of a day, give --angle-unit 15deg")
     is_degrees = np.allclose(sizes, _DEGREES)
     return sizes, "in degrees, as no unit is stated" if is_degrees else "in the model's unit"
 
@@ -113,12 +121,12 @@ def _units(table: Table, factor: Factor) -> tuple[list[float], str]:
     whys = []
     for k in factor.columns:
         name = table.name(k)
-        # In wind_dir_10m, the metres are not the column's unit.
-        is_other = dimension_of(name.unit) == "length" and "(" not in name.text
-        # A name such as omega or wind_rad is not parsed for a unit.
-        spelled = [word for word in name.words if dimension_of(word) == "angle" and word != "dd"]
-        bracketed = parse(f"angle {name.text[name.text.find('(') :]}" if "(" in name.text else "")
-        unit = "" if is_other else name.unit or bracketed.unit or "".join(spelled[-1:])
+        # Only a bracket holds a unit that is not known: in wind_dir_10m, the metres are none.
+        said = BRACKETS.findall(heading(table, k))[-1:]
+        words = [word for word in split_words(name.text)[1:] if dimension_of(word) == "angle"]
+        unit = [*words[-1:], *(w for w in said if not _NO_UNIT.fullmatch(w)), ""][0]
+        unit = name.unit if dimension_of(name.unit) == "angle" else unit
+        unit = next((word for word in split_words(unit) if dimension_of(word) == "angle"), unit)
         alone = replace(table, names=[replace(name, unit=unit)] * table.width)
         if found := alone.unit([k], "angle"):
             sizes[k] = found[0][0]
@@ -194,8 +202,10 @@ def _rotation(table: Table, factor: Factor) -> tuple[np.ndarray, Entry]:
         return rotations.read(table, rotation), {}
     usual = None
     if like := factor.like:
-        is_stated = table.unit(factor.columns, "angle")
+        is_stated = table.unit(factor.columns, "angle") or "per_radian" not in like
         unit = None if is_stated else _unstated(table, factor, factor.columns)
+        if unit and "who" in like:
+            unit = unit[0], f"in {'radians' if unit[0][0] == 1 else 'degrees'}"
         usual = euler.Usual((like["sequence"], like.get("who", "the model's table had")), unit)
     values = table.numbers(factor.columns)
     sequence, order, sizes = euler.convention(table, rotation, usual)
@@ -204,7 +214,7 @@ def _rotation(table: Table, factor: Factor) -> tuple[np.ndarray, Entry]:
     return points, entry | _ranges(values, sizes, True)
 
 
-def _axes(entry: Entry) -> Float[np.ndarray, "3 3"]:
+def axes(entry: Entry) -> Float[np.ndarray, "3 3"]:
     return crystals.to_file_axes(entry.get("lattice", ()), entry.get("x_along", "a"))
 
 
@@ -213,7 +223,7 @@ def read(table: Table, factor: Factor) -> tuple[Float[np.ndarray, "rows *point"]
     readers = {"place": _place, "vector": _vector, "trend": _trend, "torus": _torus}
     points, entry = readers.get(factor.form, _rotation)(table, factor)
     if factor.crystal:
-        points = points @ _axes(factor.crystal)
+        points = points @ axes(factor.crystal)
     names = [heading(table, k) for k in factor.columns]
     if not table.names and len(_NAMES.get(factor.form, ())) == len(names):
         names = list(_NAMES[factor.form])
@@ -227,7 +237,7 @@ def cells(points: Float[np.ndarray, "rows *point"], entry: Entry) -> list[np.nda
     """The inverse of `read`: an array for each of the entry's columns."""
     form = entry["form"]
     if form in ROTATIONS:
-        points = points.reshape(-1, 3, 3) @ _axes(entry).T
+        points = points.reshape(-1, 3, 3) @ axes(entry).T
     if form == "vector":
         return list(points.T)
     if form == "quaternion":
@@ -246,7 +256,9 @@ def cells(points: Float[np.ndarray, "rows *point"], entry: Entry) -> list[np.nda
     elif form == "torus":
         radians = (points + math.pi) % (2 * math.pi) - math.pi
     else:
-        x, y, z = np.where(points[:, 2:] > 0, -points, points).T if is_down(entry) else points.T
+        # An axis is written by its lower end.
+        is_down = entry["kind"] == "axis"
+        x, y, z = np.where(points[:, 2:] > 0, -points, points).T if is_down else points.T
         up = np.arctan2(z, np.hypot(x, y))
         radians = np.stack(
             [up, np.arctan2(y, x)] if form == "place" else [np.arctan2(x, y), -up], 1
@@ -254,11 +266,6 @@ def cells(points: Float[np.ndarray, "rows *point"], entry: Entry) -> list[np.nda
     radians = radians * np.sign(entry["per_radian"])
     radians = np.where(wraps, radians % (2 * math.pi), radians)
     return list((radians * np.abs(entry["per_radian"])).T)
-
-
-def is_down(entry: Entry) -> bool:
-    """Whether it is an axis that is written by its lower end, as a plunge is."""
-    return entry["form"] == "trend" and entry["kind"] == "axis"
 
 
 def of_rotation(table: Table, rotation: RotationColumns) -> Factor:

@@ -138,6 +138,15 @@ def split_words(text: str) -> list[str]:
     return text.split()
 
 
+def without_unit(text: str) -> tuple[str, str]:
+    """Any column's name and its unit, which is in a last bracket or is a last word that is one."""
+    if match := re.fullmatch(r"(.+?)\s*[\[(]\s*(°|[^\W\d][^\[\]()]*)[\])]", text):
+        is_index = re.fullmatch(r"[ijknxyzw]\s*([-+]\s*\d)?", match[2].lower())
+        return (text, "") if is_index else (match[1], match[2].strip())
+    match = re.fullmatch(r"(.+?)(?:[ _./-]+|(?<=[a-z])(?=[A-Z]))([^\W\d_]+|°)", text)
+    return (match[1], match[2]) if match and dimension_of(match[2]) else (text, "")
+
+
 def _without_brackets(text: str) -> tuple[str, str]:
     """A bracket holds an axis or a frame, which stays in the name, or else a unit."""
     units = []
@@ -251,7 +260,7 @@ def parse(text: str, unit: str = "") -> Name:
         words = [part for word in words for part in _unglued(word)]
     name = functools.partial(Name, printable(text), tuple(words))
     if any(map(_OTHER.fullmatch, words)):
-        return name("other")
+        return name("other", "", unit)
     spelled = _take_unit(words)
     unit = bracketed or unit or spelled
     for word in words:

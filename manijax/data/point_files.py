@@ -45,6 +45,9 @@ class PointTable(Observations):
     symmetry: str | None
     rows: Bool[np.ndarray, " rows"]
     layout: Layout
+    # All of the file's rows, and where the factors lie in this file.
+    _whole: Table
+    _entries: Sequence[Entry]
 
     @property
     def space(self) -> Any:
@@ -70,7 +73,7 @@ class _Sieve:
         if (bad := bad & self.kept).any():
             self.kept &= ~bad
             if not self.kept.any():
-                raise DataError(self.table.source, f"no row is left, without {bad.sum():,} {cause}")
+                raise DataError(self.table.source, f"has no usable row, but {bad.sum():,} {cause}")
             first = f", the first in line {self.table.lines[bad.argmax()]}" * where
             self.table.warn(f"left out {bad.sum():,} {cause}{first}")
 
@@ -95,8 +98,7 @@ def _crystal(
 ) -> Factor:
     """A map's chosen phase. ``like`` is a model's rotation, whose phase it must be."""
     table, fitted = sieve.table, like or {}
-    is_sole = sum(bool(found.count(phase)) for phase in found.phases) == 1
-    if wanted is None and not is_sole:
+    if wanted is None and len(found.present) > 1:
         wanted = fitted.get("phase")
     phase = crystals.choose_phase(table.source, found, wanted)
     if "phase" in fitted and fitted["laue"] != phase.laue:
@@ -126,7 +128,7 @@ def _crystal(
     axes = "x along a, z along c*" if found.x_along == "a" else "x along a*, z along c"
     table.explain("phase", [], f"{phase.name}, of Laue class {phase.laue}; the file has {axes}")
     facts = {"phase": phase.name, "laue": phase.laue, "lattice": list(phase.lattice)}
-    usual = {"sequence": "ZXZ", "who": "Bunge's are", "winds": True, "small": True}
+    usual = {"sequence": "ZXZ", "who": "in Bunge's convention", "winds": True, "small": True}
     usual |= {"per_radian": [per_base(found.unit, "angle")] * 3}
     why = "by the format"
     return Factor("crystal", "angles", found.euler, why, (), usual, facts | {"x_along": x_along})
@@ -159,6 +161,11 @@ def _symmetry(
     else:
         changed = replace(bearer, kind="crystal", crystal={"laue": symmetry})
         why = f"{symmetry}, with the crystal's x along a and z along c*"
+        if bearer.form == "angles" and not bearer.roles:
+            changed = replace(changed, like={"sequence": "ZXZ", "who": "in Bunge's convention"})
+        if symmetry in ("-3m", "32"):
+            other = "if it is along a*, as Oxford has it, give --symmetry=-31m"
+            table.doubt(f"the crystal's x is taken along a: {other}")
     table.explain("symmetry", [], why if stated else f"{why}; or give --symmetry none")
     return [changed if f is bearer else f for f in parts], symmetry
 
@@ -167,17 +174,15 @@ def _given_as_before(table: Table, layout: Layout) -> list[int]:
     columns, positions = [], spaces.by_position(table, layout)
     for entry in layout["given"]:
         name, number = entry["name"], entry["numbers"][0]
-        column = spaces.locate(table, layout, name, number)
+        column = spaces.locate(table, name)
         if column is None and (column := positions.get(number)) is None:
             raise DataError(table.source, f"has no column {name!r}, which the model is given")
         columns.append(column)
     return columns
 
 
-def _given(
-    sieve: _Sieve, columns: Sequence[int], entries: Sequence[Entry], lenient: bool
-) -> dict[str, np.ndarray]:
-    table, given = sieve.table, {}
+def _given(sieve: _Sieve, columns: Sequence[int], entries: Sequence[Entry]) -> list[np.ndarray]:
+    table, given = sieve.table, []
     for k, entry in zip(columns, entries):
         name, known = entry["name"], entry.get("categories")
         if entry["is_category"]:
@@ -192,13 +197,13 @@ def _given(
         else:
             values = contexts.numbers(table, k, entry)
             sieve.drop(~np.isfinite(values), f"row(s) with no number for {name}")
-        given[name] = values
+        given.append(values)
     return given
 
 
-def _points(sieve: _Sieve, parts: Sequence[Factor]) -> tuple[np.ndarray, list[Entry]]:
-    table = sieve.table.take(sieve.kept)
-    arrays, entries = [], []
+def _points(table: Table, parts: Sequence[Factor]) -> tuple[np.ndarray, list[Entry]]:
+    arrays: list[np.ndarray] = []
+    entries: list[Entry] = []
     for factor in parts:
         earlier = dict(table.account.roles)
         array, entry = factors.read(table, factor)
@@ -210,6 +215,75 @@ def _points(sieve: _Sieve, parts: Sequence[Factor]) -> tuple[np.ndarray, list[En
         entries.append(entry)
     flat = [array.reshape(len(table), -1) for array in arrays]
     return arrays[0] if len(arrays) == 1 else np.concatenate(flat, 1), entries
+
+
+def _describe(table: Table, column: int, is_named: bool) -> Entry:
+    is_category = is_named or contexts.is_category(table, column)
+    return {"name": heading(table, column), "numbers": [column + 1], "is_category": is_category}
+
+
+def _settle(table: Table, role: str, column: int, values: np.ndarray, entry: Entry) -> np.ndarray:
+    """A given column's usable values, whose categories are noted in its entry."""
+    if not entry["is_category"]:
+        table.explain(role, [column], f"numbers from {values.min():.6g} to {values.max():.6g}")
+        return values
+    seen = entry.setdefault("categories", sorted(pd.unique(values)))
+    some = ", ".join(seen[:8]) + ", ..." * (len(seen) > 8)
+    table.explain(role, [column], f"{len(seen):,} categories: {some}")
+    return values.astype(str)
+
+
+def _drop_unusable(sieve: _Sieve, factor: Factor, is_scored: bool) -> None:
+    what = "angle" if factor.form == "torus" else factor.kind
+    sieve.drop(factors.missing(sieve.table, factor), f"row(s) with a missing {what}")
+    if is_scored:
+        bad, count = factors.faulty(sieve.table, factor) & sieve.kept, sieve.kept.sum()
+        if bad.sum() <= max(_MOST_FAULTY * count, 1) < count:
+            sieve.drop(bad, f"row(s) whose cells are no {what}")
+
+
+def _weights(sieve: _Sieve, columns: Sequence[int]) -> Float[np.ndarray, " rows"]:
+    table, k = sieve.table, columns[0]
+    if len(columns) > 1:
+        raise DataError(table.source, "--weights takes one column")
+    weights = table.values(k)
+    table.refuse_cells(k, table.faulty(k) & sieve.kept)
+    table.refuse((weights < 0) & sieve.kept, f"the weight, in column {k + 1}, is negative")
+    sieve.drop(table.missing([k]) | (weights == 0), "row(s) with no weight")
+    table.explain("weights", [k], "")
+    return weights
+
+
+def _groups(sieve: _Sieve, columns: Sequence[int]) -> Int[np.ndarray, " kept"]:
+    members = [contexts.labels(sieve.table, k) for k in columns]
+    sieve.drop(np.any([labels == "" for labels in members], 0), "row(s) with no group")
+    codes = pd.MultiIndex.from_arrays([labels[sieve.kept] for labels in members]).factorize()[0]
+    sieve.table.explain("groups", columns, f"{codes.max() + 1:,}, each held out whole")
+    return codes
+
+
+def _factors(
+    sieve: _Sieve,
+    found: CrystalMap | None,
+    layout: Layout | None,
+    angles: Sequence[int],
+    taken: Sequence[int],
+    phase: str | int | None,
+    symmetry: str | None,
+) -> list[Factor]:
+    table = sieve.table
+    if not found:
+        if phase is not None:
+            raise DataError(table.source, "is no .ctf or .ang file, so it has no --phase")
+        if layout:
+            return spaces.match(table, layout, angles, taken)
+        return spaces.find(table, angles, taken)
+    if angles:
+        raise DataError(table.source, "holds crystals, whose Euler angles need no --angles")
+    if layout and [entry["form"] in ROTATIONS for entry in layout["factors"]] != [True]:
+        kinds = " and ".join(entry["kind"] for entry in layout["factors"])
+        raise DataError(table.source, f"holds crystals, but the model is of: {kinds}")
+    return [_crystal(sieve, found, phase, layout["factors"][0] if layout else None, symmetry)]
 
 
 def points_of(
@@ -227,102 +301,50 @@ def points_of(
     layout: Layout | None = None,
 ) -> PointTable:
     table.require_words()
-    is_ungrouped = groups == "none"
-    turning, named, left, weighing, grouping = (
+    is_ungrouped = groups in ("none", ("none",))
+    named, left, weighing, grouping = (
         _indices(table, names)
-        for names in (angles, categories, ignore, weights, () if is_ungrouped else groups)
+        for names in (categories, ignore, weights, () if is_ungrouped else groups)
     )
     context = list(dict.fromkeys(_indices(table, given) + named))
-    if len(weighing) > 1:
-        raise DataError(table.source, "--weights takes one column")
-    if phase is not None and not found:
-        raise DataError(table.source, "is no .ctf or .ang file, so it has no --phase")
     if layout and (context or symmetry):
         raise ValueError("a layout says what is given and the symmetry, so neither can be stated")
     if layout:
         context = _given_as_before(table, layout)
 
-    sieve, taken = _Sieve(table), [*context, *left, *weighing, *grouping]
-    entries = layout["factors"] if layout else []
-    turns = [entry for entry in entries if entry["form"] in ROTATIONS]
-    if found and layout and (len(entries) != 1 or not turns):
-        kinds = " and ".join(entry["kind"] for entry in entries)
-        raise DataError(table.source, f"holds crystals, but the model is of: {kinds}")
-    if found and turning:
-        raise DataError(table.source, "holds crystals, whose Euler angles need no --angles")
-    if found:
-        parts = [_crystal(sieve, found, phase, next(iter(turns), None), symmetry)]
-    elif layout:
-        parts = spaces.match(table, layout, entries, turning, taken)
-    else:
-        parts = spaces.find(table, turning, taken)
+    sieve, taken = _Sieve(table), [*context, *left, *weighing]
+    parts = _factors(
+        sieve, found, layout, _indices(table, angles), taken + grouping, phase, symmetry
+    )
     inside = [k for factor in parts for k in factor.columns]
-    if twice := [k for k in inside if inside.count(k) > 1 or k in (*context, *left, *weighing)]:
+    if twice := [k for k in inside if inside.count(k) > 1 or k in taken]:
         raise DataError(table.source, f"{heading(table, twice[0])} is given two roles")
-    if layout:
-        symmetry = layout["symmetry"]
-    else:
-        parts, symmetry = _symmetry(table, parts, symmetry)
+    parts, symmetry = (parts, layout["symmetry"]) if layout else _symmetry(table, parts, symmetry)
 
     for factor in parts:
-        what = "angle" if factor.form == "torus" else factor.kind
-        sieve.drop(factors.missing(table, factor), f"row(s) with a missing {what}")
-        if layout:
-            bad = factors.faulty(table, factor) & sieve.kept
-            if bad.sum() <= max(_MOST_FAULTY * sieve.kept.sum(), 1) < sieve.kept.sum():
-                sieve.drop(bad, f"row(s) whose cells are no {what}")
-    described = (
-        layout["given"]
-        if layout
-        else [
-            {
-                "name": heading(table, k),
-                "numbers": [k + 1],
-                "is_category": k in named or contexts.is_category(table, k),
-            }
-            for k in context
-        ]
-    )
-    values = _given(sieve, context, described, bool(layout))
-    for k in weighing:
-        table.refuse_cells(k, table.faulty(k) & sieve.kept)
-        table.refuse(
-            (table.values(k) < 0) & sieve.kept, f"the weight, in column {k + 1}, is negative"
-        )
-        sieve.drop(table.missing([k]) | (table.values(k) == 0), "row(s) with no weight")
-    members = [contexts.labels(table, k) for k in grouping]
-    for labels in members:
-        sieve.drop(labels == "", "row(s) with no group")
+        _drop_unusable(sieve, factor, bool(layout))
+    described = layout["given"] if layout else [_describe(table, k, k in named) for k in context]
+    every = _given(sieve, context, described)
+    heavy = _weights(sieve, weighing) if weighing else None
+    codes = _groups(sieve, grouping) if grouping else None
 
-    points, read = _points(sieve, parts)
     kept, usable = sieve.kept, table.take(sieve.kept)
-    for k, entry in zip(context, described):
-        name = entry["name"]
-        values[name] = values[name][kept].astype(str if entry["is_category"] else float)
-        if not entry["is_category"]:
-            why = f"numbers from {values[name].min():.6g} to {values[name].max():.6g}"
-        else:
-            seen = np.unique(values[name]).tolist()
-            entry.setdefault("categories", seen)
-            why = f"{len(seen):,} categories: {', '.join(seen[:8])}{', ...' * (len(seen) > 8)}"
-        table.explain(f"given {len(context) > 1 and context.index(k) + 1 or ''}".strip(), [k], why)
-    codes = None
-    if members:
-        codes = pd.MultiIndex.from_arrays([labels[kept] for labels in members]).factorize()[0]
-        table.explain("groups", grouping, f"{codes.max() + 1:,}, each held out whole")
-    elif found and not is_ungrouped and not layout:
+    points, entries = _points(usable, parts)
+    values = {}
+    for count, (k, column, entry) in enumerate(zip(context, every, described), 1):
+        role = f"given {count}" if len(context) > 1 else "given"
+        values[entry["name"]] = _settle(table, role, k, column[kept], entry)
+    if found and not (grouping or is_ungrouped or layout):
         codes = crystals.regions(usable)
-    if weighing:
-        table.explain("weights", weighing, "")
     layout = layout or {
-        "factors": read,
+        "factors": entries,
         "given": described,
         "symmetry": symmetry,
         "header": bool(table.names),
         "width": table.width,
     }
-    heavy = usable.values(weighing[0]) if weighing else None
-    return PointTable(points, usable, values, heavy, codes, symmetry, kept, layout)
+    heavy = None if heavy is None else heavy[kept]
+    return PointTable(points, usable, values, heavy, codes, symmetry, kept, layout, table, entries)
 
 
 def read_points(

@@ -1,7 +1,7 @@
 """Which columns of a table make up a point: by what they are named, or as in a model's table."""
 
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +9,16 @@ import numpy as np
 
 from manijax._core.errors import DataError
 from manijax.data import observations, roles, rotations, widths
-from manijax.data.factors import ROTATIONS, Entry, Factor, heading, of_rotation
-from manijax.data.names import BRACKETS, Name, families, parse, split_words
+from manijax.data.factors import ROTATIONS, Entry, Factor, axes, heading, of_rotation
+from manijax.data.names import Name, families, plain_name, without_unit
 from manijax.data.roles import HEADER, OPTION
 from manijax.data.table import Table
-from manijax.data.units import dimension_of
 
 Layout = dict[str, Any]
 
 _FORMS = ("quaternion", "matrix", "rotvec", "angles")
+_ROLES = {"place": ("lat", "lon"), "direction": ("direction", "trend", "plunge", "position", "x")}
+_CRYSTAL = ("phase", "laue", "lattice", "x_along")
 _BEARINGS = {"axis": ("trend", "plunge"), "direction": ("dec(lination)?", "inc(lination)?")}
 
 
@@ -128,6 +129,11 @@ def _by_width(table: Table, rest: list[int]) -> list[Factor]:
     return []
 
 
+def has_direction(table: Table) -> bool:
+    is_bare = not table.names and table.width == 3
+    return _has_unit_length(table, range(3)) if is_bare else bool(_directions(table))
+
+
 def _refuse(table: Table, rest: Sequence[int]) -> DataError:
     """That no point was found, with the options that this table's columns would fit."""
     labels = " ".join(shlex.quote(table.name(k).text or str(k + 1)) for k in rest[:12])
@@ -143,50 +149,47 @@ def _refuse(table: Table, rest: Sequence[int]) -> DataError:
     return DataError(table.source, cause + "".join(f"\n  {way}" for way in ways))
 
 
+def _is_place(table: Table, place: Factor, vector: Factor) -> bool:
+    lat, _, _, _, z = _sample(table, [*place.columns, *vector.columns]).T
+    return np.allclose(np.sin(np.radians(lat)), z, atol=0.01)
+
+
 def find(table: Table, angles: Sequence[int], taken: Collection[int]) -> list[Factor]:
     """Every place, direction and rotation outside the ``taken`` columns, and then the angles."""
     free = _without(table, [*taken, *angles])
     found = _named(free) + [Factor("angles", "torus", angles, "given by --angles")] * bool(angles)
-    rest = [k for k in range(table.width) if k not in taken and not table.faulty(k).all()]
-    if not (found := found or _by_width(free, rest)):
-        raise _refuse(table, rest)
+    if not found:
+        rest = [k for k in range(table.width) if k not in taken and len(_sample(table, [k]))]
+        if not (found := _by_width(free, rest)):
+            raise _refuse(table, rest)
     # One station's latitude and longitude, beside its winds, are no part of a point.
     for factor in [f for f in found if f.why == HEADER]:
         if len(found) > 1 and len(np.unique(_sample(table, factor.columns), axis=0)) == 1:
             table.warn(f"left out the {factor.kind}, which is the same in every row")
             found.remove(factor)
+        elif (
+            found[0].form == "place"
+            and factor.form == "vector"
+            and _is_place(table, found[0], factor)
+        ):
+            table.warn("left out the direction, which is the place again")
+            found.remove(factor)
     return found
 
 
-def _bare(text: str) -> list[str]:
-    """A name's words, less its unit."""
-    unit = parse(f"x {text}").unit
-    text = BRACKETS.sub(
-        lambda match: (
-            ""
-            if not match[1].strip().isdecimal()
-            and len(match[1].strip()) > 1
-            or match[1] == unit
-            or match[1] == "°"
-            else match[0]
-        ),
-        text,
-    )
-    words = split_words(text)
-    return (
-        words[:-1] if len(words) > 1 and len(words[-1]) > 1 and dimension_of(words[-1]) else words
-    )
-
-
-def locate(table: Table, layout: Layout, name: str, number: int) -> int | None:
-    """The column that had this name and number in the model's table."""
-    if table.names:
-        texts = [heading(table, k) for k in range(table.width)]
-        for spell in (str, str.lower, lambda text: "".join(_bare(text))):
-            if found := [k for k, text in enumerate(texts) if spell(text) == spell(name)]:
-                if len(found) > 1:
-                    raise DataError(table.source, f"has {len(found)} columns named like {name!r}")
-                return found[0]
+def locate(table: Table, name: str) -> int | None:
+    """The column of a name in a model's table: as it is, or in another case or another unit."""
+    texts = [heading(table, k) for k in range(table.width)] if table.names else []
+    spellings: list[Callable[[str], str]] = [
+        str,
+        lambda text: without_unit(text)[0],
+        lambda text: plain_name(without_unit(text)[0]),
+    ]
+    for spell in spellings:
+        if found := [k for k, text in enumerate(texts) if spell(text) == spell(name)]:
+            if len(found) > 1:
+                raise DataError(table.source, f"has {len(found)} columns named like {name!r}")
+            return found[0]
     return None
 
 
@@ -206,52 +209,65 @@ def _as_before(table: Table, entry: Entry, columns: list[int], why: str) -> Fact
     if entry["form"] == "quaternion" and is_numbered and is_told:
         in_order = [k for _, k in sorted(zip(entry["numbers"], columns))]
         return of_rotation(table, roles.quaternion(table, in_order, why))
-    return Factor(entry["kind"], entry["form"], columns, why, entry.get("roles", ()), entry)
+    return Factor(entry["kind"], entry["form"], columns, why, tuple(entry.get("roles", ())), entry)
 
 
 def _family(form: str) -> str:
     return "rotation" if form in ROTATIONS else "direction" if form in ("vector", "trend") else form
 
 
-def match(
-    table: Table,
-    layout: Layout,
-    entries: Sequence[Entry],
-    angles: Sequence[int],
-    taken: Collection[int],
-) -> list[Factor]:
-    """The factors of a model: as the user says, by their names, in another form, or by position."""
+def _is_told(table: Table, family: str) -> bool:
+    """Whether ``--columns`` says where a place, a direction or a rotation is."""
+    if family == "rotation":
+        return roles.given_rotation(table) is not None
+    return any(table.given.get(role) for role in _ROLES.get(family, ()))
+
+
+def _matching(
+    table: Table, layout: Layout, entry: Entry, angles: Sequence[int], taken: Collection[int]
+) -> Factor:
+    """A model's factor: as the user says, or by its names, or in another form, or by position."""
+    family, names = _family(entry["form"]), ", ".join(entry["columns"])
+    if family == "torus" and angles:
+        if len(angles) != len(entry["columns"]):
+            raise DataError(table.source, f"--angles must give one column for each of {names}")
+        return Factor("angles", "torus", angles, "given by --angles", like=entry)
+    named = [locate(table, name) for name in entry["columns"]]
+    is_alone = [_family(other["form"]) for other in layout["factors"]].count(family) == 1
+    is_told = is_alone and _is_told(table, family)
+    if None not in named and not is_told:
+        return _as_before(table, entry, [k or 0 for k in named], "named as in the model")
     finders = {"place": _places, "direction": _directions, "rotation": _rotations}
-    found, positions = [], by_position(table, layout)
-    for entry in entries:
-        family, names = _family(entry["form"]), ", ".join(entry["columns"])
-        finder = finders.get(family, lambda table: [])
-        is_alone = [_family(other["form"]) for other in entries].count(family) == 1
-        named = [locate(table, layout, *each) for each in zip(entry["columns"], entry["numbers"])]
-        stated = finder(_without(table, range(table.width))) if is_alone and table.given else []
-        if family == "torus" and angles:
-            if len(angles) != len(named):
-                raise DataError(table.source, f"--angles must give one column for each of {names}")
-            stated = [Factor("angles", "torus", angles, "given by --angles")]
-        if stated:
-            factor = replace(stated[0], like=entry if stated[0].form == entry["form"] else {})
-        elif None not in named:
-            factor = _as_before(table, entry, [k or 0 for k in named], "named as in the model")
-        elif is_alone and len(others := finder(_without(table, taken))) == 1:
-            factor = others[0]
-        elif positions:
-            columns = [positions[number] for number in entry["numbers"]]
-            factor = _as_before(table, entry, columns, "placed as in the model's table")
-            if table.names or layout["header"]:
-                numbers = ", ".join(str(k + 1) for k in columns)
-                table.doubt(f"columns {numbers} were taken for the model's {names}, by position")
-        else:
-            option = "--angles" if family == "torus" else "--columns"
-            lacking = ", ".join(name for name, k in zip(entry["columns"], named) if k is None)
-            cause = f"lacks {lacking}, for the model's {entry['kind']}"
-            raise DataError(table.source, f"{cause}: name the columns so, or give {option}")
-        crystal = {
-            key: entry[key] for key in ("phase", "laue", "lattice", "x_along") if key in entry
-        }
-        found.append(replace(factor, kind=entry["kind"], crystal=crystal))
-    return found
+    others = finders[family](_without(table, taken)) if is_alone and family in finders else []
+    if len(others) == 1:
+        if not np.allclose(axes(entry), np.eye(3)):
+            table.doubt("its crystals are taken to have x along a*, as in the model's .ctf file")
+        numbers = [k + 1 for k in others[0].columns]
+        is_same = named == list(others[0].columns) or numbers == entry["numbers"] and is_told
+        return replace(others[0], like=entry if is_same and others[0].form == entry["form"] else {})
+    if positions := by_position(table, layout):
+        columns = [positions[number] for number in entry["numbers"]]
+        if table.names or layout["header"]:
+            listed = ", ".join(str(k + 1) for k in columns)
+            table.doubt(f"columns {listed} were taken for the model's {names}, by position")
+        return _as_before(table, entry, columns, "placed as in the model's table")
+    option = "--angles" if family == "torus" else "--columns"
+    lacking = ", ".join(name for name, k in zip(entry["columns"], named) if k is None)
+    cause = f"lacks {lacking}, for the model's {entry['kind']}"
+    raise DataError(table.source, f"{cause}: name the columns so, or give {option}")
+
+
+def match(
+    table: Table, layout: Layout, angles: Sequence[int], taken: Collection[int]
+) -> list[Factor]:
+    """The factors of a model's layout, in this table."""
+    if angles and all(entry["form"] != "torus" for entry in layout["factors"]):
+        raise DataError(table.source, "--angles was given, but the model has no angles")
+    return [
+        replace(
+            _matching(table, layout, entry, angles, taken),
+            kind=entry["kind"],
+            crystal={key: entry[key] for key in entry if key in _CRYSTAL},
+        )
+        for entry in layout["factors"]
+    ]

@@ -1,0 +1,175 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.transform import Rotation
+
+from manijax.cli import main
+from manijax.data import DataError, read_points, write_points
+from manijax.geometry import symmetry
+
+EULER = np.array([[30.0, 40, 50], [200, 120, 310], [10, 80, 100]])
+LAUE = ["6/mmm", "12/m1", "-1", "-3m", "m-3m"]
+PHASES = [
+    "3.2;3.2;5.2\t90;90;120\tMagnesium\t9\t194",
+    "9.5;8.7;5.2\t90;107;90\tOmphacite\t2\t15",
+    "8.2;12.9;14.2\t93;116;91\tBytownite\t1\t2",
+    "4.9;4.9;5.5\t90;90;120\tQuartz\t7\t152",
+    "2.9;2.9;2.9\t90;90;90\tIron bcc\t11\t229",
+]
+
+
+@pytest.fixture
+def ctf(tmp_path):
+    def write(phases, euler=None, xy=None, edit=str):
+        euler = np.resize(EULER, (len(phases), 3)) if euler is None else euler
+        xy = np.c_[range(len(phases)), [0] * len(phases)] if xy is None else xy
+        lines = ["Channel Text File", "Prj\tC:\\µ.cpr", "XCells\t3", "XStep\t0.5"]
+        lines += [f"Phases\t{len(PHASES)}", *PHASES]
+        lines += ["Phase\tX\tY\tBands\tError\tEuler1\tEuler2\tEuler3\tMAD\tBC\tBS"]
+        for phase, (x, y), (a, b, c) in zip(phases, xy, euler):
+            lines += [f"{phase}\t{x:.2f}\t{y:.2f}\t8\t0\t{a:.4f}\t{b:.4f}\t{c:.4f}\t0.5\t100\t90"]
+        (tmp_path / "map.ctf").write_bytes(edit("\r\n".join(lines) + "\r\n").encode("cp1252"))
+        return tmp_path / "map.ctf"
+
+    return write
+
+
+@pytest.fixture
+def ang(tmp_path):
+    def write(rows, phases=(("Magnesium", 62, "3.2 3.2 5.2 90 90 120"),)):
+        lines = ["# TEM_PIXperUM 1.0"]
+        for number, (name, code, lattice) in reversed(list(enumerate(phases, 1))):
+            lines += [f"# Phase {number}", f"# MaterialName \t{name}", f"# Symmetry {code}"]
+            lines += [f"# LatticeConstants {lattice}", "# hklFamilies \t 0 -1 1 1 5.9 1"]
+        for k, (euler, confidence, phase) in enumerate(rows):
+            angles = " ".join(f"{angle:9.6f}" for angle in np.radians(euler))
+            lines += [f"{angles} {k}.0 {k % 2}.0 99.5 {confidence} {phase} 1 0.5"]
+        (tmp_path / "map.ang").write_text("\n".join(lines) + "\n")
+        return tmp_path / "map.ang"
+
+    return write
+
+
+def test_bunges_angles_take_the_crystal_to_the_sample(ang):
+    read = read_points(ang([(euler, 0.9, 0) for euler in EULER]))
+    # orix 0.15: (~Orientation.from_euler([30, 40, 50], degrees=True)).to_matrix()
+    pinned = [[0.263258, -0.909616, 0.321394], [0.829598, 0.043412, -0.55667]]
+    np.testing.assert_allclose(read.points[0, :2], pinned, atol=1e-5)
+    assert read.symmetry == "6/mmm" and read["x"].tolist() == [0, 1, 2]
+
+
+def test_against_orix(ang, ctf, monkeypatch):
+    # Compiling takes orix half a minute.
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    io = pytest.importorskip("orix.io")
+    path = ang([(EULER[0], 0.9, 1), (EULER[1], -1, 1), (EULER[2], 0.5, 1), (EULER[1], 0.5, 1)])
+    theirs, ours = io.load(path), read_points(path)
+    np.testing.assert_array_equal(ours.rows, theirs.is_indexed)
+    quaternions = theirs.rotations.data[theirs.is_indexed]
+    expected = Rotation.from_quat(quaternions, scalar_first=True).inv().as_matrix()
+    np.testing.assert_allclose(ours.points, expected, atol=1e-9)
+
+    # orix has our axes, but does not convert Oxford's. With no turn, a* is along x and c along z.
+    from diffpy.structure import Lattice, Structure
+    from orix.crystal_map import Phase
+    from orix.vector import Miller
+
+    for number in range(1, 6):
+        read = read_points(ctf([number], np.zeros((1, 3))))
+        lattice = Lattice(*read.layout["factors"][0]["lattice"])
+        phase = Phase(point_group="1", structure=Structure(lattice=lattice))
+        a_star, c = Miller(hkl=[1, 0, 0], phase=phase), Miller(uvw=[0, 0, 1], phase=phase)
+        found = np.r_[a_star.unit.data, c.unit.data] @ read.points[0].T
+        np.testing.assert_allclose(found, [[1, 0, 0], [0, 0, 1]], atol=1e-9)
+
+
+@pytest.mark.parametrize("number, laue", list(enumerate(LAUE, 1)))
+def test_oxfords_axes_are_converted_and_the_symmetry_keeps_the_lattice(ctf, tmp_path, number, laue):
+    read = read_points(ctf([number] * 3))
+    factor = read.layout["factors"][0]
+    assert read.symmetry == factor["laue"] == laue
+    lengths, (alpha, beta, gamma) = factor["lattice"][:3], np.cos(np.radians(factor["lattice"][3:]))
+    metric = np.outer(lengths, lengths) * [[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]]
+    # As columns: a along x, and b in the xy plane.
+    basis = np.linalg.cholesky(metric).T
+    in_file = Rotation.from_euler("ZXZ", EULER, degrees=True).as_matrix()
+    for vector, axis in ((np.linalg.inv(basis)[0], 0), (basis[:, 2], 2)):
+        found = read.points @ vector / np.linalg.norm(vector)
+        np.testing.assert_allclose(found, in_file[:, :, axis], atol=1e-9)
+    moved = np.linalg.inv(basis) @ np.asarray(symmetry.group(laue)) @ basis
+    np.testing.assert_allclose(moved, moved.round(), atol=1e-5)
+
+    write_points(tmp_path / "out.csv", read.points, read.layout)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv"), EULER, atol=1e-6)
+    again = read_points(tmp_path / "out.csv", layout=read.layout)
+    np.testing.assert_allclose(again.points, read.points, atol=1e-7)
+
+
+def test_one_crystal_is_one_point_in_both_formats(ctf, ang):
+    oxford = read_points(ctf([1] * 3))
+    edax = read_points(ang([(e - [0, 0, 30], 0.9, 0) for e in EULER]), layout=oxford.layout)
+    np.testing.assert_allclose(edax.points, oxford.points, atol=1e-5)
+
+
+def test_phases(ctf, caplog, capsys):
+    path = ctf([1, 0, 5, 5, 1, 5])
+    with pytest.raises(DataError, match=r"(?s)--phase.*1  Magnesium \(6/mmm\): 2 .*Iron bcc.*: 3"):
+        read_points(path)
+    main(["inspect", str(path)])
+    assert "5  Iron bcc (m-3m): 3 points" in capsys.readouterr().out
+    for phase in (5, "5", "iron", "Iron bcc"):
+        read = read_points(path, phase=phase)
+        assert np.flatnonzero(read.rows).tolist() == [2, 3, 5]
+    assert "left out 1 point(s) that are not indexed" in caplog.text
+    assert read_points(path, layout=read.layout).rows.sum() == 3
+    with pytest.raises(DataError, match="no points of the phase 'quartz'"):
+        read_points(path, phase="quartz")
+    with pytest.raises(DataError, match=r"holds Magnesium \(6/mmm\), but the model is of Iron"):
+        read_points(ctf([1, 1]), layout=read.layout)
+    with pytest.raises(DataError, match="line 13: its phase is not among"):
+        read_points(ctf([1, 6]))
+
+
+def test_edax_marks_of_points_that_are_not_indexed(ang):
+    rows = [(EULER[0], 0.9, 0), (EULER[1], -1, 0), ([720] * 3, 0, 0), (EULER[2], 0.1, 0)]
+    assert read_points(ang(rows)).rows.tolist() == [True, False, False, True]
+    two = [("Iron", 43, "2.9 2.9 2.9 90 90 90"), ("Zirconia", 2, "5.1 5.2 5.3 90 99 90")]
+    path = ang([(EULER[0], 0.9, phase) for phase in (1, 0, 2, 2)], two)
+    assert read_points(path, phase="Iron").rows.tolist() == [True, False, False, False]
+    assert read_points(path, phase=2).symmetry == "12/m1"
+
+
+def test_angles_that_belie_the_format_are_refused(ctf, ang):
+    radians = np.radians(np.resize(EULER, (30, 3)))
+    with pytest.raises(DataError, match="--angle-unit"):
+        read_points(ctf([5] * 30, radians))
+    expected = Rotation.from_euler("ZXZ", radians).as_matrix()
+    found = read_points(ctf([5] * 30, radians), angle_unit="rad").points
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    path = ang([(np.degrees(euler), 0.9, 0) for euler in EULER])
+    with pytest.raises(DataError, match="--angle-unit"):
+        read_points(path)
+    np.testing.assert_allclose(read_points(path, angle_unit="deg").points, expected[:3], atol=1e-6)
+
+
+def test_decimal_commas(ctf):
+    expected = read_points(ctf([2] * 3))
+    found = read_points(ctf([2] * 3, edit=lambda text: text.replace(".", ",")))
+    np.testing.assert_array_equal(found.points, expected.points)
+
+
+def test_a_maps_groups_are_squares(ctf):
+    xy = np.indices((20, 20)).reshape(2, -1).T
+    path = ctf([5] * 400, xy=xy)
+    np.testing.assert_array_equal(read_points(path).groups, xy // 4 @ [5, 1])
+    assert read_points(path, groups="none").groups is None
+
+
+def test_magnesium_twins_turn_about_a(public_data):
+    """An extension twin is turned by 86.3° about an a axis. About a*, the axes would be 30° off."""
+    r = read_points(public_data / "ebsd/twins.ctf").points
+    between = (r[:-1].mT @ r[1:])[:, None] @ np.asarray(symmetry.group("6/mmm"), float)
+    nearest = between[range(len(between)), np.trace(between, axis1=2, axis2=3).argmax(1)]
+    turn = Rotation.from_matrix(nearest).as_rotvec(degrees=True)
+    x, y, _ = turn[np.abs(np.linalg.norm(turn, axis=1) - 86.3) < 2].T
+    assert len(x) > 500 and np.median(np.cos(6 * np.arctan2(y, x))) > 0.95
