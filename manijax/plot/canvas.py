@@ -10,7 +10,7 @@ from matplotlib.mathtext import MathTextParser
 _FORMULAS = re.compile(r"(?:\\\$|[^$]|\$(?![\s$])[^$]+(?<!\s)\$(?!\d))*+")
 
 
-def _is_formula(title: str) -> bool:
+def is_formula(title: str) -> bool:
     """Whether any dollar signs are meant as mathtext. A label such as "$5 to $9" stays as it is."""
     if "$" not in title or not _FORMULAS.fullmatch(title):
         return False
@@ -25,7 +25,7 @@ def _is_formula(title: str) -> bool:
 def new_axes(figure: Any, title: str, projection: str | None = None) -> tuple[Any, Any]:
     figure = figure or Figure(figsize=(6, 4), dpi=100, layout="constrained")
     axes = figure.add_subplot(projection=projection)
-    axes.set_title(title, fontsize=10, parse_math=_is_formula(title))
+    axes.set_title(title, fontsize=10, parse_math=is_formula(title))
     if projection == "mollweide":
         axes.set(xticklabels=[], yticklabels=[])
         axes.grid(alpha=0.3)

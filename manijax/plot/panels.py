@@ -1,0 +1,146 @@
+"""What the pictures of a fitted density share: contours of stated mass, dots, and the page."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from manijax.plot.canvas import is_formula
+from manijax.plot.relief import Image, Plane
+
+FIT, DATA = "#dd2c10", "#10243e"
+# Each region's mass, fill, outline and outline's width. A spike shows by its outline alone.
+_REGIONS = (
+    (0.99, "#fff3cf", "#dcc078", 0.5),
+    (0.9, "#fdc980", "#e8963a", 0.7),
+    (0.5, "#f4794f", FIT, 1.0),
+)
+_MOST_DOTS = 20_000
+_INCHES = 3.7
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One picture. ``draw`` fills the axes that it is given."""
+
+    title: str
+    draw: Callable[[Any], None]
+    projection: str | None = None
+    wide: bool = False
+
+
+def thinned(points: np.ndarray, most: int = _MOST_DOTS) -> np.ndarray:
+    """At random, since every k-th row may follow a table's pattern."""
+    if len(points) <= most:
+        return points
+    return points[np.random.default_rng(0).choice(len(points), most, replace=False)]
+
+
+def dots(axes: Any, points: Plane, crowd: float = 1.0) -> None:
+    """The data. The more there are, or the greater ``crowd``, the less each hides of the fit."""
+    if len(points := thinned(points)):
+        count = crowd * len(points)
+        size, alpha = np.clip(60 / count**0.5, 0.6, 9), np.clip(25 / count**0.5, 0.35, 0.85)
+        axes.scatter(*points.T, s=size, c=DATA, alpha=alpha, lw=0, zorder=3, gid="data")
+
+
+def regions(
+    axes: Any,
+    nodes: Float[np.ndarray, "nx ny 2"],
+    heights: Image,
+    held_out: Float[np.ndarray, " n"],
+    rim: Any = None,
+) -> None:
+    """Fill the regions of stated mass. ``held_out`` are fresh samples' heights: 0 if off the view.
+
+    A region that the view cannot hold is left out.
+    """
+    for mass, fill, line, width in _REGIONS:
+        level = np.quantile(held_out, 1 - mass, method="lower")
+        if 0 < level < heights.max():
+            grid = nodes[..., 0], nodes[..., 1], heights
+            inside = axes.contourf(*grid, [level, 2 * heights.max()], colors=[fill], zorder=1)
+            # The densest region would be lost under its own data.
+            order = 3.5 if mass == 0.5 else 1
+            outline = axes.contour(*grid, [level], colors=[line], linewidths=width, zorder=order)
+            inside.set_gid(f"{mass:.0%}")
+            if rim is not None:
+                inside.set_clip_path(rim)
+                outline.set_clip_path(rim)
+
+
+def note_outside(axes: Any, mass: float, rows: int) -> None:
+    """Say what the view leaves out."""
+    parts = [f"{mass:.1%} of the fit"] * bool(mass >= 0.005)
+    parts += [f"{rows:,} row{'s' * bool(rows > 1)}"] * bool(rows)
+    if parts:
+        text = "outside the view: " + ", ".join(parts)
+        box = {"facecolor": "w", "alpha": 0.8, "lw": 0, "pad": 1.5}
+        axes.text(0.985, 0.015, text, transform=axes.transAxes, ha="right", size=7, bbox=box)
+
+
+def span(
+    samples: Float[np.ndarray, "n d"], points: Float[np.ndarray, "m d"]
+) -> Float[np.ndarray, "2 d"]:
+    """Each coordinate's least and greatest value in a view of the data and the fit.
+
+    Neither a few wild rows nor a heavy tail may shrink all the rest to a speck.
+    """
+    ends = [0.002, 0.998]
+    bulk = np.quantile(samples, [0.1, 0.9], axis=0)
+    whole = np.quantile(samples, ends, axis=0)
+    if len(points):
+        ordered, wild = np.sort(points, 0), len(points) // 100 + (len(points) >= 20)
+        bulk = np.sort(np.vstack([bulk, ordered[[wild, -1 - wild]]]), 0)[[0, -1]]
+    reach = np.ptp(bulk, axis=0) * (1 if len(points) else 3)
+    shown = np.vstack([bulk, whole.clip(bulk[0] - 0.6 * reach, bulk[1] + 0.6 * reach)])
+    near = ((points >= bulk[0] - 2 * reach) & (points <= bulk[1] + 2 * reach)).all(1)
+    shown = np.vstack([shown, points[near]])
+    low, high = shown.min(0), shown.max(0)
+    margin = np.where(high > low, 0.06 * (high - low), 1e-6 * np.maximum(abs(low), 1))
+    return np.stack([low - margin, high + margin])
+
+
+def _legend(figure: Any) -> None:
+    """One key for all panels, of what they drew."""
+    drawn = {artist.get_gid() for axes in figure.axes for artist in axes.get_children()}
+    keys: dict[str, Any] = {
+        f"{mass:.0%}": Patch(fc=fill, ec=line, lw=width, label=f"{mass:.0%} of the fit")
+        for mass, fill, line, width in _REGIONS[::-1]
+    }
+    keys["fit"] = Line2D([], [], c=FIT, label="fit")
+    keys["bars"] = Patch(fc=DATA, alpha=0.35, label="data, binned")
+    keys["data"] = Line2D([], [], c=DATA, ls="", marker="o", ms=2.5, label="data")
+    if shown := [key for name, key in keys.items() if name in drawn]:
+        style = {"fontsize": 8, "frameon": False, "columnspacing": 1.2, "handletextpad": 0.5}
+        figure.legend(handles=shown, loc="outside lower center", ncols=len(shown), **style)
+
+
+def page(panels: Sequence[Panel], title: str | None, figure: Any = None) -> Figure:
+    """The panels in rows of three, or of four where there are many."""
+    cells = sum(1 + panel.wide for panel in panels)
+    columns = 2 if cells == 4 else min(cells, 3 if cells <= 12 else 4)
+    starts, cell = [], 0
+    for panel in panels:
+        cell += panel.wide and cell % columns == columns - 1
+        starts.append(divmod(cell, columns))
+        cell += 1 + panel.wide
+    rows, inches = starts[-1][0] + 1, _INCHES * (1.5 if len(panels) == 1 else 1)
+    size = columns * inches, rows * inches + 0.3 + 0.3 * bool(title)
+    figure = figure or Figure(figsize=size, dpi=150, layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    for panel, (row, column) in zip(panels, starts):
+        place = grid[row, column : column + 1 + panel.wide]
+        axes = figure.add_subplot(place, projection=panel.projection)
+        axes.tick_params(labelsize=8)
+        axes.set_title(panel.title, fontsize=10, parse_math=is_formula(panel.title))
+        panel.draw(axes)
+    if title:
+        figure.suptitle(title, fontsize=12, parse_math=is_formula(title))
+    _legend(figure)
+    return figure
