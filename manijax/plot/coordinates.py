@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,7 @@ def _histogram(samples: Values, points: Values, weights: Values, name: str, axes
 
 def _pair(samples: Plane, points: Plane, corners: Plane, periodic: bool, axes: Any) -> None:
     used, held = apart(samples)
-    x, y = np.linspace(*corners, 301).T
+    x, y = np.linspace(corners[0], corners[1], 301).T
     surface = relief(used, x, y, periodic=(periodic, periodic))
     regions(axes, surface.nodes, surface.heights, surface.at(held))
     dots(axes, points)
@@ -97,7 +97,7 @@ def _pair(samples: Plane, points: Plane, corners: Plane, periodic: bool, axes: A
 
 
 def _ramachandran(
-    samples: Plane, points: Plane, names: Sequence[str], starts: np.ndarray, axes: Any
+    samples: Plane, points: Plane, names: Iterable[str], starts: np.ndarray, axes: Any
 ) -> None:
     samples, points = ((angles - starts) % 360 + starts for angles in (samples, points))
     _pair(samples, points, np.stack([starts, starts + 360]), True, axes)
@@ -106,7 +106,7 @@ def _ramachandran(
         axis.set_label_text(f"{name} (°)", parse_math=False)
 
 
-def _scatter(samples: Plane, points: Plane, names: Sequence[str], axes: Any) -> None:
+def _scatter(samples: Plane, points: Plane, names: Iterable[str], axes: Any) -> None:
     _pair(samples, points, span(samples, points), False, axes)
     for axis, name in zip((axes.xaxis, axes.yaxis), names):
         axis.set_label_text(name, parse_math=False)

@@ -114,13 +114,13 @@ def _crossings(line: Plane, corners: Plane, axis: int, end: int) -> np.ndarray:
 
 def _graticule(axes: Any, frame: Frame, corners: Plane, sides: tuple[str, str]) -> None:
     centre, polar = _degrees(frame[:, 2])[0], _within(lambert(_pole(frame) @ frame), corners)
-    mesh = np.stack(np.meshgrid(*np.linspace(*corners, 41).T), -1).reshape(-1, 2)
+    mesh = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 41).T), -1).reshape(-1, 2)
     seen = _degrees(_from_lambert(mesh) @ frame.T, centre) + [centre, 0]
     (west, south), (east, north) = seen.min(0), seen.max(0)
     if polar:
         west, east = -180, 180
         south, north = (south, 90) if frame[2, 2] > 0 else (-90, north)
-    longitudes = np.arange(-150, 181, 30) if polar else _round_angles(west, east)
+    longitudes = np.linspace(-150, 180, 12) if polar else _round_angles(west, east)
     latitudes = [lat for lat in _round_angles(south, north) if abs(lat) < 90]
     run = np.linspace(-0.02, 1.02, 400)
     along, up = west + run * (east - west), (south + run * (north - south)).clip(-90, 90)
@@ -159,7 +159,7 @@ def _zoomed(
     (used, held), data = apart(lambert(samples @ frame)), lambert(points @ frame)
     size = np.ptp(corners, axis=0)
     pixels = np.round(400 * size / size.prod() ** 0.5).astype(int)
-    surface = relief(used, *(np.linspace(*ends, n + 1) for ends, n in zip(corners.T, pixels)))
+    surface = relief(used, *(np.linspace(a, b, n + 1) for a, b, n in zip(*corners, pixels)))
     regions(axes, surface.nodes, surface.heights, surface.at(held))
     dots(axes, data)
     _graticule(axes, frame, corners, sides)

@@ -40,8 +40,8 @@ def middles(edges: Line) -> Line:
 
 
 def _blur(size: int, width: float, periodic: bool) -> Float[np.ndarray, "size size"]:
-    gap = np.arange(size)
-    gap = (np.minimum(gap, size - gap) if periodic else gap) / width
+    steps = np.arange(size)
+    gap = (np.minimum(steps, size - steps) if periodic else steps) / width
     return toeplitz(np.where(gap < 5, np.exp(-0.5 * gap**2), 0))
 
 

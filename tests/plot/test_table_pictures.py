@@ -161,11 +161,12 @@ def test_a_uniform_texture_is_one_everywhere(name):
     rotations, lattice = Rotation.random(30_000, rng=0).as_matrix(), Lattice(name)
     poles = crystals.pole_density(rotations, lattice.family(next(iter(lattice.poles.values()))))
     on_disc = np.linalg.norm(poles.nodes, axis=-1) < 2**0.5
-    np.testing.assert_allclose(4 * np.pi * poles.heights[on_disc], 1, atol=0.12)
+    # A chance clump of samples may raise a few pixels.
+    assert np.quantile(abs(4 * np.pi * poles.heights[on_disc] - 1), 0.998) < 0.06
     inverse = crystals.inverse_density(rotations[:, 2], lattice)
     inside = rotations[lattice.in_sector(rotations[:, 0]), 0]
     heights = inverse.at(inside[:, :2] / (1 + inside[:, 2:]))
-    np.testing.assert_allclose(4 * np.pi * heights, 1, atol=0.12)
+    np.testing.assert_allclose(4 * np.pi * heights, 1, atol=0.06)
 
 
 def test_the_sector_holds_each_direction_once():
