@@ -30,18 +30,22 @@ def _curve(samples: Values, edges: Values, periodic: bool) -> Values:
     return counts / len(samples) / (edges[1] - edges[0])
 
 
-def _sector(degrees: Values) -> float:
+def _sector(samples: Values, points: Values) -> float:
     """A petal's width. Readings to 8 or 16 compass points get one petal a point."""
     for width in 45, 30, 22.5, 20, 15, 10:
-        if len(degrees) >= 20 and (abs((degrees / width + 0.5) % 1 - 0.5) < 0.03).all():
+        steps = points / width
+        if len(np.unique(steps.round())) > 3 and (abs(steps - steps.round()) < 0.03).all():
             return width
-    return 20 if 0 < len(degrees) < 200 else 10
+    # No wider than the fit's spread, which is the usual turn from one sample to the next.
+    spread = np.median(abs((np.diff(samples[:10_000]) + 180) % 360 - 180))
+    widest = 20 if 0 < len(points) < 200 else 10
+    return max(width for width in (1, 2, 5, 10, 20) if width <= np.clip(spread, 1, widest))
 
 
 def _rose(
     samples: Values, points: Values, weights: Values, compass: bool, from_zero: bool, axes: Any
 ) -> None:
-    width, edges = _sector(points), np.linspace(0, 360, 721)
+    width, edges = _sector(samples, points), np.linspace(0, 360, 1081)
     fit = 100 * width * _curve(samples % 360, edges, periodic=True)
     turn = np.radians(middles(edges))
     axes.plot(np.r_[turn, turn[0] + 2 * np.pi], np.r_[fit, fit[0]] ** 0.5, c=FIT, gid="fit")
@@ -55,7 +59,7 @@ def _rose(
     rings = [
         ring
         for ring in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, most)
-        if 0 < ring <= 1.05 * most
+        if 0 < ring <= min(1.05 * most, 100)
     ]
     axes.set_yticks(np.sqrt(rings), [f"{ring:g}%" for ring in rings], size=7, color="0.3")
     spokes = np.arange(0, 360, 45 if compass else 30)

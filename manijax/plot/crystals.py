@@ -117,11 +117,15 @@ def _inverse_figure(
     middle, size = (outline.min(0) + outline.max(0)) / 2, np.ptp(outline, axis=0).max()
     for name, direction in lattice.landmarks.items():
         at = _stereographic(direction)
-        side = 1 if at[1] > middle[1] else -1
+        x, y = (at - middle) / size
+        # Outside the sector: above or below it, or beside it where it is widest.
+        beside = abs(y) < 0.1 and abs(x) > 0.45
+        offset = (19 * np.sign(x), 0) if beside else (0, 9 if y > 0 else -9)
         axes.plot(*at, "k", marker=".", ms=3, zorder=4)
-        style = {"size": 9, "ha": "center", "va": "center"}
-        axes.annotate(name, at, (0, 9 * side), textcoords="offset points", **style)
-    low, high = middle - 0.62 * size, middle + 0.62 * size
+        axes.annotate(
+            name, at, offset, textcoords="offset points", size=9, ha="center", va="center"
+        )
+    low, high = middle - [0.7 * size, 0.6 * size], middle + [0.7 * size, 0.6 * size]
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set_axis_off()
 

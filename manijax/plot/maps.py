@@ -16,6 +16,8 @@ GRID: dict[str, Any] = {"c": "0.45", "lw": 0.4, "alpha": 0.5, "zorder": 2}
 
 # The farthest that a zoomed map's corner may lie from its centre: 160°, as `lambert` shows it.
 _FARTHEST = 2 * np.sin(np.radians(80))
+# The least half-width of a view, in radians. Samples in float32 show nothing finer.
+_NEAREST = 3e-6
 
 
 def vectors(longitude: Any, latitude: Any) -> Vectors:
@@ -77,7 +79,7 @@ def _view(samples: Vectors, points: Vectors) -> tuple[Frame, Plane] | None:
 
     def box(frame: Frame) -> Plane:
         corners = span(lambert(samples @ frame), lambert(points @ frame))
-        half = np.ptp(corners, axis=0) / 2
+        half = np.maximum(np.ptp(corners, axis=0) / 2, _NEAREST)
         return corners.mean(0) + np.outer([-1, 1], np.maximum(half, [0.9, 0.65] * half[::-1]))
 
     frame = _frame(mean)
@@ -133,7 +135,15 @@ def _graticule(axes: Any, frame: Frame, corners: Plane, sides: tuple[str, str]) 
         found = [
             (at, k) for k, line in lines.items() for at in _crossings(line, corners, axis, end)
         ]
-        ticks.set_ticks([at for at, _ in found], [name for _, name in found], size=8)
+        # Lines crowd together near a pole, where their labels would overlap.
+        kept: dict[float, str] = {}
+        for at, name in sorted(found):
+            if (
+                not kept
+                or at - max(kept) > (0.12 if axis else 0.05) * np.ptp(corners, axis=0).max()
+            ):
+                kept[at] = name
+        ticks.set_ticks(list(kept), list(kept.values()), size=8)
 
     mark(axes.xaxis, meridians, 1, 0)
     mark(axes.yaxis, meridians if polar else parallels, 0, 0)

@@ -22,6 +22,7 @@ _REGIONS = (
 )
 _MOST_DOTS = 20_000
 _INCHES = 3.7
+_ON_WHITE: dict[str, Any] = {"bbox": {"fc": "w", "alpha": 0.8, "lw": 0, "pad": 1.5}, "zorder": 5}
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,12 @@ def regions(
 
     A region that the view cannot hold is left out.
     """
+    low, high = np.quantile(held_out, [0.02, 0.999])
+    if high < 1.15 * min(low, np.median(heights)):
+        # Contours would trace nothing but the chance of sampling.
+        text = "the fit is nearly uniform"
+        axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", size=9, **_ON_WHITE)
+        return
     for mass, fill, line, width in _REGIONS:
         level = np.quantile(held_out, 1 - mass, method="lower")
         if 0 < level < heights.max():
@@ -80,8 +87,7 @@ def note_outside(axes: Any, mass: float, rows: int) -> None:
     parts += [f"{rows:,} row{'s' * bool(rows > 1)}"] * bool(rows)
     if parts:
         text = "outside the view: " + ", ".join(parts)
-        box = {"facecolor": "w", "alpha": 0.8, "lw": 0, "pad": 1.5}
-        axes.text(0.985, 0.015, text, transform=axes.transAxes, ha="right", size=7, bbox=box)
+        axes.text(0.985, 0.015, text, transform=axes.transAxes, ha="right", size=7, **_ON_WHITE)
 
 
 def span(
@@ -138,7 +144,8 @@ def page(panels: Sequence[Panel], title: str | None, figure: Any = None) -> Figu
         place = grid[row, column : column + 1 + panel.wide]
         axes = figure.add_subplot(place, projection=panel.projection)
         axes.tick_params(labelsize=8)
-        axes.set_title(panel.title, fontsize=10, parse_math=is_formula(panel.title))
+        room = {"y": 1, "pad": 32} if panel.projection == "polar" else {}
+        axes.set_title(panel.title, fontsize=10, parse_math=is_formula(panel.title), **room)
         panel.draw(axes)
     if title:
         figure.suptitle(title, fontsize=12, parse_math=is_formula(title))

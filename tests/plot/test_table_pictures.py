@@ -118,6 +118,12 @@ def test_a_region_that_the_view_cannot_hold_is_not_drawn():
     assert float(note[1]) == pytest.approx(5, abs=0.3)
 
 
+def test_a_uniform_density_gets_no_contours_of_chance():
+    density, _ = known(Torus(2), lambda rng, n: rng.uniform(-np.pi, np.pi, (n, 2)))
+    (axes,) = plot.ramachandran(density).axes
+    assert not axes.collections and "nearly uniform" in axes.texts[0].get_text()
+
+
 def test_an_axis_is_seen_on_the_lower_hemisphere_with_north_up():
     density, _ = known(Sphere(3), bells((0, 0, 5)))
     # Plunging 30° to the north-east, and given by its upper end.
