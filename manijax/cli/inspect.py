@@ -71,7 +71,9 @@ def _read_any(
             return _file_facts(fresh, read), read
         except DataError:
             is_timed = any(name.quantity == "time" for name in table.names)
-            if is_timed or not spaces.has_direction(table):
+            # Poses with no header have no words, so the refusal that fits is a density's.
+            is_labelled = not table.names and table.width > 2 and table.faulty(1).all()
+            if is_timed or not (spaces.has_direction(table) or is_labelled):
                 raise
     read = points_of(table, found, **asdict(points))
     return _file_facts(table, read), read

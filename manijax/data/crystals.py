@@ -56,6 +56,12 @@ def is_laue_class(symmetry: str) -> bool:
     return symmetry in (*_LAUE, *_EDAX, *_EDAX.values(), "-3m1", "112/m")
 
 
+def laue_class(symmetry: str) -> str:
+    """One name for each class, whichever way its axes lie."""
+    settings = {"-3m1": "-3m", "-31m": "-3m", "12/m1": "2/m", "112/m": "2/m"}
+    return settings.get(name := _EDAX.get(symmetry, symmetry), name)
+
+
 def to_file_axes(lattice: Sequence[float], x_along: str) -> Float[np.ndarray, "3 3"]:
     """The rotation from a crystal's axes with x along a and z along c*, to those of a file.
 

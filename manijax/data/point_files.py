@@ -24,6 +24,7 @@ from manijax.data.units import per_base
 Names = str | int | Sequence[str | int]
 # In a table to score, so many faulty rows are no longer typos, but a misreading.
 _MOST_FAULTY = 0.25
+_BUNGE: Entry = {"sequence": "ZXZ", "who": "in Bunge's convention"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +102,11 @@ def _crystal(
     if wanted is None and len(found.present) > 1:
         wanted = fitted.get("phase")
     phase = crystals.choose_phase(table.source, found, wanted)
-    if "phase" in fitted and fitted["laue"] != phase.laue:
+    if crystals.laue_class(fitted.get("laue", phase.laue)) != crystals.laue_class(phase.laue):
         cause = f"holds {phase.name} ({phase.laue})"
         raise DataError(
-            table.source, f"{cause}, but the model is of {fitted['phase']} ({fitted['laue']})"
+            table.source,
+            f"{cause}, but the model is of {fitted.get('phase', 'a crystal')} ({fitted['laue']})",
         )
     if plain_name(fitted.get("phase", phase.name)) != plain_name(phase.name):
         table.doubt(f"it holds {phase.name}, and the model is of {fitted['phase']}")
@@ -128,7 +130,7 @@ def _crystal(
     axes = "x along a, z along c*" if found.x_along == "a" else "x along a*, z along c"
     table.explain("phase", [], f"{phase.name}, of Laue class {phase.laue}; the file has {axes}")
     facts = {"phase": phase.name, "laue": phase.laue, "lattice": list(phase.lattice)}
-    usual = {"sequence": "ZXZ", "who": "in Bunge's convention", "winds": True, "small": True}
+    usual = _BUNGE | {"winds": True, "small": True}
     usual |= {"per_radian": [per_base(found.unit, "angle")] * 3}
     why = "by the format"
     return Factor("crystal", "angles", found.euler, why, (), usual, facts | {"x_along": x_along})
@@ -144,30 +146,28 @@ def _symmetry(
         return [replace(f, kind="direction") if f.kind == "axis" else f for f in parts], None
     is_axis = symmetry == "axis"
     forms = ("vector", "trend") if is_axis else ROTATIONS
-    bearers = [f for f in parts if f.form in forms]
-    if len(bearers) != 1:
-        cause = f"--symmetry {symmetry} needs one {'direction' if is_axis else 'rotation'}"
-        advice = ": leave the others out with --ignore" * bool(bearers)
-        raise DataError(table.source, f"{cause}, and the table has {len(bearers)}{advice}")
-    if not is_axis and any(f.kind == "axis" for f in parts):
-        cause = "has an axis and a symmetric rotation, and a density has one symmetry"
-        raise DataError(table.source, f"{cause}: leave one out with --ignore")
-    bearer = bearers[0]
-    if is_axis:
-        changed = replace(bearer, kind="axis")
-        why = "a direction and its opposite are one axis"
-    elif bearer.crystal or not crystals.is_laue_class(symmetry):
-        changed, why = bearer, symmetry
-    else:
-        changed = replace(bearer, kind="crystal", crystal={"laue": symmetry})
-        why = f"{symmetry}, with the crystal's x along a and z along c*"
-        if bearer.form == "angles" and not bearer.roles:
-            changed = replace(changed, like={"sequence": "ZXZ", "who": "in Bunge's convention"})
-        if symmetry in ("-3m", "32"):
-            other = "if it is along a*, as Oxford has it, give --symmetry=-31m"
-            table.doubt(f"the crystal's x is taken along a: {other}")
+    if not any(f.form in forms for f in parts):
+        cause = f"has no {'direction' if is_axis else 'rotation'} for --symmetry {symmetry}"
+        raise DataError(table.source, cause)
+    is_plain_crystal = crystals.is_laue_class(symmetry) and not any(f.crystal for f in parts)
+    why = "a direction and its opposite are one axis" if is_axis else symmetry
+    if is_plain_crystal:
+        why += ", with the crystal's x along a and z along c*"
+    if is_plain_crystal and symmetry in ("-3m", "32"):
+        other = "if it is along a*, as Oxford has it, give --symmetry=-31m"
+        table.doubt(f"the crystal's x is taken along a: {other}")
     table.explain("symmetry", [], why if stated else f"{why}; or give --symmetry none")
-    return [changed if f is bearer else f for f in parts], symmetry
+
+    def changed(factor: Factor) -> Factor:
+        if factor.form not in forms or not (is_axis or is_plain_crystal):
+            return factor
+        if is_axis:
+            return replace(factor, kind="axis")
+        is_numbered = factor.form == "angles" and not factor.roles
+        like = _BUNGE if is_numbered else {}
+        return replace(factor, kind="crystal", crystal={"laue": symmetry}, like=like)
+
+    return list(map(changed, parts)), symmetry
 
 
 def _given_as_before(table: Table, layout: Layout) -> list[int]:

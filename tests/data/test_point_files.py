@@ -58,8 +58,7 @@ def test_two_joints_are_two_rotations_and_a_position_is_no_direction(table):
     read = read_points(table(f"{header},x,y,z", Q, Q[::-1], 3 * UNIT))
     assert read.space == Product(SO3(), SO3())
     np.testing.assert_allclose(read.points[:, 9:], TURNS.as_matrix()[::-1].reshape(8, 9))
-    with pytest.raises(DataError, match="needs one rotation, and the table has 2"):
-        read_points(table(header, Q, Q[::-1]), symmetry="C4")
+    assert kinds(read_points(table(header, Q, Q[::-1]), symmetry="m-3m")) == ["crystal"] * 2
 
 
 def test_one_stations_place_is_left_out(table, caplog):
@@ -218,7 +217,7 @@ def test_given_columns_weights_and_groups(table, caplog):
         ("lat,lon\n1,2\n3,4o\n5,6", {}, "line 3: column 2 holds '4o'"),
         ("lat,lon\n1,2\n95,4", {}, "line 3: the latitude"),
         ("lat,lon,n\n1,2,1\n3,4,-1", {"weights": "n"}, "line 3: the weight"),
-        ("lat,lon\n1,2\n3,4", {"symmetry": "m-3m"}, "needs one rotation"),
+        ("lat,lon\n1,2\n3,4", {"symmetry": "m-3m"}, "has no rotation"),
         ("lat,lon\n1,2\n3,4", {"phase": 1}, "no .ctf"),
         ("a,b\n1,2\n3,4", {"angles": "a", "given": "a"}, "a is given two roles"),
         ("phi,psi\n10,20\n30,40", {}, "--angles phi psi"),
