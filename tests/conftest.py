@@ -28,6 +28,12 @@ def pytest_configure(config):
         os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + flags
 
 
+@pytest.fixture(autouse=True)
+def no_lines_of_progress(monkeypatch):
+    """Or what a test finds on standard error would depend on the machine's speed."""
+    monkeypatch.setattr("manijax._core.progress.LOG", float("inf"))
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if "MANIJAX_DATA" not in os.environ:

@@ -1,16 +1,16 @@
 """The ``manijax`` command. Each subcommand imports what it needs, so that help comes at once."""
 
 import logging
-import os
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import tyro
 from tyro.extras import SubcommandApp
 
 from manijax import __version__
+from manijax._core.progress import doing
+from manijax.cli.cache import compiled_code
 from manijax.cli.demo import demo
 from manijax.cli.forecast import evaluate, fit, forecast
 from manijax.cli.inspect import inspect
@@ -34,16 +34,7 @@ def _commands() -> SubcommandApp:
     return app
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a subcommand. A user's mistake ends with status 2 and one line on standard error."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    if list(arguments) == ["--version"]:
-        print(f"manijax {__version__}")
-        return
-    # JAX reads these when it is imported. A second run then reuses the compiled code.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "manijax"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+def _run(arguments: Sequence[str]) -> None:
     handler = logging.StreamHandler()
     logging.getLogger("manijax").addHandler(handler)
     try:
@@ -60,3 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
     finally:
         logging.getLogger("manijax").removeHandler(handler)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a subcommand. A user's mistake ends with status 2 and one line on standard error."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if list(arguments) == ["--version"]:
+        print(f"manijax {__version__}")
+        return
+    with compiled_code(), doing(" ".join(["manijax", *arguments[:1]])):
+        _run(arguments)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from manijax._core.progress import doing
+
 
 def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
     """Simulate tumbling bodies, train on them, print the errors and draw a forecast.
@@ -19,13 +21,16 @@ def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
     from manijax.forecast.overview import overview
 
     out.mkdir(parents=True, exist_ok=True)
-    unseen = [tumbling_body(seed) for seed in range(20)]
-    model, record = forecast.fit([tumbling_body(seed) for seed in range(20, 140)], steps=steps)
+    with doing("simulating"):
+        bodies = [tumbling_body(seed) for seed in range(140)]
+    unseen = bodies[:20]
+    model, record = forecast.fit(bodies[20:], steps=steps)
     save(out / "model", model, overwrite=True)
     if record.ended == "interrupted":
         raise KeyboardInterrupt
     result = forecast.evaluate(model, unseen)
     write_tum(out / "body.tum", unseen[0])
-    overview(model, unseen[0], result).savefig(out / "forecast.png")
+    with doing("drawing"):
+        overview(model, unseen[0], result).savefig(out / "forecast.png")
     rich.print(result)
     print(f"Wrote model, body.tum and forecast.png in {out}")

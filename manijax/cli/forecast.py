@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
+from manijax._core.progress import doing
 from manijax.cli.reading import AS_WRITTEN, ReadingFlags
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from manijax.forecast import Forecaster
 
 
+@doing("loading the model")
 def _load(path: Path) -> "Forecaster":
     from manijax import load
     from manijax.forecast import Forecaster
@@ -25,6 +27,7 @@ def _load(path: Path) -> "Forecaster":
     return model
 
 
+@doing("reading")
 def _read(model: "Forecaster", files: list[Path], reading: ReadingFlags) -> list["Trajectory"]:
     return reading.trajectories(files, model.row_rate, signals=model.signals)
 
@@ -64,12 +67,13 @@ def fit(
     from manijax import forecast, store
     from manijax.forecast.timing import ROW_RATE
 
-    train, held = (
-        reading.trajectories(
-            given, ROW_RATE if rate is None else rate, signals=signals, announce=True
+    with doing("reading"):
+        train, held = (
+            reading.trajectories(
+                given, ROW_RATE if rate is None else rate, signals=signals, announce=True
+            )
+            for given in (files, valid)
         )
-        for given in (files, valid)
-    )
     settings: dict[str, Any] = {"rate": rate, "history": history, "horizon": horizon}
     settings |= {"steps": steps, "seed": seed}
     run = hashlib.sha256(repr((settings, len(train))).encode())
@@ -147,7 +151,8 @@ def forecast(
         raise ValueError(f"{file}: holds {len(others) + 1} tracks, and a forecast continues one")
     asked: dict[str, Any] = {"rolling": rolling, "ahead": ahead, "adapt": adapt}
     asked |= {"radius": bool(uncertainty or covariance or plot), "samples": samples, "seed": seed}
-    poses = forecast(forecaster, trajectory, **asked)
+    with doing("forecasting"):
+        poses = forecast(forecaster, trajectory, **asked)
     write_tum(out, poses)
     if uncertainty and poses.radius_deg is not None:
         write_uncertainty(uncertainty, poses.times, poses.radius_deg, poses.samples)
@@ -161,7 +166,7 @@ def forecast(
 
         since = -1e300 if rolling else poses.times[0] - 3 * forecaster.history / forecaster.rate
         shown = trajectory[int(trajectory.times.searchsorted(since)) :]
-        with replacing(plot) as image:
+        with doing("drawing"), replacing(plot) as image:
             draw(shown, poses).savefig(image, format=plot.suffix[1:] or None)
     print(f"Wrote {len(poses):,} poses to {out}")
 

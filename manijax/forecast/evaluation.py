@@ -1,5 +1,6 @@
 """The model's errors beside those of three simple methods."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from rich.console import Console, Group
-from rich.progress import track
+from rich.console import Group
 from rich.table import Table
 
 from manijax._core.arrays import norm
 from manijax._core.errors import DataError
+from manijax._core.progress import doing
 from manijax.data.trajectory import Trajectory
 from manijax.data.windows import SLACK, Motion, Moves, Rows, Window
 from manijax.density.summaries import coverage
@@ -136,21 +137,19 @@ def _all_errors(
     model: Forecaster, motion: Motion, rows: Rows, seconds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean of `_errors` and their most; and the model's last rotation error in each window."""
-    console, totals, worst, last = Console(stderr=True), [], [], []
-    blocks = np.split(rows, range(16 * CHUNK, len(rows), 16 * CHUNK))
-    for block in track(
-        blocks, "scoring", console=console, transient=True, disable=not console.is_terminal
-    ):
+    totals, worst, last = [], [], []
 
-        def score(
-            predictor: Predictor, window: Window, places: np.ndarray, at: Rows = block
-        ) -> Array:
-            return _errors(predictor.poses(window, seconds), motion.future(at[places], seconds))
+    def score(at: Rows, predictor: Predictor, window: Window, places: np.ndarray) -> Array:
+        return _errors(predictor.poses(window, seconds), motion.future(at[places], seconds))
 
-        errors = at_each(model, motion, block, score)
-        totals.append(errors.sum(0, float))
-        worst.append(errors.max(0))
-        last.append(errors[:, 0, -1, 1].copy())
+    with doing("scoring") as stage:
+        for start in range(0, len(rows), 16 * CHUNK):
+            stage.update(f"{start:,} of {len(rows):,} windows")
+            block = rows[start : start + 16 * CHUNK]
+            errors = at_each(model, motion, block, functools.partial(score, block))
+            totals.append(errors.sum(0, float))
+            worst.append(errors.max(0))
+            last.append(errors[:, 0, -1, 1].copy())
     return np.sum(totals, 0) / len(rows), np.max(worst, 0), np.concatenate(last)
 
 
@@ -225,7 +224,8 @@ def evaluate(
         speed = lengths(root_mean_square(window.velocity))[:, 1]
         return predictor.judge(window, seconds[-1:], true, own), speed
 
-    scores, speed = at_each(model, motion, rows[some], judge)
+    with doing("checking the uncertainty"):
+        scores, speed = at_each(model, motion, rows[some], judge)
     own = scores["model"] | {"rotation_deg": final[some]}
     if "unfamiliar" in own:
         marked = own["unfamiliar"] | lacking(model, motion, rows[some])

@@ -10,6 +10,7 @@ import numpy as np
 
 from manijax import train
 from manijax._core.arrays import at_least
+from manijax._core.progress import doing
 from manijax.data.trajectory import Trajectory
 from manijax.data.windows import Motion
 from manijax.forecast import network, selection, timing
@@ -29,6 +30,7 @@ from manijax.forecast.ridge import World
 from manijax.forecast.trials import BASELINES, Trial, cut
 
 
+@doing("fitting the simple methods")
 def _simple(data: Split, fine: bool, use_signals: bool, world: World | None = None) -> Trial:
     lags = data.timing.lags(fine)
     signals, known, held = cut(data, lags, use_signals)
@@ -45,6 +47,7 @@ def _backward(data: Split, stretches: Sequence[Trajectory], signals: Sequence[st
     return replace(data, motion=Motion.of(turned, signals, data.timing.gap), fold=data.fold[::-1])
 
 
+@doing("the network")
 def _learned(
     simple: Trial,
     data: Split,
@@ -60,6 +63,11 @@ def _learned(
     trained, record = network.fit(copies, simple.held, mirror, worlds, config, checkpoint, identity)
     trials = {w.sum(): simple.with_network(replace(trained, world=w)) for w in worlds}
     return trials[selection.best_world(worlds, lambda w: trials[w.sum()].errors()).sum()], record
+
+
+def _steps(horizons: float) -> int:
+    """About 20 for each horizon's worth of data. Each count is a program to compile, so few are."""
+    return 500 * 2 ** int(np.clip(np.round(np.log2(20 * horizons / 500)), 0, 3))
 
 
 def _config(steps: int, seed: int) -> train.Config:
@@ -132,7 +140,7 @@ def fit(
     data = split(times, Motion.of(stretches, signals, times.gap), recordings, given)
 
     seconds = sum(duration(stretch) for recording in recordings for stretch in recording)
-    config = _config(steps or int(np.clip(20 * seconds / times.after, 500, 4000)), seed)
+    config = _config(steps or _steps(seconds / times.after), seed)
     simple = _simple(data, True, bool(signals))
     # What the user gave, and nothing that was fitted to it, tells this run from another.
     motion, backward = data.motion, _backward(data, stretches, signals)
@@ -153,7 +161,8 @@ def fit(
         trials.append(_simple(data, True, False, simple.world))
     if signals or times.fine or shipped.world.any():
         trials.append(_simple(data, False, False, selection.NO_AXES))
-    predictors = tuple(trial.calibrated(times.slowest) for trial in trials)
+    with doing("calibrating"):
+        predictors = tuple(trial.calibrated(times.slowest) for trial in trials)
 
     positions = bool(simple.known.moves[..., :3].any())
     about = {

@@ -30,6 +30,8 @@ from manijax.forecast.examples import Examples
 from manijax.forecast.ridge import Ridge, World
 
 _WIDTH, _DEPTH = 128, 3
+# The windows that it learns from, and is checked on.
+ROWS, _CHECKED = 65_536, 2048
 # Half the range of the uniform noise on its standardised inputs, in training.
 _NOISE = 0.4
 Layers = tuple[tuple[Float[Any, "folds in out"], Float[Any, "folds 1 out"]], ...]
@@ -151,10 +153,11 @@ def _untrained(plain: _Batch, seed: int) -> Network:
     return jax.tree.map(lambda array: array.astype(np.float32), network)
 
 
-def _resized(batch: _Batch) -> _Batch:
-    """To a power of two of rows, so that other files reuse the compiled code."""
+def _resized(batch: _Batch, rows: int) -> _Batch:
+    """Repeated to fill ``rows``, a power of two, so that other files reuse the compiled code."""
     count = len(batch.moves)
-    return take(batch, np.resize(np.arange(count), 1 << (count - 1).bit_length()))
+    once = np.resize(np.arange(count), 1 << (count - 1).bit_length())
+    return take(batch, np.resize(once, rows))
 
 
 def fit(
@@ -198,8 +201,9 @@ def fit(
 
     batches = [_batch(copy) for copy in copies]
     # Shuffled, so that each batch of them is a fair sample.
-    checks = take(held, np.random.default_rng(0).permutation(len(held.moves))[:2048])
-    data, valid = _resized(joined(batches)), _resized(_batch(Copy(checks, copies[0].ridge, 1)))
+    checks = take(held, np.random.default_rng(0).permutation(len(held.moves))[:_CHECKED])
+    data = _resized(joined(batches), ROWS)
+    valid = _resized(_batch(Copy(checks, copies[0].ridge, 1)), _CHECKED)
     network, history = train.fit(
         _untrained(batches[0], config.seed),
         loss,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy import special, stats
+from scipy import special
 
 from manijax.data.windows import Moves, Window
 from manijax.forecast.arrays import BLOCKS, by_axis, lengths, root_mean_square
@@ -231,7 +231,7 @@ def fit(
     white = law.even(design, errors) @ np.linalg.inv(shape).mT
     links = [_links(white[..., block]) for block in BLOCKS]
     edge = _edge(law.squares(design, errors)) * _margin(design, errors, errs, folds)
-    shape = shape * by_axis(np.sqrt(edge / (3 * stats.f.ppf(MASS, 3, law.freedom))))[..., None]
-    quantiles = stats.f.ppf(MASS, _SHAPES, law.freedom)
+    shape = shape * by_axis(np.sqrt(edge / (3 * special.fdtri(3, law.freedom, MASS))))[..., None]
+    quantiles = special.fdtri(_SHAPES, law.freedom, MASS)
     arrays = floor, law.slopes, shape, law.freedom, quantiles, links
     return Spread(*(np.array(array, np.float32) for array in arrays))

@@ -8,14 +8,14 @@ from jaxtyping import Float
 from manijax.forecast import blend, novelty, ridge, spread, steady
 from manijax.forecast.arrays import angle_deg, lengths, offsets
 from manijax.forecast.examples import Examples, Split
-from manijax.forecast.network import Copy, Network
+from manijax.forecast.network import ROWS, Copy, Network
 from manijax.forecast.predictor import Blended, Parts
 from manijax.forecast.ridge import Signals, World
 
 BASELINES = ("persistence", "constant_velocity", "linear")
 _SPEEDS = (1, 0.55, 0.75, 1.35, 1.8)
 # The most windows that a ridge learns from, and that each copy has for the network.
-_WINDOWS, _COPIED = 16_384, 6_553
+_WINDOWS, _COPIED = 16_384, ROWS // (2 * len(_SPEEDS))
 
 
 def _read(signals: Signals, examples: Examples) -> Examples:

@@ -63,7 +63,7 @@ def filled(
             if name not in left or arrays[name].shape[stacked:] != shape:
                 raise ValueError(f"the weights do not fit the model, at {name}")
             left.remove(name)
-            value = jnp.asarray(arrays[name])
+            value = jax.device_put(arrays[name])
             if isinstance(entry, nnx.Variable):
                 entry = entry.replace(value)
             else:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
@@ -91,7 +90,7 @@ class Reader:
         if not isinstance(spec, dict):
             return spec
         if "array" in spec:
-            return jnp.asarray(self.arrays[spec["array"]])
+            return jax.device_put(self.arrays[spec["array"]])
         if "map" in spec:
             return self._each(spec["map"], place, in_module)
         value = (self._own if "custom" in spec else self._new)(spec, place, in_module)

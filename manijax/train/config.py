@@ -21,7 +21,7 @@ class Config:
             ``plateau_patience`` epochs in a row bring no gain, as PyTorch does.
         patience: stop after this many epochs in a row with no new best loss.
         clip_norm: the largest global norm of a gradient.
-        progress: show a bar on standard error, if that is a terminal.
+        progress: say how far it has come, on standard error; in a log, every 15 s.
     """
 
     epochs: int = 100

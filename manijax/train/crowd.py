@@ -12,13 +12,18 @@ from jaxtyping import PyTree
 from manijax.train import batches
 
 
+def _on_device(a: Any) -> jax.Array:
+    # `jnp.asarray` compiles a program for each shape of NumPy array.
+    return jax.device_put(a) if isinstance(a, np.ndarray) else jnp.asarray(a)
+
+
 @dataclass(frozen=True)
 class Crowd:
     size: int
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
         if self.size == 1:
-            return jax.tree.map(jnp.asarray, trees[0])
+            return jax.tree.map(_on_device, trees[0])
         return jax.tree.map(lambda *a: jnp.stack([jnp.asarray(b) for b in a]), *trees)
 
     def rows(self, sets: Sequence[PyTree]) -> PyTree:

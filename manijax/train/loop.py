@@ -13,9 +13,8 @@ import numpy as np
 import optax
 from flax.nnx.filterlib import Filter
 from jaxtyping import PyTree
-from rich.console import Console
-from rich.progress import Progress
 
+from manijax._core.progress import doing
 from manijax.train import batches, devices, identities, mutation
 from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
@@ -209,16 +208,13 @@ def _run(
     if done:
         logging.getLogger("manijax").warning("resuming after epoch %d", done)
     began = time.perf_counter() - max(history.seconds for history in histories)
-    console = Console(stderr=True)
-    hidden = not (config.progress and console.is_terminal)
     try:
-        with Progress(console=console, disable=hidden, transient=True) as progress:
-            task = progress.add_task("compiling", total=config.epochs, completed=done)
+        with doing("training", "compiling", shown=config.progress) as stage:
             while done < config.epochs and any(h.ended == "finished" for h in histories):
                 state, table = step(state)
                 _record(histories, table, time.perf_counter() - began)
                 done += 1
-                progress.update(task, advance=1, description=f"loss {table[1].mean():.4g}")
+                stage.update(f"epoch {done} of {config.epochs}, loss {table[1].mean():.4g}")
                 if saver:
                     saver.save(done, state, histories, last=False)
         if saver:

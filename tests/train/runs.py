@@ -71,7 +71,7 @@ def cut_short(run, folder, epochs=3):
     with (
         mock.patch("manijax.train.checkpoint._INTERVAL", 0),
         mock.patch("manijax.train.devices.agree", return_value=True),
-        mock.patch("manijax.train.loop.Progress.update", side_effect=steps),
+        mock.patch("manijax._core.progress.Stage.update", side_effect=steps),
     ):
         return run(folder)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from manijax.train import Config, compiled, fit, fit_many, loop
+from manijax.train import Config, compiled, fit, fit_many
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 3)).astype(np.float32)
@@ -64,7 +64,7 @@ def test_ctrl_c_keeps_the_best_so_far(monkeypatch):
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop.Progress, "update", interrupt)
+    monkeypatch.setattr("manijax._core.progress.Stage.update", interrupt)
     with pytest.warns(UserWarning, match="interrupted"):
         w, history = fit(jnp.zeros(1), slope, X, X, Config(schedule="plateau", learning_rate=1.0))
     assert history.ended == "interrupted" and w[0] == pytest.approx(1, abs=1e-3)

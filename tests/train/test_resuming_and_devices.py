@@ -48,7 +48,7 @@ def test_ctrl_c_resumes_to_the_very_same_weights(unbroken, tmp_path, monkeypatch
 
     calls = []
     monkeypatch.setattr("manijax.train.checkpoint._INTERVAL", 0)
-    monkeypatch.setattr("manijax.train.loop.Progress.update", interrupt)
+    monkeypatch.setattr("manijax._core.progress.Stage.update", interrupt)
     with pytest.warns(UserWarning, match="interrupted"):
         run.weights(tmp_path)
     np.testing.assert_array_equal(run.weights(tmp_path), unbroken)
