@@ -43,10 +43,14 @@ def thinned(points: np.ndarray, most: int = _MOST_DOTS) -> np.ndarray:
 
 
 def dots(axes: Any, points: Plane, crowd: float = 1.0) -> None:
-    """The data. The more there are, or the greater ``crowd``, the less each hides of the fit."""
+    """The data. A dot among many is small and faint, so the fit shows; a lone one stands out."""
     if len(points := thinned(points)):
-        count = crowd * len(points)
-        size, alpha = np.clip(60 / count**0.5, 0.6, 9), np.clip(25 / count**0.5, 0.35, 0.85)
+        low, high = np.quantile(points, [0.01, 0.99], axis=0)
+        cells = np.floor(50 * (points - low) / np.maximum(high - low, 1e-30)) @ [1, 1j]
+        _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        fading = counts[cell] ** -0.4
+        size = np.clip(80 / (crowd * len(points)) ** 0.4, 1.8, 9) * np.maximum(fading, 0.45)
+        alpha = np.clip(1.1 * fading, 0.2, 0.85)
         axes.scatter(*points.T, s=size, c=DATA, alpha=alpha, lw=0, zorder=3, gid="data")
 
 

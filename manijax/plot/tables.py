@@ -151,7 +151,7 @@ def table_density(
     density: Density,
     points: ArrayLike | None = None,
     factors: Sequence[Factor] | None = None,
-    symmetry: str | None = None,
+    symmetry: str | Sequence[str | None] | None = None,
     title: str | None = None,
     *,
     weights: Float[ArrayLike, " n"] | None = None,
@@ -160,7 +160,7 @@ def table_density(
     """Each factor of a density in the picture that its field expects, with `points` drawn over it.
 
     The pictures are made from 262,144 samples. Each shaded region is the densest part of its
-    picture that holds 50%, 90% or 99% of the mass. Of a large table, a random few thousand rows
+    picture that holds 50%, 90% or 99% of the mass. Of a large table, up to 20,000 random rows
     are dotted. By the factor's kind:
 
     - ``"place"``: an equal-area map, as in `density_map`. The default on ``Sphere(3)``.
@@ -182,7 +182,8 @@ def table_density(
             ``"compass"``, as in `rose`, which otherwise a name such as "wind" or "azimuth" turns
             on; ``"from_zero"``, whether each angle runs from 0° to 360°; and a crystal's
             ``"phase"``, which is its name, its ``"laue"`` class and its ``"lattice"``.
-        symmetry: a name for ``geometry.symmetry.group``, which acts on rotations, or ``"axis"``.
+        symmetry: a name for ``geometry.symmetry.group``, which acts on rotations, or ``"axis"``;
+            or one of these or None for each factor.
         weights: of the points, for the bars of roses and histograms. Dots do not show them.
     """
     if density.batch_shape:
@@ -190,17 +191,17 @@ def table_density(
             f"one density is drawn at a time, got a batch of shape {density.batch_shape}: "
             "pick one, as in density[0]"
         )
-    if symmetry not in (None, "axis"):
-        groups.group(symmetry)
     points, weights = _data(density.manifold, points, weights)
     parts = _parts(density.manifold, _samples(density), points)
     factors = [{}] * len(parts) if factors is None else factors
-    if len(factors) != len(parts):
-        raise ValueError(f"describe each of the space's {len(parts)} factors, got {len(factors)}")
+    symmetries = [symmetry] * len(parts) if isinstance(symmetry, str | None) else symmetry
+    for name, given in ("factors", factors), ("symmetry", symmetries):
+        if len(given) != len(parts):
+            raise ValueError(f"the space has {len(parts)} factors, but {name} has {len(given)}")
     panels = [
         panel
-        for part, factor in zip(parts, factors)
-        for panel in _panels(part, weights, factor, symmetry, len(parts) == 1)
+        for part, factor, own in zip(parts, factors, symmetries)
+        for panel in _panels(part, weights, factor, own, len(parts) == 1)
     ]
     return page(panels, title, figure)
 
@@ -268,8 +269,8 @@ def pole_figures(
     with Z at the centre. The families are {100}, {110} and {111} if cubic; {0001}, {10-10} and
     {11-20} if hexagonal or trigonal; {100}, {110} and {001} if tetragonal; and otherwise the cell's
     axes. An inverse figure shows which of the crystal's directions lies along X, Y or Z:
-    stereographic, on the fundamental sector, which holds each distinct direction once. A peak
-    narrower than about a degree shows lower than it is.
+    stereographic, on the fundamental sector, which holds each distinct direction once. Each title
+    gives the highest value, which may be a tenth too low, or more for a peak under 2° wide.
 
     Args:
         symmetry: the Laue class, such as ``"m-3m"``, with its axes as in ``geometry.symmetry``.
