@@ -140,8 +140,8 @@ def test_ramachandran_regions_hold_their_mass_across_the_seam():
     assert (axes.get_xlabel(), axes.get_xlim(), axes.get_ylim()) == ("φ (°)", *[(-180, 180)] * 2)
     for name, mass in MASSES.items():
         assert held(axes, name) / 20_000 == pytest.approx(mass, abs=0.025 * (1 - mass) ** 0.5)
-    corners = np.vstack(rings(axes, "90%"))
-    left, right = (np.unique(corners[corners[:, 0] == x, 1].round(6)) for x in (-180, 180))
+    corners = np.vstack(rings(axes, "90%")).round(6)
+    left, right = (np.unique(corners[corners[:, 0] == x, 1]) for x in (-180, 180))
     assert len(left) > 10
     np.testing.assert_allclose(left, right)
 
