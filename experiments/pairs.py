@@ -1,65 +1,94 @@
 """The default model on the start and end points of the paper's follow-up (arXiv 2602.03082).
 
-    python -m experiments.pairs --preset cpu --data DIR --out out/pairs
+    python -m experiments.pairs --preset cpu --data DIR --out out/pairs --runs 5
 
 DIR holds pairs/sphere_pairs.npz and pairs/so3_pairs.npz, each with x_train, y_train, x_val, y_val,
-x_test and y_test. ``cpu`` and ``paper`` are the same, and take about two minutes on two cores.
-Expect a test MSE of 0.003 or less on the sphere, and 0.02 or less on SO(3).
+x_test and y_test. ``cpu`` and ``paper`` are the same, and take about two minutes a run.
+Expect a test MSE near 0.003 on the sphere, and 0.02 or less on SO(3), from any seed.
+Each fit leaves a file in OUT/jobs, and a rerun skips those that have one.
 """
 
+import functools
+import time
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from experiments.report import Preset, Seed, report
+from experiments.report import Preset, Seed, remembered, report
+from experiments.table1.systems import MANIFOLDS, Splits, System, authors_pairs, shuffled
 from manijax import nn, train
-from manijax.geometry import SO3, Sphere
 
-# Each set, with the time between its start and end points.
-SYSTEMS: dict[str, tuple[Sphere | SO3, float]] = {"sphere": (Sphere(3), 2.0), "so3": (SO3(), 10.0)}
+EPOCHS = 300
 
 
-def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    config, depth = (
-        (train.Config(epochs=1, seed=seed), 1)
-        if preset == "smoke"
-        else (train.Config(epochs=500, seed=seed), 4)
-    )
+def fit(system: System, splits: Splits, seed: int, smoke: bool, grow: bool) -> dict[str, Any]:
+    began, manifold, (x, y) = time.process_time(), MANIFOLDS[system], splits.test
+    model = nn.Transformer(nn.Exponential(manifold), depth=1 if smoke else 4, rngs=nnx.Rngs(seed))
+    config = train.Config(epochs=2 if smoke else EPOCHS)
+    pairs = shuffled(splits.train, seed)
+    model, history = train.fit(model, train.mse, pairs, splits.valid, config, grow=grow)
+    predicted = np.asarray(jax.jit(nn.Transformer.__call__)(model, x))
+    return {
+        "test_mse": np.mean((predicted - y) ** 2).item(),
+        "valid_mse": min(history.valid_loss),
+        "violation": manifold.violation(predicted).max().item(),
+        "cpu_seconds": time.process_time() - began,
+        "curve": history.valid_loss,
+    }
+
+
+def main(
+    data: Path,
+    out: Path,
+    preset: Preset = "cpu",
+    seed: Seed = 0,
+    runs: int = 1,
+    grow: bool = True,
+    only: tuple[System, ...] = ("sphere", "so3"),
+) -> None:
+    """Args:
+    runs: The number of seeds, from --seed on. The table has their median, least and most.
+    grow: Train on a region that spreads, and not everywhere at once.
+    only: The systems to run.
+    """
     figure = Figure(figsize=(9, 3.4), dpi=90, layout="constrained")
     metrics: dict[str, Any] = {}
-    for axes, (name, (manifold, horizon)) in zip(figure.subplots(1, 2), SYSTEMS.items()):
-        arrays = np.load(data / "pairs" / f"{name}_pairs.npz")
-        pairs, valid, (x, y) = (
-            tuple(arrays[f"{side}_{split}"].reshape(-1, 1, *manifold.shape) for side in "xy")
-            for split in ("train", "val", "test")
-        )
-        constraint = nn.Exponential(manifold, dt=horizon)
-        model = nn.Transformer(constraint, depth=depth, every_block=False, rngs=nnx.Rngs(seed))
-        model, history = train.fit(model, train.mse, pairs, valid, config)
-
-        predicted = nnx.jit(lambda model, x: model(x))(model, x)
-        neighbour = KDTree(pairs[0].reshape(len(pairs[0]), -1)).query(x.reshape(len(x), -1))[1]
+    for axes, name in zip(figure.subplots(1, len(only), squeeze=False).flat, only):
+        splits = authors_pairs(data, name)
+        found = [
+            remembered(
+                out / "jobs" / preset / f"{name}{'' if grow else '_no_grow'}-{k}.json",
+                functools.partial(fit, name, splits, k, preset == "smoke", grow),
+            )
+            for k in range(seed, seed + runs)
+        ]
+        (starts, ends), (x, y) = splits.train, splits.test
+        neighbour = KDTree(starts.reshape(len(starts), -1)).query(x.reshape(len(x), -1))[1]
+        errors = [run["test_mse"] for run in found]
         row = {
-            "test_mse": np.mean((predicted - y) ** 2),
-            "valid_mse": min(history.valid_loss),
-            "nearest_neighbour_test_mse": np.mean((pairs[1][neighbour] - y) ** 2),
+            "test_mse": np.median(errors),
+            "test_mse_least": min(errors),
+            "test_mse_most": max(errors),
+            "valid_mse": np.median([run["valid_mse"] for run in found]),
+            "nearest_neighbour_test_mse": np.mean((ends[neighbour] - y) ** 2),
             "identity_test_mse": np.mean((x - y) ** 2),
-            "violation": manifold.violation(predicted).max(),
+            "violation": max(run["violation"] for run in found),
+            "cpu_seconds": np.median([run["cpu_seconds"] for run in found]),
         }
         metrics |= {f"{name}/{key}": value for key, value in row.items()}
-        axes.semilogy(history.train_loss, label="training")
-        axes.semilogy(history.valid_loss, label="validation")
+        for k, run in enumerate(found, seed):
+            axes.semilogy(run["curve"], lw=0.8, label=f"seed {k}")
         axes.axhline(row["nearest_neighbour_test_mse"], c="k", ls=":", label="nearest neighbour")
-        axes.set(title=name, xlabel="epoch", ylabel="MSE")
-        axes.legend()
+        axes.set(title=name, xlabel="epoch", ylabel="validation MSE")
+        axes.legend(fontsize=8)
     figure.savefig(out / "pairs.png")
-    report(out, {"preset": preset, "seed": seed, "training": config}, metrics)
+    report(out, {"preset": preset, "seed": seed, "runs": runs, "grow": grow}, metrics)
 
 
 if __name__ == "__main__":

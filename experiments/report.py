@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -54,6 +54,13 @@ def write_json(path: Path, content: Any) -> None:
 
     with replacing(path) as file:
         file.write(json.dumps(content, indent=1, default=plain).encode())
+
+
+def remembered(path: Path, job: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """What ``job`` gives, kept in ``path`` so that a rerun skips it."""
+    if not path.exists():
+        write_json(path, job())
+    return json.loads(path.read_text())
 
 
 def report(

@@ -1,6 +1,7 @@
 """The two dynamical systems of the paper's Appendix B, as pairs of start and end points."""
 
 import functools
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import jax
@@ -88,3 +89,19 @@ def data_set(system: System, number: int, horizon: float, sizes: tuple[int, int,
         end = so3_flow(start, horizon)
     x, y = (np.split(a[:, None].astype(np.float32), np.cumsum(sizes)[:2]) for a in (start, end))
     return Splits(*zip(x, y))
+
+
+def authors_pairs(data: Path, system: System) -> Splits:
+    """The pairs that come with the paper's follow-up (arXiv 2602.03082)."""
+    arrays, shape = np.load(data / "pairs" / f"{system}_pairs.npz"), MANIFOLDS[system].shape
+    x, y = (
+        [arrays[f"{side}_{split}"].reshape(-1, 1, *shape) for split in ("train", "val", "test")]
+        for side in "xy"
+    )
+    return Splits(*zip(x, y))
+
+
+def shuffled(pairs: Pairs, seed: int) -> Pairs:
+    """Gives a seed batches of its own. Another ``Config.seed`` would be compiled again."""
+    order = np.random.default_rng(seed).permutation(len(pairs[0]))
+    return pairs[0][order], pairs[1][order]

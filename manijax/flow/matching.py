@@ -31,8 +31,8 @@ def ray_loss(
     return jnp.mean(jnp.square((field(x + t * v, t) - v) / noise))
 
 
-def initial_layers(key: PRNGKeyArray, d: int, width: int, depth: int) -> Layers:
-    sizes = [d + 1, *[width] * depth]
+def initial_layers(key: PRNGKeyArray, inputs: int, d: int, width: int, depth: int) -> Layers:
+    sizes = [inputs, *[width] * depth]
     keys = jax.random.split(key, (depth, 2))
     hidden = tuple(
         (jax.random.normal(k[0], (a, b)) * (2 / a) ** 0.5, jax.random.normal(k[1], (b,)) / 2)
@@ -41,10 +41,14 @@ def initial_layers(key: PRNGKeyArray, d: int, width: int, depth: int) -> Layers:
     return (*hidden, (jnp.zeros((width, d)), jnp.zeros(d)))
 
 
-def velocity(layers: Layers, y: Vectors, t: Float[Array, "*#batch 1"]) -> Vectors:
-    """The field, for data of zero mean and unit scale."""
-    h = jnp.concatenate([y, jnp.broadcast_to(2 * t - 1, (*y.shape[:-1], 1))], -1)
+def perceptron(layers: Layers, h: Float[Array, "*batch inputs"]) -> Vectors:
     for k, (weights, bias) in enumerate(layers):
         # TF32 alone would put the result 1e-3 off the set.
         h = jnp.matmul(jax.nn.silu(h) if k else h, weights, precision=lax.Precision.HIGHEST) + bias
-    return h * (0.1 / (t + _SOFTENING))
+    return h
+
+
+def velocity(layers: Layers, y: Vectors, t: Float[Array, "*#batch 1"]) -> Vectors:
+    """The field, for data of zero mean and unit scale."""
+    h = jnp.concatenate([y, jnp.broadcast_to(2 * t - 1, (*y.shape[:-1], 1))], -1)
+    return perceptron(layers, h) * (0.1 / (t + _SOFTENING))

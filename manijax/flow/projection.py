@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from manijax._core.arrays import expect, matmul, nan_unless_finite, norm
-from manijax.flow.matching import Layers, Vectors, velocity
+from manijax.flow.matching import Layers, Vectors, perceptron, velocity
 from manijax.flow.stepping import Solver, check, march, stepper
-from manijax.geometry.protocols import Points
+from manijax.geometry.protocols import Points, Scalars
+
+# The guide is continuous, so between two nearest points it stalls. Each pass narrows that place.
+_PASSES = 5
 
 
 @jax.tree_util.register_dataclass
@@ -26,6 +30,8 @@ class LearnedProjection:
         error: how far from the set it lands, on average, as estimated on held-out samples with the
             step count that it was trained with.
         landmarks, reach: some samples, and the bounds that `outside` applies.
+        guide: a network that steps from anywhere toward the set. It is applied five times, and the
+            flow then runs from the time ``entry``. With no guide, the whole flow runs.
     """
 
     layers: Layers
@@ -38,6 +44,8 @@ class LearnedProjection:
     shape: tuple[int, ...] = field(metadata={"static": True})
     solver: Solver = field(default="euler", metadata={"static": True})
     steps: int = field(default=16, metadata={"static": True})
+    guide: Layers = ()
+    entry: float = field(default=1.0, metadata={"static": True})
 
     def __post_init__(self) -> None:
         check(self.solver, self.steps)
@@ -48,25 +56,58 @@ class LearnedProjection:
         flat = u.reshape(*u.shape[: u.ndim - len(self.shape)], math.prod(self.shape))
         return (flat - self.centre) / self.scale
 
-    def _flow(self, y: Vectors) -> Vectors:
-        # From 1 down to 0 along +v. The paper's Equation 4, with -v, would push points away.
+    @property
+    def _marks(self) -> Float[Array, "n d"]:
+        return (self.landmarks - self.centre) / self.scale
+
+    @property
+    def _bound(self) -> Float[Array, ""]:
+        """The guide is trained this far from the centre. Further points come in along their ray."""
+        return 3 * jnp.max(norm(self._marks))
+
+    def _flow(self, y: Vectors, entry: float = 1.0) -> Vectors:
+        steps = math.ceil(entry * self.steps)
+        # Down to 0 along +v. The paper's Equation 4, with -v, would push points away.
         step = stepper(lambda y, t: velocity(self.layers, y, t), self.solver)
-        return march(step, y, 1.0, 0.0, self.steps, path=False)
+        return march(step, y, steps / self.steps, 0.0, steps, path=False)
+
+    def _land(self, y: Vectors) -> Vectors:
+        if not self.guide:
+            return self._flow(y)
+        y *= (self._bound / jnp.maximum(norm(y), self._bound))[..., None]
+        y = lax.scan(lambda y, _: (y + perceptron(self.guide, y), None), y, length=_PASSES)[0]
+        return self._flow(y, self.entry)
+
+    def _to_landmarks(self, y: Vectors) -> Float[Array, "*batch n"]:
+        marks = self._marks
+        square = jnp.sum(y * y, -1, keepdims=True) + jnp.sum(marks**2, -1) - 2 * matmul(y, marks.T)
+        return jnp.maximum(square, 0) ** 0.5
 
     @jax.jit
     def project(self, u: Points) -> Points:
-        """A point near the set and near ``u``, provided that ``u`` is not `outside`."""
+        """A point near the set and near ``u``. With no guide, ``u`` must not be `outside`."""
         y = self._standardise(u)
-        result = nan_unless_finite(self._flow(y), 1, y) * self.scale + self.centre
+        result = nan_unless_finite(self._land(y), 1, y) * self.scale + self.centre
         return result.reshape(jnp.shape(u)).astype(jnp.result_type(u, float))
 
     @jax.jit
+    def violation(self, x: Points) -> Scalars:
+        """An estimate of the distance from ``x`` to the set, relative to the set's radius."""
+        y = self._standardise(x)
+        once = self._land(y)
+        # Each projection also moves a point along the set. The second shows by how much.
+        moved = norm((once - y) - (self._land(once) - once))
+        # Where the networks do nothing, a point still lies far from every landmark.
+        gaps = jnp.fill_diagonal(self._to_landmarks(self._marks), jnp.inf, inplace=False)
+        beyond = jnp.min(self._to_landmarks(y), -1) - 1.25 * jnp.max(jnp.min(gaps, -1))
+        return jnp.maximum(moved, beyond) / math.sqrt(y.shape[-1])
+
+    @jax.jit
     def _spans(self, u: Points) -> Float[Array, "*batch 2"]:
-        """How far the projection moves ``u``, and how far ``u`` is from the nearest landmark."""
+        """How far the flow moves ``u``, and how far ``u`` is from the nearest landmark."""
         y = self._standardise(u)
-        marks = (self.landmarks - self.centre) / self.scale
-        square = jnp.sum(y * y, -1) + jnp.min(jnp.sum(marks**2, -1) - 2 * matmul(y, marks.T), -1)
-        return self.scale * jnp.stack([norm(self._flow(y) - y), jnp.maximum(square, 0) ** 0.5], -1)
+        spans = [norm(self._flow(y) - y), jnp.min(self._to_landmarks(y), -1)]
+        return self.scale * jnp.stack(spans, -1)
 
     def outside(self, u: Points) -> Bool[Array, "*batch"]:
         """Whether ``u`` lies outside the tube that the field was trained on.

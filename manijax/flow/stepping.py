@@ -4,9 +4,8 @@
 """
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal, get_args
 
-import diffrax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
@@ -18,14 +17,7 @@ Time = Float[Array, ""]
 Field = Callable[[Points, Time], Array]
 Stepper = Callable[[Points, Time, Time], Points]
 Solver = Literal["euler", "midpoint", "heun", "bosh3", "tsit5"]
-
-_SOLVERS: dict[str, Any] = {
-    "euler": diffrax.Euler(),
-    "midpoint": diffrax.Midpoint(scan_kind="bounded"),
-    "heun": diffrax.Heun(scan_kind="bounded"),
-    "bosh3": diffrax.Bosh3(scan_kind="bounded"),
-    "tsit5": diffrax.Tsit5(scan_kind="bounded"),
-}
+_SOLVERS = get_args(Solver)
 
 
 def check(solver: Solver, steps: int) -> None:
@@ -36,7 +28,11 @@ def check(solver: Solver, steps: int) -> None:
 
 def stepper(field: Field, solver: Solver) -> Stepper:
     """One step of ``dx/dt = field(x, t)``, between two times in either order."""
-    method = _SOLVERS[solver]
+    # Diffrax is slow to import, and every loaded model would wait for it.
+    import diffrax
+
+    options = {} if solver == "euler" else {"scan_kind": "bounded"}
+    method = getattr(diffrax, solver.capitalize())(**options)
 
     def step(x: Points, start: Time, end: Time) -> Points:
         # Each step runs from 0 to 1, which makes backward time no special case.

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from manijax._core.arrays import expect
+from manijax._core.arrays import expect, norm
+from manijax._core.watching import Watched
 from manijax.geometry import GroupAction, Projector
-from manijax.geometry.protocols import Points
+from manijax.geometry.protocols import Points, Scalars
 from manijax.nn.linear import zero_linear
 
 Updates = Float[Array, "*batch update_dim"]
@@ -39,6 +40,22 @@ def holding(value: Any) -> Any:
     """Mark a set for a module: as data if it has arrays, so that they travel but do not train."""
     has_arrays = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
     return nnx.data(value) if has_arrays else nnx.static(value)
+
+
+def set_of(constraint: Constraint) -> Any:
+    """What can judge a constraint's outputs, if anything: its set, or its own ``violation``."""
+    found = getattr(constraint, "projector", getattr(constraint, "action", constraint))
+    return found if hasattr(found, "violation") or isinstance(found, Projector) else None
+
+
+def violation(constraint: Constraint, x: Points) -> Scalars:
+    """By its set's own measure; or else how far its projection moves ``x``, for its size."""
+    found = set_of(constraint)
+    if hasattr(found, "violation"):
+        return found.violation(x)
+    flat = (*x.shape[: x.ndim - len(constraint.shape)], math.prod(constraint.shape))
+    moved = norm((found.project(x) - x).reshape(flat))
+    return jnp.where(moved == 0, 0, moved / jnp.mean(norm(x.reshape(flat))))
 
 
 class Unconstrained(nnx.Module):
@@ -82,7 +99,7 @@ class Exponential(nnx.Module):
         return self.action.exp_step(x, update, self.dt)
 
 
-class Readout(nnx.Module):
+class Readout(nnx.Module, Watched):
     """A linear map from ``width`` hidden features to an update, then ``constraint``.
 
     It starts at zero, so an untrained readout leaves points of the set where they are.
@@ -92,5 +109,13 @@ class Readout(nnx.Module):
         self.constraint, self.width = constraint, width
         self.linear = zero_linear(width, constraint.update_dim, rngs)
 
+    @property
+    def has_set(self) -> bool:
+        return set_of(self.constraint) is not None
+
     def __call__(self, x: Points, hidden: Float[Array, "*batch width"]) -> Points:
-        return self.constraint(x, self.linear(hidden))
+        x = self.constraint(x, self.linear(hidden))
+        if self.watcher:
+            off = violation(self.constraint, x)
+            self.watcher(off, jnp.ones(off.shape, bool))
+        return x

@@ -1,6 +1,9 @@
 """A transformer from sequences of points to sequences of points."""
 
+import itertools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +11,9 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
+from manijax._core.watching import Watched
 from manijax.nn.block import Block, DType
-from manijax.nn.constraints import Constraint
+from manijax.nn.constraints import Constraint, Exponential, set_of, violation
 from manijax.nn.linear import linear, zero_linear
 
 Sequences = Float[Array, "*batch_tokens_and_point"]
@@ -21,11 +25,34 @@ def _position_code(position: Float[Array, "batch tokens"], width: int) -> Array:
     return jnp.sin(position[..., None] * rate + (index % 2).astype(rate.dtype) * (jnp.pi / 2))
 
 
-class Transformer(nnx.Module):
+def _check(constraints: Sequence[Constraint], depth: int, every_block: bool) -> None:
+    for one in constraints:
+        if not callable(one) or not hasattr(one, "update_dim"):
+            raise TypeError(f"expected a constraint such as Projected(SO3()), got {one!r}")
+    count = len(constraints)
+    if not count or depth % count:
+        raise ValueError(f"depth must be a multiple of the {count} constraints given, got {depth}")
+    if count > 1 and not every_block:
+        raise ValueError("every_block=False applies one constraint: give one, or leave it out")
+    for before, after in itertools.pairwise(constraints):
+        if isinstance(after, Exponential) and after.action not in (
+            getattr(before, "action", None),
+            set_of(before),
+        ):
+            raise ValueError(
+                f"Exponential({after.action}) moves points within its set, and cannot bring them "
+                "there: put a Projected of that set before it"
+            )
+
+
+class Transformer(nnx.Module, Watched):
     """Moves each point of a sequence, through ``constraint``. Untrained, it is the identity.
 
     Args:
         constraint: ``Projected(set)``, ``Exponential(set)`` or ``Unconstrained(shape)``.
+            A list gives a set for each block, or for each equal run of blocks. Inputs then have
+            the first one's shape, and outputs the last one's. Where the shape changes, a learned
+            linear map carries the point over.
         width, depth, heads: the size of the hidden stream, and the numbers of blocks and heads.
         hidden: the width of the feed-forward layers; twice ``width`` by default.
         dropout: its rate. It applies only in calls that are given a key.
@@ -39,7 +66,7 @@ class Transformer(nnx.Module):
 
     def __init__(
         self,
-        constraint: Constraint,
+        constraint: Constraint | Sequence[Constraint],
         *,
         width: int = 64,
         depth: int = 4,
@@ -53,30 +80,42 @@ class Transformer(nnx.Module):
         dtype: DType = "float32",
         rngs: nnx.Rngs,
     ) -> None:
-        if not callable(constraint) or not hasattr(constraint, "update_dim"):
-            raise TypeError(f"expected a constraint such as Projected(SO3()), got {constraint!r}")
         hidden = 2 * width if hidden is None else hidden
         at_least(1, width=width, depth=depth, heads=heads, hidden=hidden)
         at_least(0, features=features)
-        self.constraint, self.features, self.causal, self.dtype = (
-            constraint,
-            features,
-            causal,
-            dtype,
-        )
+        listed = isinstance(constraint, Sequence | nnx.List)
+        given: Any = constraint if listed else [constraint]
+        _check(given, depth, every_block)
+        self.constraint: Any = nnx.List(given) if listed else constraint
+        self.features, self.causal, self.dtype = features, causal, dtype
         self.width, self.depth, self.heads, self.hidden = width, depth, heads, hidden
         self.dropout, self.every_block, self.carry_hidden = dropout, every_block, carry_hidden
 
-        stages = range(depth if every_block else 1)
-        size = math.prod(constraint.shape)
+        stages = self._stages
+        sizes = [math.prod(stage.shape) for stage in (stages[0], *stages)]
         self.lifts = nnx.List(
-            linear(size + (0 if k and carry_hidden else features), width, rngs) for k in stages
+            linear(size + (0 if k and carry_hidden else features), width, rngs)
+            for k, size in enumerate(sizes[:-1])
         )
         self.blocks = nnx.List(
             Block(width, heads, hidden, dropout, dtype, rngs=rngs) for _ in range(depth)
         )
         self.norms = nnx.List(nnx.LayerNorm(width, rngs=rngs) for _ in stages)
-        self.readouts = nnx.List(zero_linear(width, constraint.update_dim, rngs) for _ in stages)
+        self.readouts = nnx.List(zero_linear(width, stage.update_dim, rngs) for stage in stages)
+        if changes := [k for k in range(1, len(stages)) if stages[k].shape != stages[k - 1].shape]:
+            bridges = {str(k): linear(sizes[k], sizes[k + 1], rngs) for k in changes}
+            self.bridges: Any = nnx.Dict(bridges)
+
+    @property
+    def _stages(self) -> list[Constraint]:
+        """The constraints, in the order of their use."""
+        if isinstance(self.constraint, nnx.List):
+            return list(self.constraint)
+        return [self.constraint] * (self.depth if self.every_block else 1)
+
+    @property
+    def has_set(self) -> bool:
+        return set_of(self._stages[-1]) is not None
 
     def __call__(
         self,
@@ -86,10 +125,10 @@ class Transformer(nnx.Module):
         mask: Bool[Array, "*batch tokens"] | None = None,
         key: PRNGKeyArray | None = None,
     ) -> Sequences:
-        """Map ``x``, of shape ``(*batch, tokens, *point)``, to points of the same shape.
+        """Map ``x``, of shape ``(*batch, tokens, *point)``, to as many points.
 
         Tokens where ``mask`` is false are padding: they may hold anything, reach no other token,
-        and come back as they were.
+        and come back as they were, or as zeros if the points change shape.
         """
         return self._forward(x, features, mask, key)[0]
 
@@ -107,7 +146,7 @@ class Transformer(nnx.Module):
     def _forward(
         self, x: Sequences, features: Array | None, mask: Array | None, key: PRNGKeyArray | None
     ) -> tuple[Sequences, Array]:
-        shape = self.constraint.shape
+        shape, last = self._stages[0].shape, self._stages[-1]
         given = jnp.asarray(x)
         expect(("tokens", *shape), x=given)
         leading = given.shape[: given.ndim - len(shape)]
@@ -134,17 +173,21 @@ class Transformer(nnx.Module):
             sees = real[:, None] if sees is None else sees & real[:, None]
 
         x, update = self._run(x, extra, _position_code(position, self.width), sees, key)
-        x = x.reshape(given.shape).astype(dtype)
+        if self.watcher:
+            self.watcher(violation(last, x), jnp.ones(grid, bool) if mask is None else real)
+        x = x.reshape(*leading, *last.shape).astype(dtype)
         if mask is not None:
-            x = jnp.where(real.reshape(*leading, *[1] * len(shape)), x, given)
-        return x, update.reshape(*leading, self.constraint.update_dim)
+            padding = given if last.shape == shape else 0
+            x = jnp.where(real.reshape(*leading, *[1] * len(last.shape)), x, padding)
+        return x, update.reshape(*leading, last.update_dim)
 
     def _run(
         self, x: Array, extra: Array, code: Array, sees: Array | None, key: PRNGKeyArray | None
     ) -> tuple[Array, Array]:
         per_stage = self.depth // len(self.lifts)
         h = code
-        for stage, (lift, norm, readout) in enumerate(zip(self.lifts, self.norms, self.readouts)):
+        parts = zip(self.lifts, self.norms, self.readouts, self._stages)
+        for stage, (lift, norm, readout, constraint) in enumerate(parts):
             flat = x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
             if stage and self.carry_hidden:
                 h = h + lift(flat)
@@ -153,5 +196,7 @@ class Transformer(nnx.Module):
             for k in range(stage * per_stage, (stage + 1) * per_stage):
                 h = self.blocks[k](h, sees, None if key is None else jax.random.fold_in(key, k))
             update = readout(norm(h))
-            x = self.constraint(x, update)
+            if x.shape[2:] != tuple(constraint.shape):
+                x = self.bridges[str(stage)](flat).reshape(*x.shape[:2], *constraint.shape)
+            x = constraint(x, update)
         return x, update

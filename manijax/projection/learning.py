@@ -1,6 +1,7 @@
 """Learning a projection from samples: the flow's loss, in the shared training loop."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -13,9 +14,12 @@ from manijax._core.arrays import at_least, norm
 from manijax.flow import LearnedProjection, ray_loss
 from manijax.flow.matching import Layers, initial_layers, velocity
 from manijax.flow.stepping import Solver
+from manijax.projection import guide
 
 _DEFAULT = train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3)
-_LANDMARKS, _CHECKS = 256, 4096
+_LANDMARKS, _CHECKS, _EXAMPLES = 256, 4096, 2**17
+# The default noise, and that of the tube which the guide leads into, as shares of the samples' own.
+_NOISE, _HANDOVER = 0.3, 0.3 / 8
 
 
 def learn_projection(
@@ -27,19 +31,23 @@ def learn_projection(
     solver: Solver = "euler",
     steps: int = 16,
     config: train.Config | None = None,
+    guided: bool = True,
 ) -> tuple[LearnedProjection, train.History]:
     """Learn to project onto the set that ``samples`` come from, by flow matching.
 
     Args:
         samples: points of the set, on a first axis. A tenth is held out.
-        noise: how far from the set inputs may be, as a deviation in each coordinate. By default,
-            0.3 times the samples' own. Less noise moves points less along the set.
-        width, depth: the size of the velocity network.
+        noise: the tube that the flow is trained on, as a deviation in each coordinate. By default,
+            0.3 times the samples' own. Less noise resolves finer parts of the set.
+        width, depth: the size of each network.
         solver, steps: how the projection integrates.
-        config: by default, 20,000 steps on batches of 256.
+        config: by default, 20,000 steps on batches of 256. The history is the flow's.
+        guided: also train a guide, which leads into the tube from anywhere. It takes as many steps
+            again, on half the batch. Without it this is the paper's Algorithm 2, which holds
+            inside the tube alone: a model behind it can learn to leave the set.
     """
     options = {"noise": noise, "width": width, "depth": depth, "solver": solver, "steps": steps}
-    return learn_projections([samples], config=config, **options)[0]  # type: ignore[arg-type]
+    return learn_projections([samples], config=config, guided=guided, **options)[0]  # type: ignore[arg-type]
 
 
 def learn_projections(
@@ -51,6 +59,7 @@ def learn_projections(
     solver: Solver = "euler",
     steps: int = 16,
     config: train.Config | None = None,
+    guided: bool = True,
 ) -> list[tuple[LearnedProjection, train.History]]:
     """`learn_projection` for several sample sets of one shape, together under ``vmap``."""
     at_least(1, width=width, depth=depth)
@@ -68,8 +77,9 @@ def learn_projections(
         centre, scale = flat.mean(0), np.sqrt(flat.var(0).mean())
         if not scale > 1e-7 * np.abs(centre).max():
             raise ValueError("the samples must not all be the same point")
-        sigma = 0.3 * scale if noise is None else noise
-        layers = initial_layers(jax.random.key(config.seed), flat.shape[1], width, depth)
+        sigma = _NOISE * scale if noise is None else noise
+        size = flat.shape[1]
+        layers = initial_layers(jax.random.key(config.seed), size + 1, size, width, depth)
         values = centre, scale, sigma, np.nan, flat[-_LANDMARKS:], np.zeros(2)
         a, b, c, d, e, f = (jnp.asarray(value, jnp.float32) for value in values)
         blanks.append(LearnedProjection(layers, a, b, c, d, e, f, points.shape[1:], solver, steps))
@@ -79,10 +89,48 @@ def learn_projections(
             kept.append((x, jnp.full((len(x), 1), sigma / scale, jnp.float32)))
 
     fitted = train.fit_many([blank.layers for blank in blanks], _loss, data, valid, config)
-    return [
-        (_calibrated(dataclasses.replace(blank, layers=layers), held_out), history)
-        for blank, (layers, history), (held_out, _) in zip(blanks, fitted, valid)
+    projections = [
+        _calibrated(dataclasses.replace(blank, layers=layers), held_out)
+        for blank, (layers, _), (held_out, _) in zip(blanks, fitted, valid)
     ]
+    if guided:
+        start = initial_layers(jax.random.key(config.seed + 1), size, size, width, depth)
+        projections = _guided(projections, [np.asarray(x) for x, _ in data], start, config)
+    return [(p, history) for p, (_, history) in zip(projections, fitted)]
+
+
+def _guided(
+    projections: list[LearnedProjection],
+    sample_sets: list[guide.Rows],
+    start: Layers,
+    config: train.Config,
+) -> list[LearnedProjection]:
+    steps = config.steps_per_epoch or max(len(sample_sets[0]) // config.batch_size, 1)
+    config = dataclasses.replace(
+        config, steps_per_epoch=steps, batch_size=(config.batch_size + 1) // 2
+    )
+    chunks = -(-min(config.epochs * steps * config.batch_size, _EXAMPLES) // _CHECKS)
+    data, valid = [], []
+    for p, samples in zip(projections, sample_sets):
+        tube = float(p.noise / p.scale) * samples.shape[1] ** 0.5
+        given = samples, functools.partial(_flow, p), tube, float(p._bound), _CHECKS
+        random = np.random.default_rng(config.seed)
+        held, *kept = (guide.examples(*given, random) for _ in range(1 + chunks))  # type: ignore[arg-type]
+        data.append(tuple(map(np.concatenate, zip(*kept))))
+        valid.append(held)
+    fitted = train.fit_many([start] * len(data), guide.loss, data, valid, config)
+    return [
+        dataclasses.replace(p, guide=layers, entry=_entry(p))
+        for p, (layers, _) in zip(projections, fitted)
+    ]
+
+
+_flow = jax.jit(LearnedProjection._flow)
+
+
+def _entry(p: LearnedProjection) -> float:
+    """Rounded, so that projections with the default noise have one structure."""
+    return min(float(f"{_HANDOVER * p.scale / p.noise:.3g}"), 1.0)
 
 
 def _loss(layers: Layers, batch: tuple[Array, Array], key: PRNGKeyArray | None) -> Array:

@@ -28,14 +28,14 @@ def _by_steps(epoch: Epoch, crowd: Crowd, axes: Any) -> Advance:
     def one(now: Current, frozen: list[Array], data: PyTree, plan: PyTree, k: Array) -> Any:
         return epoch.step(now, frozen, data, jax.tree.map(lambda a: a[k], plan))
 
-    plan = jax.jit(crowd.map(epoch.plan))
+    plan = jax.jit(crowd.map(epoch.plan, (0, axes, 0)))
     step = jax.jit(crowd.map(one, (0, axes, 0, 0, None)), donate_argnums=0)
     finish = jax.jit(crowd.map(epoch.finish, (0, 0, axes, 0, 0, 0)), donate_argnums=0)
 
     def advance(
         now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
     ) -> tuple[State, Report]:
-        planned, losses = plan(now, data), []
+        planned, losses = plan(now, frozen, data), []
         for k in range(planned.rates.shape[-1]):
             now, loss = step(now, frozen, data, planned, k)
             losses.append(jax.device_get(loss))

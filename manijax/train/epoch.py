@@ -14,7 +14,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from manijax.train import optimisers
+from manijax.train import growth, optimisers
 from manijax.train.batches import count_rows, take, with_next
 from manijax.train.config import Config
 from manijax.train.devices import is_key, keep_replicated, spread
@@ -62,7 +62,10 @@ class Report(NamedTuple):
 
 @dataclass(frozen=True)
 class Epoch:
-    """``draw(key)``, if given, makes the batches. An ``optimizer`` replaces that of ``config``."""
+    """``draw(key)``, if given, makes the batches. An ``optimizer`` replaces that of ``config``.
+
+    With ``grow``, the data is a `growth.Terrain`.
+    """
 
     config: Config
     layout: Layout
@@ -70,6 +73,11 @@ class Epoch:
     valid_loss: Loss
     draw: Callable[[PRNGKeyArray], PyTree] | None = None
     optimizer: optax.GradientTransformation | None = None
+    grow: bool = False
+
+    @property
+    def _growing_epochs(self) -> int:
+        return int(self.grow * growth.SHARE * self.config.epochs)
 
     @property
     def _optimiser(self) -> optax.GradientTransformation:
@@ -89,6 +97,31 @@ class Epoch:
         if self.config.steps_per_epoch:
             return jax.random.randint(key, (self.config.steps_per_epoch, size), 0, rows)
         return jax.random.permutation(key, rows)[: rows - rows % size].reshape(-1, size)
+
+    def _grown_rows(
+        self, key: PRNGKeyArray, now: Current, frozen: list[Array], terrain: growth.Terrain
+    ) -> Array:
+        everywhere = self._rows(key, count_rows(terrain.data))
+
+        def within() -> Array:
+            inside = growth.region(terrain, self.row_losses(now.weights, frozen, terrain.data))
+            chances = inside / inside.sum()
+            return jax.random.choice(key, len(inside), everywhere.shape, p=chances)
+
+        return lax.cond(now.epoch < self._growing_epochs, within, lambda: everywhere)
+
+    def row_losses(
+        self, weights: Weights, frozen: list[Array], data: PyTree
+    ) -> Float[Array, " rows"]:
+        def one(row: PyTree) -> Array:
+            model = self.layout.merge(weights, frozen, training=False)
+            return self.valid_loss(model, jax.tree.map(lambda a: a[None], row), None).astype(float)
+
+        rows = count_rows(data)
+        # Whole batches, so that the model is compiled once.
+        size = min(4 * self.config.batch_size, rows)
+        chosen = jnp.arange(-(-rows // size) * size).reshape(-1, size) % rows
+        return lax.map(lambda k: jax.vmap(one)(take(data, k[None])), chosen).ravel()[:rows]
 
     def _update(
         self, now: Current, frozen: list[Array], batch: PyTree, key: PRNGKeyArray, rate: Array
@@ -128,17 +161,22 @@ class Epoch:
         better = (loss < best.loss) & ~best.stopped
         this = Best(now.weights, loss, now.epoch, best.stopped)
         best = jax.tree.map(lambda a, b: jnp.where(better, a, b), this, best)
-        tired = now.epoch - best.epoch >= (self.config.patience or jnp.inf)
+        since = jnp.maximum(best.epoch, self._growing_epochs - 1)
+        tired = now.epoch - since >= (self.config.patience or jnp.inf)
         plateau: Any = optimisers.plateau(self.config).update(
             (), now.plateau, value=optimisers.level(loss)
         )[1]
         now = now._replace(plateau=plateau, epoch=now.epoch + 1)
         return now, best._replace(stopped=best.stopped | jnp.isnan(loss) | tired)
 
-    def plan(self, now: Current, data: PyTree) -> Plan:
+    def plan(self, now: Current, frozen: list[Array], data: PyTree) -> Plan:
         key = jax.random.fold_in(jax.random.key(self.config.seed), now.epoch)
         order_key, step_key = jax.random.split(key)
-        rows = None if self.draw else with_next(self._rows(order_key, count_rows(data)))
+        rows: Array | None
+        if self.grow:
+            rows = with_next(self._grown_rows(order_key, now, frozen, data))
+        else:
+            rows = None if self.draw else with_next(self._rows(order_key, count_rows(data)))
         steps = (self.config.steps_per_epoch or 1) if rows is None else len(rows)
         done = (now.epoch + (jnp.arange(steps) + 0.5) / steps) / self.config.epochs
         rates = optimisers.rate(self.config, done, now.plateau.scale)
@@ -147,6 +185,7 @@ class Epoch:
     def step(
         self, now: Current, frozen: list[Array], data: PyTree, own: Plan
     ) -> tuple[Current, Array]:
+        data = data.data if self.grow else data
         batch = spread(self.draw(own.keys[0]) if self.draw else take(data, own.rows))  # type: ignore[arg-type]
         return self._update(now, frozen, batch, own.keys[1], own.rates)
 
@@ -171,7 +210,7 @@ class Epoch:
     def __call__(
         self, now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
     ) -> tuple[State, Report]:
-        plan = self.plan(now, data)
+        plan = self.plan(now, frozen, data)
         now, losses = lax.scan(lambda now, own: self.step(now, frozen, data, own), now, plan)
         return self.finish(now, best, frozen, valid, losses, plan.rates)
 

@@ -47,7 +47,7 @@ def describe(epoch: Epoch, params: PyTree, given: PyTree) -> Run:
     """``params`` gives one model's shapes. ``given`` is what the run starts from."""
     layout = epoch.layout
     return {
-        "settings": settings(epoch.config),
+        "settings": settings(epoch.config) | {"grow": epoch.grow},
         "trained": [k for k, path in enumerate(layout.paths) if path in layout.trained],
         "optimiser": optimisers.strides(epoch.optimizer, params) if epoch.optimizer else [],
         "given": [_sketch(leaf) for leaf in batches.leaves(batches.streamed(given))],
@@ -62,7 +62,7 @@ def _alike(a: dict[str, Any], b: dict[str, Any]) -> bool:
 
 def difference(a: Run, b: Run) -> str | None:
     """What differs between two runs, if anything."""
-    for name, value in a["settings"].items():
+    for name, value in ({"grow": False} | a["settings"]).items():
         if value != b["settings"].get(name):
             return f"{name} was {value}"
     if a["trained"] != b["trained"]:

@@ -15,7 +15,7 @@ from flax.nnx.filterlib import Filter
 from jaxtyping import PyTree
 
 from manijax._core.progress import doing
-from manijax.train import batches, devices, identities, mutation
+from manijax.train import batches, devices, feasibility, growth, identities, mutation
 from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
 from manijax.train.crowd import Crowd
@@ -35,6 +35,10 @@ class History:
 
     So does ``learning_rate`` under an optimiser of your own.
     ``best_epoch`` counts from 0, and is -1 if no epoch gave a usable loss.
+
+    ``violation`` and ``worst_violation`` are the mean and the largest ``violation`` of the returned
+    model's constrained outputs: on validation data, or else on training data. They are None if the
+    model has no ``Transformer`` or ``Readout`` that is constrained to a set.
     """
 
     train_loss: list[float] = field(default_factory=list)
@@ -43,6 +47,8 @@ class History:
     elapsed: list[float] = field(default_factory=list)
     best_epoch: int = -1
     ended: Literal["finished", "patience", "nan", "interrupted"] = "finished"
+    violation: float | None = None
+    worst_violation: float | None = None
 
     @property
     def seconds(self) -> float:
@@ -62,6 +68,7 @@ def fit(
     trainable: Filter = ...,
     checkpoint: str | PathLike[str] | None = None,
     identity: PyTree = None,
+    grow: bool = False,
 ) -> tuple[Model, History]:
     """Train a copy of ``model``, and return it with the weights of its best epoch.
 
@@ -82,11 +89,15 @@ def fit(
         identity: arrays, numbers and strings that tell this run's checkpoint from another's, in
             place of the starting weights and the data. Where those are computed, and might come
             out otherwise next time, give what they are computed from.
+        grow: for targets that wind many times around their set. The first 80% of the epochs train
+            on one region alone, which starts where the model fits best and spreads as it learns.
+            The first array of ``data`` must be the inputs, and the loss an error that is 0 at best.
 
     Each batch is divided among all devices. Every process must pass the same model and data.
     A loss that turns NaN, or Ctrl-C, ends training with a warning and the best weights so far.
+    A constrained model whose outputs are off their set gives a warning too.
     """
-    options: dict[str, Any] = {"optimizer": optimizer, "trainable": trainable}
+    options: dict[str, Any] = {"optimizer": optimizer, "trainable": trainable, "grow": grow}
     options |= {"valid_loss": valid_loss, "checkpoint": checkpoint, "identity": identity}
     return fit_many([model], loss, [data], [valid], config, **options)[0]
 
@@ -103,6 +114,7 @@ def fit_many(
     trainable: Filter = ...,
     checkpoint: str | PathLike[str] | None = None,
     identity: PyTree = None,
+    grow: bool = False,
 ) -> list[tuple[Model, History]]:
     """`fit` for models of one architecture, each on its own data, together under ``vmap``.
 
@@ -117,12 +129,15 @@ def fit_many(
         raise ValueError("endless data must be one function, and needs config.steps_per_epoch")
     if optimizer is not None and not hasattr(optimizer, "init"):
         raise TypeError(f"optimizer must be like optax.adam(1e-3), got {optimizer!r}")
+    if grow and (draw or any(v is None for v in valid)):
+        raise ValueError("grow needs arrays to train on, and validation data")
 
     layouts = [Layout.of(model, trainable) for model in models]
     if any(layout.paths != layouts[0].paths for layout in layouts):
         raise ValueError("the models must have one architecture")
     crowd = Crowd(len(models))
-    sets = None if draw else crowd.rows(data), crowd.rows(valid)
+    # Growing reads every row in every epoch, so its data is loaded.
+    sets = None if draw else (crowd.stack if grow else crowd.rows)(data), crowd.rows(valid)
 
     def batch() -> PyTree:
         if draw:
@@ -131,10 +146,17 @@ def fit_many(
         return batches.blank(shapes, config.batch_size)
 
     layout, steady = mutation.follow(layouts[0], models[0], loss, batch)
-    epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer)
+    epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer, grow)
     weights, frozen = zip(*map(layout.split, models))
     start, (shared, axes) = crowd.stack(weights), crowd.share(frozen)
-    arrays = devices.replicate((shared, *sets))
+    arrays = shared, *sets
+    if grow:
+        each = jax.jit(crowd.map(epoch.row_losses, (0, axes, 0)))(start, shared, sets[0])
+        if (each < 0).any():
+            raise ValueError("grow needs a loss that is never negative: give one as valid_loss")
+        neighbours, islands = crowd.stack([growth.links(rows) for rows in data])
+        arrays = shared, growth.Terrain(sets[0], neighbours, islands, each.mean(-1)), sets[1]
+    arrays = devices.replicate(arrays)
 
     def begin(epoch: Epoch, weights: Weights) -> tuple[Step, State]:
         first = devices.replicate(jax.jit(crowd.map(epoch.start))(weights))
@@ -165,12 +187,17 @@ def fit_many(
             state, histories = found[0], [History(**fields) for fields in found[1]]
     best = _run(step, state, histories, config, saver)
 
-    results = []
+    results, gauge = [], feasibility.gauge(layout, epoch.valid_loss)
     for k, history in enumerate(histories):
         history.best_epoch = int(np.ravel(best.epoch)[k])
         _conclude(history, validated=valid[k] is not None, scheduled=optimizer is None)
         own, kept = replace(layouts[k], carried=layout.carried), crowd.member(best.weights, k)
         results.append((own.merge(kept, frozen[k], training=False), history))
+        if feasibility.is_constrained(models[k]) and history.ended != "interrupted":
+            rows = valid[k] if valid[k] is not None else batch() if draw else data[k]
+            whole = draw and valid[k] is None
+            sample = [rows] if whole else feasibility.sample(rows, config.batch_size)
+            _note_violations(history, gauge(kept, frozen[k], sample))
     return results
 
 
@@ -183,6 +210,19 @@ def _conclude(history: History, *, validated: bool, scheduled: bool) -> None:
         cause = "the loss turned NaN" if history.ended == "nan" else "interrupted"
         kept = f"epoch {history.best_epoch + 1}" if history.best_epoch >= 0 else "the start"
         warnings.warn(f"training stopped: {cause}; keeping the weights of {kept}", stacklevel=4)
+
+
+def _note_violations(history: History, violations: np.ndarray) -> None:
+    if not violations.size:
+        return
+    history.violation, history.worst_violation = violations.mean().item(), violations.max().item()
+    if history.violation > feasibility.LARGE:
+        warnings.warn(
+            f"the model's outputs are off their set: the violation is {history.violation:.2g} on "
+            f"average, and up to {history.worst_violation:.2g}. Exponential needs inputs that lie "
+            "on the set. A learned projection needs guided=True, and enough samples and steps",
+            stacklevel=4,
+        )
 
 
 def _record(histories: list[History], table: np.ndarray, seconds: float) -> None:

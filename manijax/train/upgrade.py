@@ -49,7 +49,7 @@ def restore(
         return None
     (path, about), arrays = latest, batches.leaves(given)
     run = {"settings": identities.settings(epoch.config), "shapes": [list(a.shape) for a in arrays]}
-    same = epoch.optimizer is None and about["run"] == run
+    same = epoch.optimizer is None and not epoch.grow and about["run"] == run
     if not (same and np.allclose(about["sums"], [_sums(a) for a in arrays], 1e-4, 0)):
         raise checkpoint.refusal(path, "in format 1")
 

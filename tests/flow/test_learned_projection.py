@@ -53,6 +53,22 @@ def test_it_knows_its_tube(learned):
     assert learned.outside(far).all()
 
 
+def test_it_lands_on_the_set_from_anywhere_and_algorithm_2_alone_does_not(learned):
+    offsets = np.random.default_rng(0).normal(size=(500, 2)) * np.geomspace(0.02, 1e9, 500)[:, None]
+    u = np.float32(CENTRE + RADIUS * offsets)
+    landed = np.asarray(learned.project(u)) - CENTRE
+    assert np.abs(np.linalg.norm(landed, axis=1) / RADIUS - 1).max() < 0.01
+    cosines = np.sum(landed * offsets, 1) / np.linalg.norm(offsets, axis=1) / RADIUS
+    assert np.quantile(cosines, 0.1) > 0.98
+    assert distance(replace(learned, guide=()).project(u)[:30]) > 0.1 * RADIUS
+
+
+def test_its_violation_is_near_the_true_distance(learned):
+    radii = np.float32([0.1, 0.7, 0.95, 1, 1.05, 2, 30])
+    u = CENTRE + RADIUS * radii[:, None] * np.float32([0.6, 0.8])
+    np.testing.assert_allclose(learned.violation(u), abs(radii - 1), 0.1, 0.005)
+
+
 def test_transformations(learned):
     u = CENTRE + RADIUS * np.float32([[1, 0], [np.inf, 0]])
     mapped = jax.jit(jax.vmap(learned.project))(u)
@@ -68,6 +84,7 @@ def test_it_stays_frozen_in_a_model_and_is_saved_with_it(learned, every_block, t
     model = nn.Transformer(nn.Projected(learned), rngs=nnx.Rngs(0), **options)
     model, history = train.fit(model, train.mse, (x, x[::-1]), config=train.Config(epochs=5))
     assert history.train_loss[-1] < history.train_loss[0]
+    assert 0 < history.violation <= history.worst_violation < 0.01
     manijax.save(tmp_path / "model", model)
     manijax.save(tmp_path / "alone", learned)
     loaded = manijax.load(tmp_path / "model")

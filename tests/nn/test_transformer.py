@@ -108,7 +108,30 @@ def test_a_readout_follows_a_bfloat16_backbone_in_float32():
     assert r.shape == (7, 3, 3) and g.SO3().violation(r).max() < 1e-5
 
 
+def test_each_block_keeps_to_its_own_set():
+    seen = []
+
+    class Noting(Projected):
+        def __call__(self, x, update):
+            seen.append(super().__call__(x, update))
+            return seen[-1]
+
+    @jax.jit
+    def run(model, x):
+        return model(x, mask=jnp.array([True, True, False])), seen
+
+    x = np.float32(np.random.default_rng(0).normal(size=(3, 4)))
+    model = shaken(small([Noting(g.Sphere(4)), Noting(g.Stiefel(3, 2))]))
+    out, (first, _) = jax.device_get(run(model, x))
+    np.testing.assert_allclose(np.linalg.norm(first[0, :2], axis=-1), 1, atol=1e-5)
+    np.testing.assert_allclose(out.mT @ out, [np.eye(2), np.eye(2), np.zeros((2, 2))], atol=1e-5)
+
+
 def test_mistakes():
+    with pytest.raises(ValueError, match="multiple of the 3 constraints"):
+        small([Projected(g.SO3())] * 3)
+    with pytest.raises(ValueError, match="put a Projected"):
+        small([Projected(g.ClosedBall(3)), Exponential(g.Sphere(3))])
     with pytest.raises(TypeError, match="exp_step"):
         Exponential(g.TracePSD(2))
     with pytest.raises(TypeError, match="project"):

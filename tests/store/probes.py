@@ -77,6 +77,7 @@ FORMAT_1 = {
     "own": lambda model: model(wave(2, 3, 2)).log_prob(turns(2)),
 }
 FORMAT_2 = {
+    "guided_and_listed": lambda model: model(wave(2, 2)),
     "product": lambda model: model(wave(2, 2, 3)).log_prob(mixed(2)),
     "mixture": lambda model: model.log_prob(turns(2)),
 }

@@ -1,0 +1,70 @@
+"""How far a trained model's outputs are from their set, as its own loss meets them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, PyTree
+
+from manijax._core.watching import Watched
+from manijax.train import batches
+from manijax.train.layout import Layout, Weights
+from manijax.train.losses import Loss
+
+# A mean violation above this is worth a warning.
+LARGE = 0.01
+_MOST_ROWS = 2048
+
+
+def _watched(model: Any) -> list[Watched]:
+    nodes = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, nnx.Module))
+    parts = (part for n in nodes if isinstance(n, nnx.Module) for _, part in nnx.iter_modules(n))
+    return [part for part in parts if isinstance(part, Watched) and part.has_set]
+
+
+def is_constrained(model: Any) -> bool:
+    return bool(_watched(model))
+
+
+def sample(data: PyTree, size: int) -> list[PyTree]:
+    """Batches of one size, from rows that are spread evenly over ``data``."""
+    rows = batches.count_rows(data)
+    size = min(size, rows)
+    count = -(-min(rows, _MOST_ROWS) // size)
+    chosen = np.linspace(0, rows - 1, count * size).round().astype(int).reshape(count, size)
+    data = batches.streamed(data)
+    return [jax.tree.map(jnp.asarray, batches.take(data, np.stack([k, k]))) for k in chosen]  # type: ignore[arg-type]
+
+
+def gauge(
+    layout: Layout, loss: Loss
+) -> Callable[[Weights, list[Any], list[PyTree]], Float[np.ndarray, " outputs"]]:
+    """A function that runs ``loss`` on batches, and gives each constrained output's violation."""
+    seen: list[np.ndarray] = []
+
+    def keep(violations: Array, real: Array) -> None:
+        # A loss may leave out rows with missing inputs.
+        seen.append(np.asarray(violations, float)[np.asarray(real) & ~np.isnan(violations)])
+
+    def watcher(violations: Array, real: Array) -> None:
+        # A value could not leave the loops and transformations that a loss may have.
+        jax.debug.callback(keep, violations, real)
+
+    @jax.jit
+    def run(weights: Weights, frozen: list[Any], batch: PyTree) -> None:
+        model = layout.merge(weights, frozen, training=False)
+        for part in _watched(model):
+            part.watcher = watcher
+        loss(model, batch, None)
+
+    def measure(weights: Weights, frozen: list[Any], given: list[PyTree]) -> np.ndarray:
+        seen.clear()
+        for batch in given:
+            run(weights, frozen, batch)
+        jax.effects_barrier()
+        return np.concatenate([np.zeros(0), *seen])
+
+    return measure

@@ -1,0 +1,50 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+from manijax import nn, train
+from manijax.geometry import Sphere
+from manijax.train import growth
+
+
+def test_the_region_is_the_fitted_run_of_rows_around_each_islands_best():
+    x = np.r_[np.arange(1000), 5000 + np.arange(200)][:, None]
+    losses = np.ones(1200, np.float32)
+    losses[100:400], losses[700:900], losses[1000:] = 0, 0.1, 0.5
+    terrain = growth.Terrain(x, *growth.links(x), 1.0)
+    inside = np.asarray(jax.jit(growth.region)(terrain, losses))
+    assert inside[100:400].all() and inside[1000:].all()
+    assert not inside[:80].any() and not inside[420:1000].any()
+
+
+def test_growing_finds_the_count_of_turns_that_plain_training_misses():
+    def loss(slopes, batch, key):
+        x, angle = batch
+        hinges = jnp.maximum(jnp.stack([x, -x])[..., None] - jnp.linspace(0, 1, 12), 0)
+        return jnp.mean(1 - jnp.cos(10 * jnp.einsum("snk,sk->n", hinges, slopes) - angle))
+
+    x = np.linspace(-1, 1, 2000, dtype=np.float32)
+    pairs, config = (x, 50 * x**2), train.Config(epochs=150, learning_rate=0.02)
+    plain, grown = (
+        min(train.fit(jnp.zeros((2, 12)), loss, pairs, pairs, config, grow=grow)[1].valid_loss)
+        for grow in (False, True)
+    )
+    assert grown < 0.01 and plain > 0.2
+    with pytest.raises(ValueError, match="validation data"):
+        train.fit(jnp.zeros((2, 12)), loss, pairs, grow=True)
+
+
+def test_training_measures_real_outputs_through_any_loss_and_warns():
+    def loss(model, batch, key):
+        moved = jax.checkpoint(lambda x: model(x, mask=batch["real"]))(batch["x"])
+        return jnp.mean(moved[:, 0, 0])
+
+    model = nn.Transformer(nn.Exponential(Sphere(3)), width=4, depth=1, rngs=nnx.Rngs(0))
+    x, real = np.tile(np.eye(3, dtype=np.float32), (4, 1, 1)), np.tile([True, True, False], (4, 1))
+    data, valid = {"x": x, "real": real}, {"x": x * np.float32([1.1, 1.3, 9]), "real": real}
+    with pytest.warns(UserWarning, match="off their set: the violation is 0.2 on average"):
+        model, history = train.fit(model, loss, data, valid, train.Config(epochs=1))
+    assert (history.violation, history.worst_violation) == pytest.approx((0.2, 0.3), abs=1e-5)
+    assert model.watcher is None
