@@ -37,7 +37,10 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         "fisher": lambda key, n: fisher.sample(key, (n,)),
         "point": lambda key, n: centre[None],
     }
-    config = train.Config(epochs=20, steps_per_epoch=STEPS[preset], learning_rate=3e-3, seed=seed)
+    # Clipped, a sharp component's large gradient would leave the mixture's weights none.
+    config = train.Config(
+        clip_norm=1e6, epochs=20, steps_per_epoch=STEPS[preset], learning_rate=3e-3, seed=seed
+    )
     figure = Figure(figsize=(9, 3.2), dpi=90, layout="constrained")
     results = {}
     for axes, (target, draw) in zip(figure.subplots(1, 2), targets.items()):
@@ -65,6 +68,7 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         for name, points in drawn.items():
             angles = np.sort(metrics.error_deg(points, centre))
             results[f"{name}/{target}_median_angle_deg"] = np.median(angles)
+            results[f"{name}/{target}_share_beyond_5_deg"] = np.mean(angles > 5)
             axes.semilogx(
                 angles,
                 np.linspace(0, 1, len(angles)),

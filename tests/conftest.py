@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -9,6 +10,9 @@ import pytest
 os.environ.setdefault("MPLBACKEND", "Agg")
 # Several test processes may share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Tracing makes millions of objects, and notes where in pytest's deep stack each operation arose.
+gc.set_threshold(100_000, 50, 50)
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 
 
 def pytest_addoption(parser):
@@ -21,11 +25,16 @@ def pytest_configure(config):
         cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
         config.add_cleanup(lambda: shutil.rmtree(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if config.getoption("numprocesses", None):
+        # The workers fill the cores, so their threads would only wait for each other.
+        for name in ("NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ.setdefault(name, "1")
+    flags = " --xla_cpu_parallel_codegen_split_count=1"
     if config.getoption("--quick-compile"):
-        flags = " --xla_backend_optimization_level=0"
+        flags += " --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
         if version("jaxlib").startswith("0.10."):
             flags += " --xla_cpu_use_fusion_emitters=false"
-        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + flags
+    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + flags
 
 
 @pytest.fixture(autouse=True)
