@@ -11,10 +11,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/manijax demo --out out/demo
 
-# The kernels' rounding depends on the optimiser, so they are tested as users compile them.
+# The kernels' rounding depends on the optimiser, so their values are tested as users compile them.
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 tests/geometry
-	$(BIN)/pytest -q -n 2 --dist loadfile --quick-compile --ignore tests/geometry
+	$(BIN)/pytest -q -n 2 tests/geometry --ignore tests/geometry/test_laws.py
+	$(BIN)/pytest -q -n 2 --dist loadfile --quick-compile --ignore-glob 'tests/geometry/test_[!l]*'
 
 lint: .venv/installed
 	$(BIN)/ruff check .

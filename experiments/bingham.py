@@ -24,9 +24,8 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     first = so3.exp(jnp.array([0.6, -0.9, 0.3]))
     pair = jnp.stack([first, so3.exp_step(first, jnp.array([0, 0.8, 0.6]), np.pi / 2)])
     true = density.Mixture(jax.vmap(density.matrix_fisher)(500 * pair), jnp.full(2, 0.5))
-    known, valid, test = (
-        true.sample(jax.random.key(k), (n,)) for k, n in enumerate((50_000, 1000, 2000))
-    )
+    *counts, shown = (16,) * 4 if preset == "smoke" else (50_000, 1000, 2000, 1000)
+    known, valid, test = (true.sample(jax.random.key(k), (n,)) for k, n in enumerate(counts))
     config = train.Config(epochs=10, steps_per_epoch=1 if preset == "smoke" else 200, seed=seed)
     model = nn.DensityModel(
         density.BallChart(SO3()), conditional=density.Bins(500), depth=1, rngs=nnx.Rngs(seed)
@@ -41,7 +40,7 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         results[f"{name}/log_likelihood"] = distribution.log_prob(test).mean()
         results[f"{name}/mode_error_deg"] = metrics.error_deg(distribution.mode(), pair).min()
         plot.rotation_ball(
-            distribution.sample(jax.random.key(3), (1000,)), pair, title=name, figure=part
+            distribution.sample(jax.random.key(3), (shown,)), pair, title=name, figure=part
         )
     report(out, {"preset": preset, "seed": seed, "training": config}, results, note=UNITS)
     figure.savefig(out / "bingham.png")

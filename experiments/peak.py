@@ -31,6 +31,8 @@ STEPS = {"smoke": 1, "cpu": 150, "paper": 1000}
 
 
 def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
+    is_smoke = preset == "smoke"
+    bins = dict.fromkeys(BINS, 11) if is_smoke else BINS
     centre = so3.exp(jnp.array(CENTRE))
     fisher = density.matrix_fisher(5000 * centre)
     targets: dict[str, Callable[[PRNGKeyArray, int], Float[Array, "n 3 3"]]] = {
@@ -39,17 +41,21 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     }
     # Clipped, a sharp component's large gradient would leave the mixture's weights none.
     config = train.Config(
-        clip_norm=1e6, epochs=20, steps_per_epoch=STEPS[preset], learning_rate=3e-3, seed=seed
+        clip_norm=1e6,
+        epochs=1 if is_smoke else 20,
+        steps_per_epoch=STEPS[preset],
+        learning_rate=3e-3,
+        seed=seed,
     )
     figure = Figure(figsize=(9, 3.2), dpi=90, layout="constrained")
     results = {}
     for axes, (target, draw) in zip(figure.subplots(1, 2), targets.items()):
-        test = draw(jax.random.key(1), 20_000)
-        scored = test[:256] if preset == "smoke" else test
-        options: dict = {"depth": 1 if preset == "smoke" else 3, "rngs": nnx.Rngs(seed)}
+        test = draw(jax.random.key(1), 4000 if is_smoke else 20_000)
+        scored = test[:8] if is_smoke else test
+        options: dict = {"depth": 1 if is_smoke else 3, "rngs": nnx.Rngs(seed)}
         models = {
             "aquamam": nn.DensityModel(
-                density.BallChart(SO3()), conditional=density.Bins(BINS[target]), **options
+                density.BallChart(SO3()), conditional=density.Bins(bins[target]), **options
             ),
             "default": nn.DensityModel(SO3(), **options),
         }
@@ -63,7 +69,7 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
                 config,
             )
             results[f"{name}/{target}_log_likelihood"] = model().log_prob(scored).mean()
-            count = len(scored) if len(scored) > 1 else 2000
+            count = 8 if is_smoke else max(len(test), 2000)
             drawn[name] = model().sample(jax.random.key(2), (count,))
         for name, points in drawn.items():
             angles = np.sort(metrics.error_deg(points, centre))
@@ -78,13 +84,13 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
             )
         axes.set(title=target, xlabel="angle from the centre (°)", ylabel="share of samples within")
         axes.legend()
-        best = fisher.log_prob(test) if target == "fisher" else toy.ceiling(test, BINS[target])
+        best = fisher.log_prob(test) if target == "fisher" else toy.ceiling(test, bins[target])
         results[f"ceiling/{target}_log_likelihood"] = best.mean()
     results["published_flow/fisher_log_likelihood"] = 13.93 - 2 * np.log(np.pi)
     results["published_aquamam/point_log_likelihood"] = 29.51
     note = f"{UNITS} The point's ceiling binds AQuaMaM alone."
     report(
-        out, {"preset": preset, "seed": seed, "bins": BINS, "training": config}, results, note=note
+        out, {"preset": preset, "seed": seed, "bins": bins, "training": config}, results, note=note
     )
     figure.savefig(out / "peak.png")
 

@@ -30,13 +30,15 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         ),
         "default": nn.DensityModel(Sphere(3), **options),
     }
-    config = train.Config(epochs=20, steps_per_epoch=STEPS[preset], seed=seed)
+    config = train.Config(
+        epochs=1 if preset == "smoke" else 20, steps_per_epoch=STEPS[preset], seed=seed
+    )
     found: dict = {"true": true}
     for name, model in models.items():
         found[name] = train.fit(
             model, nn.DensityModel.loss, lambda key: (None, true.sample(key, (256,))), None, config
         )[0]()
-    test = true.sample(jax.random.key(1), (200 if preset == "smoke" else 100_000,))
+    test = true.sample(jax.random.key(1), (256 if preset == "smoke" else 100_000,))
     figure = Figure(figsize=(12, 2.4), dpi=90, layout="constrained")
     results, most = {}, 1.1 * float(jnp.exp(true.log_prob(true.mode())))
     for part, (name, distribution) in zip(

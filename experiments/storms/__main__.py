@@ -115,7 +115,8 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         every_block=False,
         rngs=nnx.Rngs(seed),
     )
-    config = train.Config(epochs=1 if preset == "smoke" else 30, weight_decay=0.1, seed=seed)
+    epochs, steps, samples = (1, 1, 3) if preset == "smoke" else (30, None, 127)
+    config = train.Config(epochs=epochs, steps_per_epoch=steps, weight_decay=0.1, seed=seed)
     fitting, valid = (inputs(known.where((known.year % 5 == 0) == held)) for held in (False, True))
     model, _ = train.fit(model, loss, fitting, valid, config)
 
@@ -136,7 +137,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         km = RADIUS_KM * np.nanmean(sphere.distance(points, jnp.asarray(test.future)), 0)
         metrics |= {f"{name}/error_{hours}h_km": error for hours, error in zip(HOURS, km)}
         metrics[f"{name}/violation"] = Sphere(3).violation(points).max()
-    radii, coverage = cones(outcomes(*fitting), outcomes(*valid), tested, config.epochs, seed)
+    radii, coverage = cones(outcomes(*fitting), outcomes(*valid), tested, config, samples)
     draw(known, test, forecasts, radii).savefig(out / "storms.png")
     report(
         out,

@@ -1,5 +1,7 @@
 """Forecast cones: a density on the sphere around each forecast, and the radius that holds 90%."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,17 +34,15 @@ def _misses_km(outcomes: Outcomes) -> Float[np.ndarray, "windows 2"]:
 
 
 def cones(
-    known: Outcomes, valid: Outcomes, test: Outcomes, epochs: int, seed: int
+    known: Outcomes, valid: Outcomes, test: Outcomes, training: train.Config, samples: int
 ) -> tuple[Float[np.ndarray, "windows 2"], dict[str, float]]:
     """The test windows' radii in km, and how they do beside one fixed radius for each horizon."""
     rows = _rows(known)
-    model = nn.LocalDensity(Sphere(3), nn.Features.of(rows[0]), 0.03, rngs=nnx.Rngs(seed))
-    config = train.Config(
-        epochs=epochs, batch_size=256, learning_rate=5e-3, weight_decay=0.1, seed=seed
-    )
+    model = nn.LocalDensity(Sphere(3), nn.Features.of(rows[0]), 0.03, rngs=nnx.Rngs(training.seed))
+    config = replace(training, batch_size=256, learning_rate=5e-3)
     model, _ = train.fit(model, nn.LocalDensity.loss, rows, _rows(valid), config)
     around = model(*_inputs(*test[:2]))
-    angle = density.credible_radius_deg(around, jax.random.key(0), 0.9, test[1], 127)
+    angle = density.credible_radius_deg(around, jax.random.key(0), 0.9, test[1], samples)
     radii = {
         "model": RADIUS_KM * np.radians(np.asarray(angle)),
         "fixed_radius": np.nanquantile(_misses_km(valid), 0.9, 0, keepdims=True),
