@@ -27,13 +27,16 @@ from manijax.density.peaks import best_peaks
 from manijax.geometry.protocols import Points, Scalars
 
 
-def mixing_weights(scores: Float[np.ndarray, "members n"]) -> Float[np.ndarray, " members"]:
+def mixing_weights(
+    scores: Float[np.ndarray, "members n"], counts: Float[np.ndarray, " n"] | None = None
+) -> Float[np.ndarray, " members"]:
     """By expectation-maximisation, with one pseudo-point each so that no member is dropped."""
     likelihood = np.exp(scores - scores.max(0))
+    counts = np.ones(scores.shape[1]) if counts is None else counts
     weights = np.ones(len(scores))
     for _ in range(100):
-        shares = weights[:, None] * likelihood
-        weights = (1 + (shares / shares.sum(0)).sum(1)) / sum(scores.shape)
+        weights = 1 + weights * (likelihood @ (counts / (weights @ likelihood)))
+        weights /= weights.sum()
     return weights
 
 

@@ -1,13 +1,13 @@
 """A mixture of several density models, each with its chart turned another way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax.density import Mixture, Placed
+from manijax.density import Density, Mixture, Placed
 from manijax.density.local import local_for
 from manijax.nn.density_model import DensityModel
 
@@ -16,6 +16,7 @@ class Ensemble(nnx.Module):
     """Member k models ``frames[k].T @ x``. The mixture hides each chart's edges and axes.
 
     ``manijax.learn_density`` builds one. Calling it gives a distribution, as a member does.
+    ``rest`` is a further model of the same context, as a pytree, which takes ``share`` of the mass.
     """
 
     def __init__(
@@ -23,6 +24,8 @@ class Ensemble(nnx.Module):
         members: Sequence[DensityModel],
         frames: Float[ArrayLike, "members *frame"],
         weights: Float[ArrayLike, " members"],
+        rest: Callable[[ArrayLike | None], Density] | None = None,
+        share: float = 0.0,
     ) -> None:
         frame = local_for(members[0].chart.manifold).frame_shape if members else ()
         if not members or (jnp.shape(frames), jnp.shape(weights)) != (
@@ -32,6 +35,7 @@ class Ensemble(nnx.Module):
             raise ValueError("give one frame and one weight for each member")
         self.weights = jnp.asarray(weights)
         self.members, self.frames = nnx.List(members), jnp.asarray(frames)
+        self.rest, self.share = nnx.data(rest), share
 
     @jax.jit
     def __call__(self, context: ArrayLike | None = None) -> Mixture:
@@ -39,4 +43,7 @@ class Ensemble(nnx.Module):
             return Placed(member(context), frame, jnp.ones(local_for(member.chart.manifold).dim))
 
         stacked = jax.tree.map(lambda *a: jnp.stack(a), *self.members)
-        return Mixture(jax.vmap(placed)(stacked, self.frames), self.weights / self.weights.sum())
+        own = Mixture(jax.vmap(placed)(stacked, self.frames), self.weights / self.weights.sum())
+        if self.rest is None:
+            return own
+        return Mixture((own, self.rest(context)), jnp.array([1 - self.share, self.share]))

@@ -7,6 +7,7 @@ from manijax.density.charts.product import PoseChart, PowerChart
 from manijax.density.charts.sheeted import Adopted
 from manijax.forecast.predictor import STORED as FORECASTER_PARTS
 from manijax.nn.continuation import Continuation
+from manijax.tables.model import STORED as TABLE_PARTS
 
 CLASSES = {
     cls.__name__: cls
@@ -62,6 +63,7 @@ CLASSES = {
         nn.Unconstrained,
         forecast.Forecaster,
         *FORECASTER_PARTS,
+        *TABLE_PARTS,
         TwistForecaster,
     )
 }

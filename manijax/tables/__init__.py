@@ -1,5 +1,8 @@
-"""A job: points in, a density out."""
+"""A job: a table in, a density out."""
 
+from manijax.tables.fitting import fit
 from manijax.tables.learning import learn_density
+from manijax.tables.model import TableModel
+from manijax.tables.texture import texture_index
 
-__all__ = ["learn_density"]
+__all__ = ["TableModel", "fit", "learn_density", "texture_index"]

@@ -1,44 +1,38 @@
-"""Learning a density from points in one call: the context, the split, the models and their mix."""
+"""A density of rotations or directions from bare arrays, as a Flax module."""
 
+import dataclasses
 from os import PathLike
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
-from scipy.spatial import KDTree
+from jaxtyping import ArrayLike, Float
 
 from manijax import nn, train
 from manijax._core.arrays import at_least
-from manijax.density import Logistics
 from manijax.density.charts.units import Round
-from manijax.density.mixture import mixing_weights
 from manijax.geometry import SO3, Sphere
-from manijax.nn.contexts import Context
+from manijax.tables.columns import Columns
+from manijax.tables.factors import checked
+from manijax.tables.methods import KERNELS, NETWORKS, STUDENTS, try_methods
+from manijax.tables.networks import default_config
+from manijax.tables.sample import Sample, assign_folds
+from manijax.tables.symmetries import Symmetry
 
 _IMAGES = train.Config(epochs=20, steps_per_epoch=250, batch_size=64)
-_TABLES = train.Config(epochs=20, steps_per_epoch=125, batch_size=128, learning_rate=5e-3)
-_SIZES: dict[str, dict[str, Any]] = {
-    "images": {"width": 96, "depth": 3},
-    "tables": {"width": 32, "depth": 1, "frequencies": 8, "conditional": Logistics(48, 0.02)},
-}
-# The most blurred member's noise, in gaps between neighbouring points. Each next has a fifth.
-_BLUR = 3.0
 
 
 def _space(points: np.ndarray) -> Round:
     if points.shape[1:] not in ((3,), (3, 3)):
         raise ValueError(f"points must have shape (n, 3) or (n, 3, 3), got {points.shape}")
     space = Sphere(3) if points.ndim == 2 else SO3()
-    if (bad := ~np.asarray(space.violation(jnp.asarray(points)) < 0.05)).any():
-        kind = "a unit vector" if points.ndim == 2 else "a rotation"
-        raise ValueError(f"point {bad.argmax()} is not {kind}")
+    if (bad := ~np.isfinite(checked(space, points)).all(tuple(range(1, points.ndim)))).any():
+        raise ValueError(f"point {bad.argmax()} is not finite")
     return space
 
 
-def _describe(context: Any) -> Context | None:
+def _describe(context: Any) -> nn.Image | nn.Category | nn.Features | None:
     if context is None:
         return None
     if len(context.shape) == 4:
@@ -90,18 +84,48 @@ def _checked(points: ArrayLike, context: Any) -> tuple[np.ndarray, Any]:
     return np.asarray(points, np.float32), context
 
 
-def _gap(points: np.ndarray) -> float:
-    """The usual distance from a point to the nearest different one."""
-    distinct = np.unique(points.reshape(len(points), -1), axis=0)
-    some = distinct[:: len(distinct) // 1000 + 1]
-    return float(np.median(KDTree(distinct).query(some, [2])[0])) if len(distinct) > 1 else 0.0
+def _from_images(
+    data: tuple[np.ndarray, Any],
+    valid: tuple[np.ndarray, Any] | None,
+    kind: nn.Image,
+    config: train.Config,
+    **options: Any,
+) -> tuple[nn.Ensemble, train.History]:
+    x, images = data
+    if valid is None:
+        held, kept = np.split(
+            np.random.default_rng(config.seed).permutation(len(x)), [len(x) // 10]
+        )
+        data, valid = ((x[rows], _part(images, rows)) for rows in (kept, held))
+    frame = np.asarray(SO3().sample(jax.random.key(config.seed), (1,)))
+    seen = [(images, np.einsum("ji,nj...->ni...", frame[0], x)) for x, images in (data, valid)]
+    model = nn.DensityModel(_space(x), kind, width=96, depth=3, rngs=nnx.Rngs(config.seed))
+    model, history = train.fit(model, nn.DensityModel.loss, *seen, config, **options)
+    return nn.Ensemble([model], frame, np.ones(1)), history
 
 
-def _loss(model: nn.DensityModel, batch: tuple[Any, ...], key: PRNGKeyArray | None) -> Array:
-    context, x, blur = batch
-    if key is not None:
-        x = model.chart.manifold.exp_step(x, blur * jax.random.normal(key, (len(x), 3)))
-    return model.loss((context, x))
+def _sample(
+    data: tuple[np.ndarray, Any],
+    valid: tuple[np.ndarray, Any] | None,
+    columns: Columns,
+    members: int,
+    seed: int,
+) -> Sample:
+    """With a fold for each member; or with ``valid`` as the one fold, which is not built on."""
+    (x, context), count = data, len(data[0])
+    if valid is None:
+        folds = assign_folds(np.arange(count), np.random.default_rng(seed))
+        folds[folds >= members] = -1
+    else:
+        if (valid[1] is None) != (context is None):
+            raise ValueError("the validation points need a context if the points have one")
+        x, folds = np.concatenate([x, valid[0]]), np.repeat([-1, 0], [count, len(valid[0])])
+        context = None if context is None else np.concatenate([context, valid[1]])
+    values = np.zeros((len(x), 0), np.float32) if context is None else columns.values(context)
+    if (bad := ~np.isfinite(values := np.asarray(values)).all(1)).any():
+        raise ValueError(f"validation point {bad.argmax() - count} has an unknown context")
+    sample = Sample.of(Symmetry(_space(x)), columns, x, values, np.ones(len(x)), folds)
+    return dataclasses.replace(sample, kept=np.arange(len(x)) < count)
 
 
 def learn_density(
@@ -115,62 +139,34 @@ def learn_density(
 ) -> tuple[nn.Ensemble, train.History]:
     """Learn a density on rotations (n, 3, 3) or on directions (n, 3), given a context or none.
 
-    The result mixes several models. Each sees the points blurred by another amount, and the
-    validation points set the weights, so sharp and smooth parts are both found. The history is
-    that of the heaviest member.
+    The result mixes networks, a kernel estimate and Student-t mixtures, as ``tables.fit`` does,
+    which also takes other spaces, names, weights, groups and symmetry. For images it is one
+    network: see ``pose.fit`` for photographs. The history is that of the first network.
 
     Args:
         context: for each point an integer category, a vector of features, or an image. Images
             may stay on disk, as ``data.read_image_poses`` leaves them.
-        valid: ``(points, context)``. By default a random tenth is held out, which flatters the
-            model if rows repeat each other, as the frames of a video do.
-        members: how many models; 4 by default. Images take one, unblurred.
-        config: by default 2,500 steps on batches of 128; for images, 5,000 on batches of 64.
+        valid: ``(points, context)``. By default rows are held out at random, which flatters the
+            model if they repeat each other, as the frames of a video do.
+        members: how many networks; 4 by default. Images take one.
+        config: by default up to 4,000 steps of 128 rows; for images, 5,000 steps of 64.
         checkpoint: a folder to keep the run's state in. The same call then resumes from it.
     """
-    x, context = _checked(points, context)
-    space, kind = _space(x), _describe(context)
-    identity = x, context, valid and _checked(*valid), members
-    images = isinstance(kind, nn.Image)
-    config = config or (_IMAGES if images else _TABLES)
-    members = (1 if images else 4) if members is None else members
+    x, context = data = _checked(points, context)
+    space, kind, checks = _space(x), _describe(context), _checked(*valid) if valid else None
+    options = {"checkpoint": checkpoint, "identity": (x, context, checks, members)}
+    members = (1 if isinstance(kind, nn.Image) else 4) if members is None else members
     at_least(1, members=members)
     at_least(1 if valid else 10, points=len(x))
-    if images and members > 1:
-        raise ValueError(f"images take one member, got {members}")
-    if valid is None:
-        order = np.random.default_rng(config.seed).permutation(len(x))
-        held, kept = np.split(order, [len(x) // 10])
-        valid, x, context = (x[held], _part(context, held)), x[kept], _part(context, kept)
-    checks, check_context = _checked(*valid)
-    if _space(checks) != space:
+    if checks and _space(checks[0]) != space:
         raise ValueError(f"the validation points must have shape (n, *{space.shape})")
-
-    frames = np.asarray(SO3().sample(jax.random.key(config.seed), (members,)))
-    blurs = _BLUR * _gap(x) * 0.2 ** np.arange(members) if members > 1 else [0.0]
-
-    def seen_by(k: int, context: Any, x: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-        turned = np.einsum("ji,nj...->ni...", frames[k], x)
-        return context, turned, np.full((len(x), 1), blurs[k], np.float32)
-
-    size, seeds = _SIZES["images" if images else "tables"], config.seed * members
-    fitted = train.fit_many(
-        [nn.DensityModel(space, kind, rngs=nnx.Rngs(seeds + k), **size) for k in range(members)],
-        _loss,
-        [seen_by(k, context, x) for k in range(members)],
-        # With no context to overfit, a member that is too sharp alone still helps the mixture.
-        [seen_by(k, check_context, checks) for k in range(members)]
-        if kind or members == 1
-        else None,
-        config,
-        checkpoint=checkpoint,
-        identity=identity,
-    )
-    models, histories = zip(*fitted)
-    weights = np.ones(1)
-    if members > 1:
-        each = [
-            m(check_context).log_prob(seen_by(k, None, checks)[1]) for k, m in enumerate(models)
-        ]
-        weights = mixing_weights(np.array(each, float))
-    return nn.Ensemble(models, frames, weights), histories[weights.argmax()]
+    if isinstance(kind, nn.Image):
+        if members > 1:
+            raise ValueError(f"images take one member, got {members}")
+        return _from_images(data, checks, kind, config or _IMAGES, **options)
+    config = config or default_config(len(x), 0, True)
+    sample = _sample(data, checks, Columns.of(kind), members, config.seed)
+    trial = try_methods(sample, members, config, **options)
+    own, rest = trial.parts[NETWORKS].ensemble, trial.mixed(KERNELS, STUDENTS)
+    model = nn.Ensemble(own.members, own.frames, own.weights, rest, 1 - trial.shares[NETWORKS])
+    return model, trial.histories[0]

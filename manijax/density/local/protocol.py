@@ -12,6 +12,14 @@ from manijax.geometry.protocols import Points, Scalars
 Vectors = Float[Array, "*batch dim"]
 
 
+def total(terms: Float[Array, "*batch n"]) -> Scalars:
+    """The sum over the last axis. XLA sums a short one an item at a time, and this is faster."""
+    if not 0 < terms.shape[-1] <= 16:
+        return terms.sum(-1)
+    first, *rest = (terms[..., i] for i in range(terms.shape[-1]))
+    return sum(rest, first)
+
+
 class Local(ABC):
     """Coordinates that are 0 at a centre, and cover all of the set but what lies opposite it.
 

@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, matmul, norm
-from manijax.density.local.protocol import Local, Vectors
+from manijax.density.local.protocol import Local, Vectors, total
 from manijax.geometry import quaternion, so3, sphere
 from manijax.geometry.protocols import Points, Scalars
 from manijax.geometry.torus import wrap
@@ -46,7 +46,7 @@ class _Round(Local):
         return self.shift(x, v * (2 * jnp.tan(share * jnp.arctan(size / 2)) / size))
 
     def log_jacobian(self, v: Vectors) -> Scalars:
-        return (self.dim + self.codim) / 2 * jnp.log1p(jnp.sum(v * v, -1) / 4) + self.log_stretch
+        return (self.dim + self.codim) / 2 * jnp.log1p(total(v * v) / 4) + self.log_stretch
 
     def energy(self, centre: Points, x: Points, width: Vectors) -> Scalars:
         return 2 * self.haversine(centre, x) / jnp.square(width.mean(-1))
@@ -65,9 +65,9 @@ class _Round(Local):
         middle = lax.stop_gradient(jnp.log(factor * a / b))[..., None]
         odds = middle + step * jnp.arange(-128, 129, dtype=rate.dtype)
         beta = a * jax.nn.log_sigmoid(odds) + b * jax.nn.log_sigmoid(-odds)
-        total = jax.nn.logsumexp(beta - rate[..., None] * jax.nn.sigmoid(odds), -1)
+        mass = jax.nn.logsumexp(beta - rate[..., None] * jax.nn.sigmoid(odds), -1)
         log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-        return log_beta - self.log_volume - math.log(step) - total
+        return log_beta - self.log_volume - math.log(step) - mass
 
     def draw(self, key: PRNGKeyArray, width: Vectors) -> Vectors:
         """By rejection, with 100 tries, of which about half or more succeed."""
@@ -94,6 +94,14 @@ def _over(a: Array, b: Array) -> Array:
     return a / jnp.where(b < 0, jnp.minimum(b, -_OPPOSITE), jnp.maximum(b, _OPPOSITE))
 
 
+def _sine(x: Array) -> Array:
+    """Within a quarter turn of 0, by its series, which on a CPU is far faster than `jnp.sin`."""
+    series = jnp.ones_like(x)
+    for n in range(22 if x.dtype == jnp.float64 else 12, 0, -2):
+        series = 1 - series * x * x * (1 / (n * (n + 1)))
+    return x * series
+
+
 class Angle(_Round):
     """One angle."""
 
@@ -109,11 +117,16 @@ class Angle(_Round):
         return jnp.abs(wrap(y - x))
 
     def haversine(self, x: Points, y: Points) -> Scalars:
-        return jnp.square(jnp.sin((y - x) / 2))
+        return jnp.square(self._half_turn(x, y)[0])
+
+    def _half_turn(self, x: Points, y: Points) -> tuple[Scalars, Scalars]:
+        """The sine and cosine of half the difference, the short way round."""
+        half = (y - x) / 2
+        half -= jnp.pi * jnp.round(half / jnp.pi)
+        return _sine(half), _sine(jnp.pi / 2 - jnp.abs(half))
 
     def offset(self, centre: Points, x: Points) -> Vectors:
-        half = (x - centre)[..., None] / 2
-        return 2 * _over(jnp.sin(half), jnp.cos(half))
+        return 2 * _over(*self._half_turn(centre, x))[..., None]
 
     def shift(self, centre: Points, v: Vectors) -> Points:
         return wrap(centre + 2 * jnp.arctan(v[..., 0] / 2))
@@ -169,20 +182,22 @@ class Direction(_Round):
         return jnp.all(x == 0, -1)
 
     def haversine(self, x: Points, y: Points) -> Scalars:
-        return jnp.sum(jnp.square(sphere.project(x) - sphere.project(y)), -1) / 4
+        return total(jnp.square(sphere.project(x) - sphere.project(y))) / 4
 
     def _mirrored(self, centre: Points, u: Points) -> Points:
         """``u`` in the mirror that takes the centre to the last axis, or to its opposite."""
         normal = centre + jnp.where(centre[..., -1:] < 0, -1, 1) * self.origin(centre.dtype)
-        along = jnp.sum(u * normal, -1, keepdims=True) / (1 + jnp.abs(centre[..., -1:]))
+        along = total(u * normal)[..., None] / (1 + jnp.abs(centre[..., -1:]))
         return u - along * normal
 
     def offset(self, centre: Points, x: Points) -> Vectors:
         centre, x = sphere.project(centre), sphere.project(x)
         across = self._mirrored(centre, x - centre)[..., :-1]
-        near, far = (jnp.maximum(norm(u), _OPPOSITE)[..., None] for u in (x - centre, x + centre))
+        far = jnp.maximum(total(jnp.square(x + centre)), _OPPOSITE**2)[..., None]
         # Opposite the centre nothing is across, and yet the coordinates must be large.
-        return jnp.where(far > 0.1, 4 * across / far**2, 2 * near / far * sphere.project(across))
+        way = across + 1e-12
+        way *= lax.rsqrt(jnp.maximum(total(way * way), 1e-25))[..., None]
+        return jnp.where(far > 0.01, 4 * across / far, jnp.sqrt(16 / jnp.minimum(far, 1) - 4) * way)
 
     def shift(self, centre: Points, v: Vectors) -> Points:
         centre = sphere.project(centre)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import matmul
 from manijax.density.charts.product import rigid
-from manijax.density.local.protocol import Local, Vectors
+from manijax.density.local.protocol import Local, Vectors, total
 from manijax.density.local.round import STRAY, Angle, Direction, Rotation
 from manijax.geometry import SE3, SO3, Euclidean, Power, Product, Sphere, Torus
 from manijax.geometry.protocols import Points, Scalars
@@ -98,16 +98,24 @@ class _Repeated(Local):
         return jnp.broadcast_to(self.base.origin(dtype), self.shape)
 
     def offset(self, centre: Points, x: Points) -> Vectors:
-        return self._flat(self.base.offset(centre, x))
+        if self.base.shape or self.n > 16:
+            return self._flat(self.base.offset(centre, x))
+        parts = (self.base.offset(centre[..., i], x[..., i]) for i in range(self.n))
+        return jnp.concatenate(list(parts), -1)
 
     def shift(self, centre: Points, v: Vectors) -> Points:
         return self.base.shift(centre, self._rows(v))
 
     def log_jacobian(self, v: Vectors) -> Scalars:
-        return self.base.log_jacobian(self._rows(v)).sum(-1)
+        return total(self.base.log_jacobian(self._rows(v)))
 
     def energy(self, centre: Points, x: Points, width: Vectors) -> Scalars:
-        return self.base.energy(centre, x, self._rows(width)).sum(-1)
+        if self.base.shape or self.n > 16:
+            return self.base.energy(centre, x, self._rows(width)).sum(-1)
+        # One by one, so that XLA works along the batch.
+        parts = ((centre[..., i], x[..., i], width[..., i, None]) for i in range(self.n))
+        first, *rest = (self.base.energy(*part) for part in parts)
+        return sum(rest, first)
 
     def log_peak(self, width: Vectors) -> Scalars:
         return self.base.log_peak(self._rows(width)).sum(-1)

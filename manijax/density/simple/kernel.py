@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from manijax.density.base import (
     Best,
@@ -49,12 +49,14 @@ class KernelEstimate(Density):
             `StudentT`. A rotation, a direction or a pose's position takes the mean of its own.
         weights: one for each point, on a last axis. Axes before it make a batch, as when each
             context weighs the points by their likeness to it.
+        rungs: where many points share few bandwidths, the row of ``bandwidth`` for each point.
     """
 
     points: Points
     bandwidth: Float[ArrayLike, "*#points #dim"]
     manifold: Any = field(metadata={"static": True})
     weights: Float[ArrayLike, "*batch points"] | None = None
+    rungs: Int[ArrayLike, " points"] | None = None
 
     @staticmethod
     @functools.partial(jax.jit, static_argnames="manifold")
@@ -82,26 +84,32 @@ class KernelEstimate(Density):
         return () if self.weights is None else leading(self.weights, 1)
 
     def _parameters(self) -> tuple[Points, Float[Array, "#points dim"], Float[Array, "c points"]]:
-        """The points, their widths, and the weights for each place of the flattened batch."""
+        """The points, the rows of widths, and the weights for each place of the flat batch."""
         x, dim = as_points(self.manifold, self.points, "points"), local_for(self.manifold).dim
         width = jnp.atleast_2d(jnp.asarray(self.bandwidth, x.dtype))
         weights = jnp.asarray(jnp.ones(len(x)) if self.weights is None else self.weights, x.dtype)
         if x.ndim != 1 + len(self.manifold.shape) or weights.shape[-1:] != x.shape[:1]:
             raise ValueError(f"give points on one axis, and a weight for each, got {x.shape}")
-        if width.ndim > 2 or len(width) not in (1, len(x)) or width.shape[1] not in (1, dim):
+        rows = len(self._spread(width))
+        if width.ndim > 2 or rows not in (1, len(x)) or width.shape[1] not in (1, dim):
             raise ValueError(f"bandwidth must broadcast to {(len(x), dim)}, got {width.shape}")
         width = jnp.broadcast_to(jnp.where(width > 0, width, jnp.nan), (len(width), dim))
         weights = jnp.where(weights < 0, jnp.nan, weights).reshape(-1, len(x))
         return x, width, weights / weights.sum(-1, keepdims=True)
 
+    def _spread(self, rows: Array) -> Array:
+        """From the rows of ``bandwidth`` to the points."""
+        return rows if self.rungs is None else rows.at[jnp.asarray(self.rungs)].get(mode="fill")
+
     def _terms(self, heights: Float[Array, "c points"], x: Points) -> Float[Array, "c q points"]:
         """Each bell's log-density, with its weight, at queries of shape (c, q, *point)."""
         known, width, _ = self._parameters()
-        return heights[:, None] - local_for(self.manifold).energy(known, x[:, :, None], width)
+        energy = local_for(self.manifold).energy(known, x[:, :, None], self._spread(width))
+        return heights[:, None] - energy
 
     def _heights(self) -> Float[Array, "c points"]:
         _, width, weights = self._parameters()
-        return log_weights(weights) + local_for(self.manifold).log_peak(width)
+        return log_weights(weights) + self._spread(local_for(self.manifold).log_peak(width))
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
@@ -121,8 +129,8 @@ class KernelEstimate(Density):
             1 - jax.random.uniform(choice_key, (*shape, len(total)), total.dtype)
         )
         chosen = jax.vmap(jnp.searchsorted, (0, -1), -1)(total, share)
-        widths = jnp.broadcast_to(width, (len(known), local.dim))[chosen] + 0 * share[..., None]
-        drawn = local.shift(known[chosen], local.draw(key, widths))
+        widths = jnp.broadcast_to(self._spread(width), (len(known), local.dim))[chosen]
+        drawn = local.shift(known[chosen], local.draw(key, widths + 0 * share[..., None]))
         return drawn.reshape(*shape, *self.batch_shape, *self.manifold.shape)
 
     @functools.partial(jax.jit, static_argnames=("k", "beams"))
@@ -133,7 +141,7 @@ class KernelEstimate(Density):
         # By weight, and in a fixed random order among equals.
         order = np.random.default_rng(0).permutation(len(known))
         starts = known[jnp.asarray(order)[lax.top_k(weights[:, order], count)[1]]]
-        firmness = -2 * jnp.log(width).mean(-1)
+        firmness = -2 * self._spread(jnp.log(width).mean(-1))
 
         def step(x: Points) -> Points:
             pull = jax.nn.softmax(self._terms(heights, x) + firmness)

@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from manijax._core.arrays import expect, matmul, norm
 from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
 from manijax.density.local import Local, local_for
+from manijax.density.local.protocol import total
 from manijax.density.simple.spread import as_sample, usual_offsets
 from manijax.geometry.protocols import Points, Scalars
 
@@ -103,8 +104,11 @@ class StudentT(Density):
         # Rows in different units are evened out first.
         unit = norm(scale)
         even = scale / unit[..., None]
-        z = norm(jnp.sum(jnp.linalg.inv(even) * (v / unit)[..., None, :], -1)) / jnp.sqrt(freedom)
-        fall = jnp.log1p(jnp.square(jnp.minimum(z, 1e9))) + 2 * jnp.log(jnp.maximum(z / 1e9, 1))
+        whiten = jnp.linalg.inv(even) / (jnp.sqrt(freedom)[..., None, None] * unit[..., None, :])
+        z = [total(whiten[..., i, :] * v) for i in range(local.dim)]
+        # Far out, the squares would overflow.
+        size = lax.stop_gradient(jnp.maximum(sum(map(jnp.abs, z)) / 1e9, 1))
+        fall = jnp.log1p(sum(jnp.square(one / size) for one in z)) + 2 * jnp.log(size)
         half = local.dim / 2
         peak = _log_gamma_ratio(freedom / 2, half) - half * jnp.log(freedom * jnp.pi)
         peak -= jnp.linalg.slogdet(even)[1] + jnp.log(unit).sum(-1)

@@ -1,0 +1,151 @@
+"""From a table's rows to its model: check, split, fit every method, mix, and explain."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import ArrayLike
+
+from manijax._core.arrays import at_least
+from manijax.tables.factors import checked, factors
+from manijax.tables.given import Given, Named
+from manijax.tables.methods import MIXTURE, NETWORKS, Trial, try_methods
+from manijax.tables.model import TableModel, row_keys
+from manijax.tables.networks import default_config
+from manijax.tables.sample import Sample, Weights, assign_folds
+from manijax.tables.symmetries import Symmetry
+
+# With fewer rows a network adds nothing, and compiling it is most of the wait.
+_ROWS_FOR_NETWORKS = 2000
+
+
+def _weights(weights: ArrayLike | None, count: int) -> Weights:
+    found = np.ones(count) if weights is None else np.asarray(weights, float)
+    if found.shape != (count,):
+        raise ValueError(f"give a weight for each of {count} rows, got shape {found.shape}")
+    if (bad := ~(np.isfinite(found) & (found >= 0))).any():
+        row = bad.argmax()
+        raise ValueError(f"a weight must be finite and not negative, got {found[row]} in row {row}")
+    return found / (found.max(initial=0) or 1)
+
+
+def _groups(groups: ArrayLike | None, count: int) -> np.ndarray:
+    if groups is None:
+        return np.arange(count)
+    if np.shape(groups) != (count,):
+        raise ValueError(f"give a group for each of {count} rows, got shape {np.shape(groups)}")
+    if (bad := (codes := pd.factorize(np.asarray(groups))[0]) < 0).any():
+        raise ValueError(f"row {bad.argmax()} has no group")
+    return codes
+
+
+def _follows(sample: Sample) -> bool:
+    """Whether each row is far nearer to the next than to one at random, as in a recording."""
+    rows = np.random.default_rng(0).integers(len(sample) - 1, size=1000)
+    found = factors(sample.space, sample.points[np.r_[rows, rows + 1]])
+    own, after = np.split(np.hstack([f.vectors / f.spread for f in found]), 2)
+    near, far = (np.median(np.linalg.norm(own - b, axis=1)) for b in (after, np.roll(own, 1, 0)))
+    return bool(near < 0.1 * far)
+
+
+def _notes(sample: Sample, trial: Trial, grouped: bool) -> tuple[str, ...]:
+    notes, checks = [], trial.checks
+    steps = [factor.rounding for factor in factors(sample.space, sample.points) if factor.is_round]
+    if any(steps):
+        notes.append(
+            f"Angles look rounded, to steps of up to {np.degrees(max(steps)):.3g}°, so no peak is "
+            "made narrower than half a step."
+        )
+    folds = pd.Series(sample.folds).groupby(row_keys(sample.points)).nunique()
+    repeated = folds[row_keys(checks.points)].to_numpy() > 1
+    if repeated.mean() > 0.01 and not all(steps or [0]):
+        share = f"{repeated.mean():.0%} of held-out rows"
+        note = f"{share} repeat a training row, which flatters the scores"
+        if not repeated.all():
+            new = np.average(trial.scores[MIXTURE][~repeated], weights=checks.weights[~repeated])
+            note += f": on the others the mixture has {new:.3f}"
+        notes.append(f"{note}. If repeats are records of one thing, give groups.")
+    if not grouped and _follows(sample):
+        notes.append(
+            "Rows lie close to the rows beside them. If they are repeated measurements of one "
+            "thing, the scores are flattered and the density is too sharp: give groups."
+        )
+    if NETWORKS not in trial.parts:
+        notes.append(f"No network is tried on fewer than {_ROWS_FOR_NETWORKS:,} rows.")
+    return tuple(notes)
+
+
+def fit(
+    points: ArrayLike,
+    space: Any,
+    *,
+    given: Named | None = None,
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    symmetry: str | Sequence[str | None] | None = None,
+    layout: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> TableModel:
+    """Fit a kernel estimate, Student-t mixtures and networks, and mix them on held-out rows.
+
+    Args:
+        points: one for each row, on ``space``: ``Sphere(d)``, ``SO3()``, ``Torus(n)``,
+            ``Euclidean(d)``, ``SE3()``, or a ``Product`` or ``Power`` of these.
+        given: for each name, a number or a category for each row. Text is a category.
+        weights: how much each row counts. Only their ratios matter.
+        groups: a label for each row. A group is held out whole, so give one where rows are not
+            independent: a subject, a structure, a grain, a recording.
+        symmetry: a name that ``geometry.symmetry.group`` takes; or "axis", for directions without
+            sign; or for a product, one of these or None for each factor.
+        layout: from ``data.read_points``, to read other files the same way.
+        progress: say on standard error which method is being fitted.
+    """
+    x = checked(space, points)
+    if (bad := ~np.isfinite(x.reshape(len(x), np.prod(space.shape))).all(1)).any():
+        raise ValueError(f"point {bad.argmax()} is not finite")
+    at_least(0, seed=seed)
+    counts, codes = _weights(weights, len(x)), _groups(groups, len(x))
+    Given.of(given or {}, len(x))
+    if not (used := counts > 1e-12).all():
+        x, counts, codes = x[used], counts[used], pd.factorize(codes[used])[0]
+        given = {name: np.asarray(column)[used] for name, column in (given or {}).items()}
+    at_least(5, rows=len(x))
+    if not codes.any():
+        raise ValueError(
+            "all rows are in one group, so none can be held out: give 2 groups or more"
+        )
+    inputs, symmetries = Given.of(given or {}, len(x)), Symmetry.named(space, symmetry, layout)
+    folds = assign_folds(codes, np.random.default_rng(seed))
+    sample = Sample.of(symmetries, inputs.columns, x, inputs.values(given, len(x)), counts, folds)
+
+    def announce(method: str) -> None:
+        if progress:
+            print(f"fitting the {method}", file=sys.stderr, flush=True)
+
+    members = sample.fold_count if len(x) >= _ROWS_FOR_NETWORKS else 0
+    trial = try_methods(sample, members, default_config(len(x), seed, progress), announce)
+    if any(history.ended == "interrupted" for history in trial.histories):
+        raise KeyboardInterrupt
+    checks = trial.checks
+    comparison = {
+        name: {
+            "log_prob": float(np.average(scores, weights=checks.weights)),
+            "weight": trial.shares.get(name, 1.0),
+        }
+        for name, scores in trial.scores.items()
+    }
+    kept = checks.points, checks.values, checks.weights, trial.scores[MIXTURE]
+    return TableModel(
+        trial.mixed(),
+        inputs,
+        symmetries,
+        jax.device_put(tuple(map(np.float32, kept))),
+        len(x),
+        comparison,
+        _notes(sample, trial, groups is not None),
+        layout,
+    )

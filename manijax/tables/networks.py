@@ -1,0 +1,111 @@
+"""Small density networks, one for each fold, each with its chart turned another way."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Float
+from scipy.special import logsumexp
+from scipy.stats import special_ortho_group
+
+from manijax import nn, train
+from manijax.density import CircularLogistics, Density, Logistics
+from manijax.density.charts.product import chart_for
+from manijax.density.local import local_for
+from manijax.geometry import Sphere
+from manijax.tables.factors import by_coordinate, factors
+from manijax.tables.sample import Sample, Scores, by_weight
+from manijax.tables.scoring import in_batches, row_scores
+from manijax.tables.symmetries import Symmetry
+
+_ROWS = 2**18
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Networks:
+    """The networks learn one copy of each point, and the symmetry gives the others."""
+
+    ensemble: nn.Ensemble
+    symmetry: Symmetry = field(metadata={"static": True})
+
+    def __call__(self, context: ArrayLike | None = None) -> Density:
+        return self.symmetry.of(self.ensemble(context))
+
+
+def default_config(rows: int, seed: int, progress: bool) -> train.Config:
+    """About 40 passes over the rows, and 4,000 steps at most."""
+    steps = int(np.clip(rows // 80, 10, 200))
+    # Sharp peaks have large gradients, and clipping those would freeze the other weights.
+    rates: dict[str, Any] = {"learning_rate": 5e-3, "clip_norm": 1e6}
+    return train.Config(epochs=20, steps_per_epoch=steps, seed=seed, progress=progress, **rates)
+
+
+def _network(sample: Sample, seed: int) -> nn.DensityModel:
+    columns, kinds = sample.columns, chart_for(sample.space).entries
+    heads = {"bounded": Logistics, "angle": CircularLogistics}
+    # Many narrow components, which move slowly, suit few coordinates and fixed contexts.
+    size = (48, 0.02) if len(kinds) <= 4 and not columns.numbers else (16, 1.0)
+    return nn.DensityModel(
+        sample.space,
+        columns.source or (columns if columns.sizes else None),
+        conditional=tuple(head(*size) for kind, head in heads.items() if kind in kinds),
+        width=32,
+        depth=1,
+        frequencies=8,
+        rngs=nnx.Rngs(seed),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _seen(space: Any, frame: Array, x: Array, noise: Float[Array, "n dim"]) -> Array:
+    local = local_for(space)
+    return local.unplace(local.shift(x, noise), frame, jax.numpy.ones(local.dim))[0]
+
+
+def fit_networks(
+    sample: Sample,
+    checks: Sample,
+    members: int,
+    config: train.Config,
+    rng: np.random.Generator,
+    **options: Any,
+) -> tuple[Networks, Sequence[train.History], Scores]:
+    """The networks, their histories, and the score of each row of ``checks``."""
+    space, folds = sample.space, np.arange(members) % sample.fold_count
+    floors = by_coordinate(factors(space, sample.points[:1]), sample.floors)
+    homes = sample.points[rng.integers(len(sample), size=members)]
+    frames = homes
+    if isinstance(space, Sphere):
+        frames = np.float32([special_ortho_group.rvs(space.d, random_state=rng) for _ in homes])
+
+    def seen(k: int, part: Sample, size: int) -> tuple[Any, ...]:
+        """``size`` rows, as all members need as many. The noise hides a lattice of rounded rows."""
+        rows = by_weight(part.weights, size, rng)
+        x = sample.symmetry.folded(part.points[rows], homes[k])
+        noise = np.float32(floors * rng.standard_normal((size, len(floors))))
+        x = in_batches(functools.partial(_seen, space, frames[k]), x, noise, size=1024)
+        return part.contexts(rows), x
+
+    known = min(max(np.count_nonzero(sample.folds != fold) for fold in folds), _ROWS)
+    held = min(np.bincount(checks.folds).max(), 2048)
+    data = [seen(k, sample[sample.folds != fold], known) for k, fold in enumerate(folds)]
+    valid = [seen(k, checks[checks.folds == fold], held) for k, fold in enumerate(folds)]
+    models = [_network(sample, config.seed * members + k) for k in range(members)]
+    for model, (_, x) in zip(models, data):
+        model.measure(x)
+    fitted = train.fit_many(models, nn.DensityModel.loss, data, valid, config, **options)
+    models, histories = zip(*fitted)
+
+    scores = np.full((members, len(checks)), -np.inf)
+    for k, model in enumerate(models):
+        alone = Networks(nn.Ensemble([model], frames[k][None], np.ones(1)), sample.symmetry)
+        rows = np.flatnonzero(checks.folds == folds[k])
+        given = checks.points[rows], *([checks.contexts(rows)] if sample.columns.sizes else [])
+        scores[k, rows] = in_batches(functools.partial(row_scores, alone), *given)
+    networks = Networks(nn.Ensemble(models, frames, np.full(members, 1 / members)), sample.symmetry)
+    return networks, histories, logsumexp(scores, 0) - np.log(np.bincount(folds))[checks.folds]
