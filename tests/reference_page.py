@@ -8,7 +8,7 @@ from pathlib import Path
 from manijax.density import Conditional, Density
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
-PACKAGES = "geometry nn train optim flow density data forecast metrics plot testing"
+PACKAGES = "geometry nn train optim flow density data forecast tables metrics plot testing"
 HEAD = """# Public API
 
 These names and signatures keep working in later releases. Whatever is not listed may change.
@@ -16,12 +16,13 @@ These names and signatures keep working in later releases. Whatever is not liste
 [protocols](manifolds.md#protocols).
 """
 # Models come from `fit` and `learn_density`, and tables from their readers.
-NOT_BUILT_BY_HAND = {"Forecaster", "Observations", "Evaluation", "LearnedProjection"}
+NOT_BUILT_BY_HAND = {"Forecaster", "TableModel", "Observations", "Evaluation", "LearnedProjection"}
+INTERNAL_FIELDS = {"predictors", "row_rate", "methods", "inputs", "symmetries", "checks"}
 INTERNAL_METHODS = {"index", "legal", "span"}
 
 
 def _is_public(field):
-    return field[0] != "_" and field not in ("predictors", "row_rate")
+    return field[0] != "_" and field not in INTERNAL_FIELDS
 
 
 def signature(function):

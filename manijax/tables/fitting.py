@@ -1,6 +1,5 @@
 """From a table's rows to its model: check, split, fit every method, mix, and explain."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -122,12 +121,8 @@ def fit(
     folds = assign_folds(codes, np.random.default_rng(seed))
     sample = Sample.of(symmetries, inputs.columns, x, inputs.values(given, len(x)), counts, folds)
 
-    def announce(method: str) -> None:
-        if progress:
-            print(f"fitting the {method}", file=sys.stderr, flush=True)
-
     members = sample.fold_count if len(x) >= _ROWS_FOR_NETWORKS else 0
-    trial = try_methods(sample, members, default_config(len(x), seed, progress), announce)
+    trial = try_methods(sample, members, default_config(len(x), seed, progress))
     if any(history.ended == "interrupted" for history in trial.histories):
         raise KeyboardInterrupt
     checks = trial.checks

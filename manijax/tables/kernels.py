@@ -77,7 +77,7 @@ class _Table:
             pull = counts.astype(np.float32) / (terms @ shares.ravel())
             rows = shares * (pull @ terms).reshape(shares.shape)
             # One row on the widest rung leaves no place without density.
-            rows[-1] += 1 / shares.shape[1]
+            rows[-1] += 1 / len(rows[-1])
             rows += 2 * rows.sum(1, keepdims=True) / rows.sum() + 1e-12
             shares = rows / rows.sum(0)
         return shares
@@ -206,6 +206,6 @@ def fit_kernels(sample: Sample, rng: np.random.Generator) -> tuple[Kernels, Scor
     bells, weights = thinned(weights.ravel(), most, rng, claims.ravel())
     rungs, own = np.divmod(bells, len(rows))
     arrays = sample.points[rows[own]], sample.values[rows[own]], weights / weights.sum()
-    points, values, weights, sharpness = (np.float32(a) for a in (*arrays, sharpness))
+    points, values, weights, sharpness = (a.astype(np.float32) for a in (*arrays, sharpness))
     parts = points, values, weights, rungs.astype(np.int32), ladder.widths, sharpness
     return Kernels(*jax.device_put(parts), sample.columns, sample.symmetry), scores  # type: ignore[call-arg]

@@ -98,9 +98,9 @@ def _from_images(
         )
         data, valid = ((x[rows], _part(images, rows)) for rows in (kept, held))
     frame = np.asarray(SO3().sample(jax.random.key(config.seed), (1,)))
-    seen = [(images, np.einsum("ji,nj...->ni...", frame[0], x)) for x, images in (data, valid)]
+    known, checks = ((c, np.einsum("ji,nj...->ni...", frame[0], x)) for x, c in (data, valid))
     model = nn.DensityModel(_space(x), kind, width=96, depth=3, rngs=nnx.Rngs(config.seed))
-    model, history = train.fit(model, nn.DensityModel.loss, *seen, config, **options)
+    model, history = train.fit(model, nn.DensityModel.loss, known, checks, config, **options)
     return nn.Ensemble([model], frame, np.ones(1)), history
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 from scipy.special import logsumexp
 
 from manijax import train
+from manijax._core.progress import doing
 from manijax.density import Density, Mixture
 from manijax.density.mixture import mixing_weights
 from manijax.tables.kernels import fit_kernels
@@ -45,7 +46,7 @@ class Trial:
 
     def mixed(self, *names: str) -> Methods:
         names = tuple(name for name in names or self.parts if self.shares[name])
-        shares = np.float32([self.shares[name] for name in names])
+        shares = np.array([self.shares[name] for name in names], np.float32)
         return Methods(
             tuple(self.parts[name] for name in names), jax.device_put(shares / shares.sum())
         )
@@ -55,7 +56,6 @@ def try_methods(
     sample: Sample,
     members: int,
     config: train.Config,
-    announce: Callable[[str], None] = lambda _: None,
     **options: Any,
 ) -> Trial:
     """Fit every method to every fold, with ``members`` networks in all, or none."""
@@ -65,12 +65,11 @@ def try_methods(
     if len(np.unique(checks.folds)) < sample.fold_count or len(np.unique(core.folds)) < 2:
         raise ValueError("nearly all the rows, or all the weight, are in one group: split it")
     histories: Sequence[train.History] = ()
-    announce(KERNELS)
-    parts[KERNELS], scores[KERNELS] = fit_kernels(core, rng)
-    announce(STUDENTS)
-    parts[STUDENTS], scores[STUDENTS] = fit_students(sample, checks, rng)
+    with doing(f"fitting the {KERNELS}", shown=config.progress):
+        parts[KERNELS], scores[KERNELS] = fit_kernels(core, rng)
+    with doing(f"fitting the {STUDENTS}", shown=config.progress):
+        parts[STUDENTS], scores[STUDENTS] = fit_students(sample, checks, rng)
     if members:
-        announce(NETWORKS)
         fitted = fit_networks(sample, checks, members, config, rng, **options)
         parts[NETWORKS], histories, scores[NETWORKS] = fitted
     table = np.nan_to_num(np.array(list(scores.values())), nan=-np.inf, neginf=-np.inf)

@@ -86,7 +86,11 @@ class TableModel:
     @property
     def about(self) -> dict[str, Any]:
         given = {name: list(known) if known else "a number" for name, known in self.given.items()}
-        facts = {"space": repr(self.space), "symmetry": self.symmetry, "given": given}
+        facts: dict[str, Any] = {
+            "space": repr(self.space),
+            "symmetry": self.symmetry,
+            "given": given,
+        }
         facts |= {"rows": self.rows, "held_out": self.comparison, "notes": list(self.notes)}
         return {name: fact for name, fact in facts.items() if fact}
 
@@ -108,7 +112,7 @@ class TableModel:
         return x, self.inputs.values(given, len(x))
 
     def _scores(self, x: Points, values: Values) -> Scores:
-        rows = (x, values) if self.given else (x,)
+        rows = x, values if self.given else None
         # Without contexts, a batch takes no more memory for being large.
         size = BATCH if self.given or len(x) < 8 * BATCH else 8 * BATCH
         return in_batches(functools.partial(row_scores, self.methods), *rows, size=size).astype(

@@ -81,17 +81,18 @@ def fit_networks(
     homes = sample.points[rng.integers(len(sample), size=members)]
     frames = homes
     if isinstance(space, Sphere):
-        frames = np.float32([special_ortho_group.rvs(space.d, random_state=rng) for _ in homes])
+        turns = [special_ortho_group.rvs(space.d, random_state=rng) for _ in homes]
+        frames = np.array(turns, np.float32)
 
     def seen(k: int, part: Sample, size: int) -> tuple[Any, ...]:
         """``size`` rows, as all members need as many. The noise hides a lattice of rounded rows."""
         rows = by_weight(part.weights, size, rng)
         x = sample.symmetry.folded(part.points[rows], homes[k])
-        noise = np.float32(floors * rng.standard_normal((size, len(floors))))
+        noise = (floors * rng.standard_normal((size, len(floors)))).astype(np.float32)
         x = in_batches(functools.partial(_seen, space, frames[k]), x, noise, size=1024)
         return part.contexts(rows), x
 
-    known = min(max(np.count_nonzero(sample.folds != fold) for fold in folds), _ROWS)
+    known = min(max(int(np.sum(sample.folds != fold)) for fold in folds), _ROWS)
     held = min(np.bincount(checks.folds).max(), 2048)
     data = [seen(k, sample[sample.folds != fold], known) for k, fold in enumerate(folds)]
     valid = [seen(k, checks[checks.folds == fold], held) for k, fold in enumerate(folds)]
@@ -99,13 +100,13 @@ def fit_networks(
     for model, (_, x) in zip(models, data):
         model.measure(x)
     fitted = train.fit_many(models, nn.DensityModel.loss, data, valid, config, **options)
-    models, histories = zip(*fitted)
+    models, histories = map(list, zip(*fitted))
 
     scores = np.full((members, len(checks)), -np.inf)
     for k, model in enumerate(models):
         alone = Networks(nn.Ensemble([model], frames[k][None], np.ones(1)), sample.symmetry)
         rows = np.flatnonzero(checks.folds == folds[k])
-        given = checks.points[rows], *([checks.contexts(rows)] if sample.columns.sizes else [])
-        scores[k, rows] = in_batches(functools.partial(row_scores, alone), *given)
+        score = functools.partial(row_scores, alone)
+        scores[k, rows] = in_batches(score, checks.points[rows], checks.contexts(rows))
     networks = Networks(nn.Ensemble(models, frames, np.full(members, 1 / members)), sample.symmetry)
     return networks, histories, logsumexp(scores, 0) - np.log(np.bincount(folds))[checks.folds]

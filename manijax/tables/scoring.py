@@ -10,14 +10,16 @@ from jaxtyping import Array, Float
 BATCH = 128
 
 
-def in_batches(function: Callable[..., Any], *arrays: np.ndarray, size: int = BATCH) -> np.ndarray:
+def in_batches(function: Callable[..., Any], *arrays: Any, size: int = BATCH) -> np.ndarray:
     """``function`` of each batch of the arrays' rows, joined. The last batch is padded."""
     count = len(arrays[0])
     batches = (np.arange(start, start + size) % count for start in range(0, count, size))
-    found = [np.asarray(function(*(a[rows] for a in arrays))) for rows in batches]
+    found = [
+        np.asarray(function(*(a if a is None else a[rows] for a in arrays))) for rows in batches
+    ]
     return np.concatenate(found)[:count] if found else np.zeros(0)
 
 
 @jax.jit
-def row_scores(model: Any, x: Array, context: Array | None = None) -> Float[Array, " n"]:
+def row_scores(model: Any, x: Array, context: Array | None) -> Float[Array, " n"]:
     return model(context).log_prob(x)

@@ -127,7 +127,7 @@ def _fitted(
     contexts = in_batches(jax.jit(columns.spread), sample.values, size=room)
     usual = np.average(contexts, 0, counts) + 1e-6 if columns.sizes else np.zeros(0)
     sizes, dim, numbers = np.bincount(members)[members, None], len(spread), len(columns.numbers)
-    peaks = Peaks(
+    start = dict(
         centre=x[starts],
         scale=np.eye(dim) * (spread / 2 * sizes ** (-1 / dim))[:, None],
         freedom=np.full(len(members), _FREEDOM),
@@ -139,8 +139,9 @@ def _fitted(
     rows = np.arange(room).reshape(-1, _CHUNK)
     own, used = rows % len(sample), -(-len(sample) // _CHUNK)
     chunks = x[own], sample.values[own], counts[own] * (rows == own)
-    given = peaks, _Prior(floor, usual, breadth[members, None] * spread), chunks
-    peaks, prior, chunks = jax.device_put(jax.tree.map(np.float32, given))
+    given = start, (floor, usual, breadth[members, None] * spread), chunks
+    start, prior, chunks = jax.device_put(jax.tree.map(np.float32, given))
+    peaks, prior = Peaks(**start), _Prior(*prior)
     for _ in range(_STEPS):
         peaks = _improved(peaks, members, prior, chunks, used, sample.space, columns, count)
     return jax.device_get(peaks)
@@ -157,8 +158,8 @@ def fit_students(
     for fold in range(folds):
         known = sample[sample.folds != fold].at_most(_ROWS, rng)
         each.append(peaks := _fitted(known, members, breadth, room, rng))
-        shares = np.ones(len(sizes), np.float32)
-        model = Students(tuple(peaks), members, shares, sample.columns, sample.symmetry)
+        equal = jax.device_put((members, np.ones(len(sizes), np.float32)))
+        model = Students(tuple(peaks), equal[0], equal[1], sample.columns, sample.symmetry)
         own = checks.folds == fold
         given = checks.points[own], checks.values[own]
         scores[:, own] = in_batches(functools.partial(_member_scores, model), *given).T

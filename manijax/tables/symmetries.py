@@ -60,7 +60,7 @@ class Symmetry:
         return found
 
     @property
-    def _groups(self) -> list[tuple[Float[np.ndarray, "k 3 3"], int]]:
+    def _groups(self) -> list[tuple[Any, int]]:
         return [(_group(name), factor) for factor, name in enumerate(self.names) if name]
 
     @property
@@ -69,7 +69,7 @@ class Symmetry:
 
     def of(self, density: Density) -> Density:
         for group, factor in self._groups:
-            density = Symmetrised(density, group, factor)  # type: ignore[arg-type]
+            density = Symmetrised(density, group, factor)
         return density
 
     @functools.partial(jax.jit, static_argnums=0)
