@@ -10,6 +10,7 @@ from tyro.extras import SubcommandApp
 
 from manijax import __version__
 from manijax._core.progress import doing
+from manijax.cli import density
 from manijax.cli.cache import compiled_code
 from manijax.cli.demo import demo
 from manijax.cli.forecast import evaluate, fit, forecast
@@ -31,6 +32,11 @@ def _group(*commands: Callable[..., Any]) -> SubcommandApp:
 
 def _commands() -> SubcommandApp:
     app = _group(demo, inspect, fit, forecast, evaluate)
+    app.command(
+        _group(density.fit, density.score, density.sample, density.plot),
+        name="density",
+        help="Fit the density of a table's places, directions, angles or rotations, and use it.",
+    )
     return app
 
 

@@ -1,0 +1,231 @@
+"""``manijax density fit``, ``score``, ``sample`` and ``plot``."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tyro.conf import Positional
+
+from manijax.cli.inspect import show_points
+from manijax.cli.reading import AS_NAMED, AS_WRITTEN, PointFlags, ReadingFlags
+
+if TYPE_CHECKING:
+    from manijax.tables import TableModel
+
+_NATS = "in nats, with angles in radians, a sphere's area 4π and the rotations' volume π²"
+
+
+def _load(path: Path) -> "TableModel":
+    from manijax import load
+    from manijax.tables import TableModel
+
+    model = load(path)
+    if not isinstance(model, TableModel):
+        kind = type(model).__name__
+        raise ValueError(f"{path}: holds a {kind}, not a model from `manijax density fit`")
+    return model
+
+
+def _uniform(layout: Mapping[str, Any]) -> float:
+    """The log-density of the uniform distribution."""
+    volumes = {"rotation": math.pi**2, "crystal": math.pi**2}
+    return -sum(
+        len(factor["columns"]) * math.log(2 * math.pi)
+        if factor["kind"] == "angles"
+        else math.log(volumes.get(factor["kind"], 4 * math.pi))
+        for factor in layout["factors"]
+    )
+
+
+def _values(model: "TableModel", pairs: Sequence[str]) -> dict[str, Any]:
+    """``--given NAME=VALUE``, by the model's own names."""
+    from manijax.data.names import plain_name, without_unit
+
+    values: dict[str, Any] = {}
+    for pair in pairs:
+        wanted, equals, value = (part.strip() for part in pair.partition("="))
+        names = [name for name in model.given if name == wanted] or [
+            name
+            for name in model.given
+            if plain_name(wanted) in map(plain_name, (name, without_unit(name)[0]))
+            or name == f"column_{wanted}"
+        ]
+        if len(names) != 1 or not equals or names[0] in values:
+            known = ", ".join(model.given) or "nothing"
+            cause = f"--given takes NAME=VALUE, once for each name, got {pair!r}"
+            raise ValueError(f"{cause}. The model is given {known}")
+        if (categories := model.given[names[0]]) is not None:
+            if value not in categories:
+                known = ", ".join(categories[:20]) + ", ..." * (len(categories) > 20)
+                raise ValueError(f"--given: the model knows no {names[0]} {value!r}, only {known}")
+            values[names[0]] = value
+            continue
+        try:
+            values[names[0]] = float(value)
+        except ValueError:
+            values[names[0]] = math.nan
+        if not math.isfinite(values[names[0]]):
+            raise ValueError(f"--given: {names[0]} takes a number, got {value!r}")
+    return values
+
+
+def fit(
+    table: Positional[Path],
+    out: Path,
+    seed: int = 0,
+    overwrite: bool = False,
+    points: PointFlags = AS_NAMED,
+    reading: ReadingFlags = AS_WRITTEN,
+) -> None:
+    """Fit a density to the places, directions, rotations or angles in a table or an EBSD map.
+
+    For example: manijax density fit torsions.csv --angles phi psi --given residue --out model
+
+    Args:
+        table: A table, or a .ctf or .ang map. The space follows from the columns' names.
+        out: The folder to save the model in.
+        seed: The same seed gives the same model.
+        overwrite: Replace a model that is already in the folder.
+    """
+    from manijax import data, store, tables
+    from manijax.data.names import printable
+
+    store.check_free(out, overwrite)
+    read = data.read_points(table, **asdict(points), **asdict(reading))
+    show_points(read)
+    model = tables.fit(
+        read.points,
+        read.space,
+        given=read.given or None,
+        weights=read.weights,
+        groups=read.groups,
+        symmetry=read.symmetry,
+        layout=read.layout,
+        seed=seed,
+    )
+    store.save(out, model, overwrite=True)
+    width = max(map(len, [*model.comparison, "uniform"]))
+    print(f"\n  {'method':{width}}  held-out log_prob  share")
+    print(f"  {'uniform':{width}}  {_uniform(read.layout):17.3f}")
+    for method, found in model.comparison.items():
+        print(f"  {method:{width}}  {found['log_prob']:17.3f}  {found['weight']:5.0%}")
+    print(f"Higher is better; {_NATS}.")
+    for note in model.notes:
+        print(printable(note))
+    if [factor["kind"] for factor in read.layout["factors"]] == ["crystal"] and not read.given:
+        index = tables.texture_index(model.density(None))
+        print(f"Texture index {index:.3g}, where 1 is no texture.")
+    print(f"Saved {out}")
+
+
+def score(
+    model: Positional[Path],
+    table: Positional[Path],
+    out: Path,
+    angles: tuple[str, ...] = (),
+    phase: str | None = None,
+    reading: ReadingFlags = AS_WRITTEN,
+) -> None:
+    """Write a table again, with each row's log_prob and credibility. Near 1 is an outlier.
+
+    For example: manijax density score model new.csv --out scores.csv
+
+    Args:
+        model: A folder from `manijax density fit`.
+        table: A table or a map. It is read as the model's was, unless it says otherwise.
+        out: The CSV file to write. Rotations also get mud, the multiple of the uniform density.
+        angles: The columns of the model's angles, if they have other names here.
+        phase: The map's phase to score, if not the model's.
+    """
+    import numpy as np
+
+    from manijax import tables
+
+    fitted = _load(model)
+    scores = tables.score_file(fitted, table, out, angles=angles, phase=phase, **asdict(reading))
+    usable = ~np.isnan(scores["log_prob"])
+    print(f"Scored {usable.sum():,} of {len(usable):,} rows, and wrote all to {out}")
+    mean, uniform = scores["log_prob"][usable].mean(), _uniform(fitted.layout or {})
+    print(f"Mean log_prob {mean:.3f}, where uniform is {uniform:.3f}; {_NATS}.")
+    outside = (scores["credibility"][usable] > 0.99).sum()
+    share = f"{outside / usable.sum():.1%}"
+    print(f"{outside:,} ({share}) lie outside the region that holds 99% of the density.")
+
+
+def sample(
+    model: Positional[Path],
+    out: Path,
+    count: int = 1000,
+    given: tuple[str, ...] = (),
+    seed: int = 0,
+) -> None:
+    """Draw samples, and write them in the columns and units of the model's table.
+
+    For example: manijax density sample model --count 500 --given residue=GLY --out samples.csv
+
+    Args:
+        model: A folder from `manijax density fit`.
+        out: The CSV file to write.
+        count: How many to draw.
+        given: NAME=VALUE for what the model is given. The rest are drawn from its training rows.
+        seed: The same seed gives the same samples.
+    """
+    from manijax import tables
+
+    fitted = _load(model)
+    tables.sample_file(fitted, out, count, _values(fitted, given), seed)
+    print(f"Wrote {count:,} samples to {out}")
+
+
+def plot(
+    model: Positional[Path],
+    table: Positional[Path | None] = None,
+    *,
+    out: Path,
+    given: tuple[str, ...] = (),
+    angles: tuple[str, ...] = (),
+    phase: str | None = None,
+    reading: ReadingFlags = AS_WRITTEN,
+) -> None:
+    """Draw a density, with the data over it: a map, a rose, Ramachandran plots or pole figures.
+
+    For example: manijax density plot model --given residue=GLY --out figure.png
+
+    Args:
+        model: A folder from `manijax density fit`.
+        table: The rows to draw. By default, some of those that the model was fitted to.
+        out: The image file to write, such as figure.png or figure.pdf.
+        given: NAME=VALUE for what the model is given. The rest take their most usual value.
+        angles: The table's columns of the model's angles, if they have other names there.
+        phase: The map's phase to draw, if not the model's.
+    """
+    from manijax import data
+    from manijax import plot as figures
+    from manijax._core.files import replacing
+    from manijax.data.names import printable
+    from manijax.tables.files import layout_of, rows_near
+
+    fitted = _load(model)
+    layout, (points, context) = layout_of(fitted), fitted.examples
+    if table is not None:
+        if table.resolve() == out.resolve():
+            raise ValueError("the plot would replace its own input")
+        read = data.read_points(table, layout=layout, angles=angles, phase=phase, **asdict(reading))
+        points, context = read.points, read.given
+    values, near = rows_near(context or {}, _values(fitted, given), len(points))
+    title = ", ".join(f"{k} = {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in values.items())
+    figure = figures.table_density(
+        fitted.density(values or None),
+        points[near],
+        factors=layout["factors"],
+        symmetry=fitted.symmetry,
+        title=printable(title) or None,
+    )
+    with replacing(out) as image:
+        figure.savefig(image, format=out.suffix[1:] or None)
+    where = f" at {printable(title)}" * bool(title)
+    print(f"Drew the density{where}, with {near.sum():,} rows, in {out}")
+    if len(given) < len(values):
+        print("Choose other values with --given NAME=VALUE.")
