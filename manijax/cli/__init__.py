@@ -10,7 +10,7 @@ from tyro.extras import SubcommandApp
 
 from manijax import __version__
 from manijax._core.progress import doing
-from manijax.cli import density
+from manijax.cli import density, pose
 from manijax.cli.cache import compiled_code
 from manijax.cli.demo import demo
 from manijax.cli.forecast import evaluate, fit, forecast
@@ -36,6 +36,11 @@ def _commands() -> SubcommandApp:
         _group(density.fit, density.score, density.sample, density.plot),
         name="density",
         help="Fit the density of a table's places, directions, angles or rotations, and use it.",
+    )
+    app.command(
+        _group(pose.fit, pose.predict, pose.evaluate),
+        name="pose",
+        help="Learn and predict an object's orientation from photographs.",
     )
     return app
 

@@ -11,19 +11,23 @@ from manijax.data.pose_files import read_trajectories, read_trajectory, write_tu
 from manijax.data.trajectory import Trajectory, resample
 
 if TYPE_CHECKING:
-    from manijax.data.images import ImageFiles, read_image_poses
+    from manijax.data.images import read_image_poses, read_photographs
+    from manijax.data.pixels import ImageFiles
     from manijax.data.render import render_cylinder, render_die
+    from manijax.data.sightings import Photographs
     from manijax.data.simulate import tumbling_body
 
 __all__ = [
     "DataError",
     "ImageFiles",
     "Observations",
+    "Photographs",
     "PointTable",
     "Trajectory",
     "read_image_poses",
     "read_locations",
     "read_orientations",
+    "read_photographs",
     "read_points",
     "read_trajectories",
     "read_trajectory",
@@ -36,7 +40,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ImageFiles": "images",
+    "ImageFiles": "pixels",
+    "Photographs": "sightings",
+    "read_photographs": "images",
     "read_image_poses": "images",
     "render_cylinder": "render",
     "render_die": "render",

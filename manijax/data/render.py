@@ -24,7 +24,8 @@ _DISTANCE = 8.0
 _HALF_VIEW = 0.225
 
 
-def _render(shade: Callable[[Vector, Vector], Lane], r: Rotations, size: int, rays: int) -> Images:
+def cast(shade: Callable[[Vector, Vector], Lane], r: Rotations, size: int, rays: int) -> Images:
+    """``shade(origin, direction)`` gives the grey that each ray meets, in the body's frame."""
     expect((3, 3), r=r)
     at_least(1, size=size, rays=rays)
     r = jnp.asarray(r)
@@ -40,14 +41,14 @@ def _render(shade: Callable[[Vector, Vector], Lane], r: Rotations, size: int, ra
     return total[..., None] / rays**2
 
 
-def _slab(origin: Lane, direction: Lane, half: float) -> tuple[Lane, Lane]:
+def slab(origin: Lane, direction: Lane, half: float) -> tuple[Lane, Lane]:
     """When a ray enters and leaves ``|x| < half``."""
     inverse = 1 / jnp.where(jnp.abs(direction) < 1e-9, 1e-9, direction)
     return -origin * inverse - half * jnp.abs(inverse), -origin * inverse + half * jnp.abs(inverse)
 
 
 def _die(origin: Vector, direction: Vector) -> Lane:
-    (ex, ey, ez), leaves = zip(*(_slab(o, d, 1.0) for o, d in zip(origin, direction)))
+    (ex, ey, ez), leaves = zip(*(slab(o, d, 1.0) for o, d in zip(origin, direction)))
     enter = jnp.maximum(jnp.maximum(ex, ey), ez)
     x, y, z = (o + enter * d for o, d in zip(origin, direction))
     on_x, on_y = (ex >= ey) & (ex >= ez), ey >= ez
@@ -72,7 +73,7 @@ def _cylinder(origin: Vector, direction: Vector) -> Lane:
     speed = jnp.maximum(dx * dx + dy * dy, 1e-12)
     gap = speed - jnp.square(ox * dy - oy * dx)
     middle, half = -(ox * dx + oy * dy) / speed, jnp.sqrt(jnp.maximum(gap, 0)) / speed
-    cap_in, cap_out = _slab(oz, dz, 1.3)
+    cap_in, cap_out = slab(oz, dz, 1.3)
     hit = (gap > 0) & (jnp.maximum(middle - half, cap_in) < jnp.minimum(middle + half, cap_out))
     return jnp.where(hit, jnp.where(cap_in > middle - half, 1, jnp.full_like(gap, 0.5)), 0)
 
@@ -80,10 +81,10 @@ def _cylinder(origin: Vector, direction: Vector) -> Lane:
 @functools.partial(jax.jit, static_argnames=("size", "rays"))
 def render_die(r: Rotations, size: int = 32, rays: int = 3) -> Images:
     """A white die of side 2, with dark square pips and grey edges. The identity shows the five."""
-    return _render(_die, r, size, rays)
+    return cast(_die, r, size, rays)
 
 
 @functools.partial(jax.jit, static_argnames=("size", "rays"))
 def render_cylinder(r: Rotations, size: int = 32, rays: int = 3) -> Images:
     """A grey cylinder with white ends, of radius 1 and length 2.6, along the body's z axis."""
-    return _render(_cylinder, r, size, rays)
+    return cast(_cylinder, r, size, rays)

@@ -7,6 +7,7 @@ from manijax.density.charts.product import PoseChart, PowerChart
 from manijax.density.charts.sheeted import Adopted
 from manijax.forecast.predictor import STORED as FORECASTER_PARTS
 from manijax.nn.continuation import Continuation
+from manijax.pose.model import STORED as POSE_PARTS
 from manijax.tables.model import STORED as TABLE_PARTS
 
 CLASSES = {
@@ -64,6 +65,9 @@ CLASSES = {
         forecast.Forecaster,
         *FORECASTER_PARTS,
         *TABLE_PARTS,
+        *POSE_PARTS,
+        nn.Dinov2,
+        nn.ResNet,
         TwistForecaster,
     )
 }

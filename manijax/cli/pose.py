@@ -1,0 +1,235 @@
+"""``manijax pose fit``, ``predict`` and ``evaluate``."""
+
+import hashlib
+import re
+import shutil
+from dataclasses import asdict, replace
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from tyro.conf import Positional
+
+from manijax.cli.reading import AS_WRITTEN, Reading, ReadingFlags
+
+if TYPE_CHECKING:
+    from manijax.data import Photographs
+    from manijax.pose import Estimator
+
+
+def _load(path: Path) -> "Estimator":
+    from manijax import load
+    from manijax.pose import Estimator
+
+    model = load(path)
+    if not isinstance(model, Estimator):
+        kind = type(model).__name__
+        raise ValueError(f"{path}: holds a {kind}, not a model from `manijax pose fit`")
+    return model
+
+
+def _read(
+    folder: Path, table: Path | None, frames: str | None, reading: Reading, **more: Any
+) -> "Photographs":
+    from manijax.data import read_photographs
+
+    if frames is not None:
+        if not re.fullmatch(r"(-?\d+)?:(-?\d+)?(:[1-9]\d*)?", frames):
+            raise ValueError(f"--frames takes START:STOP or START:STOP:STEP, got {frames!r}")
+        more["frames"] = slice(*(int(part) if part else None for part in frames.split(":")))
+    return read_photographs(folder, table, **more, **asdict(reading))
+
+
+def _known(model: "Estimator", photographs: "Photographs") -> "Photographs":
+    """A scene may hold more objects than the model was fitted to."""
+    from manijax.data.table import log
+
+    known = [name in model.objects for name in photographs.objects]
+    if any(known) and not all(known):
+        log.warning("left out %d row(s) of objects that the model lacks", known.count(False))
+        return photographs[known]
+    return photographs
+
+
+def _check_outputs(inputs: list[Path], sheet: Path | None, *tables: Path | None) -> None:
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    outputs = [path.resolve() for path in (sheet, *tables) if path]
+    if len(set(outputs) - {path.resolve() for path in inputs}) < len(outputs):
+        raise ValueError("an output would replace an input, or another output")
+    if sheet and sheet.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"--sheet must end like an image, as in .png or .pdf, got {sheet}")
+
+
+def _save_sheet(path: Path, *arguments: Any) -> None:
+    from manijax._core.files import replacing
+    from manijax.pose import contact_sheet
+
+    with replacing(path) as file:
+        contact_sheet(*arguments).savefig(file, format=path.suffix[1:].lower())
+
+
+def fit(
+    folder: Positional[Path],
+    out: Path,
+    poses: Path | None = None,
+    backbone: str = "resnet18",
+    symmetry: str | None = None,
+    objects: tuple[str, ...] = (),
+    frames: str | None = None,
+    split: Literal["frame", "sequence"] | None = None,
+    size: int = 64,
+    steps: int | None = None,
+    roll: float = 24,
+    convention: Literal["opencv", "opengl", "opencv-inverse", "opengl-inverse"] | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    reading: ReadingFlags = AS_WRITTEN,
+) -> None:
+    """Learn an object's orientation from photographs. If stopped, the same command resumes.
+
+    For example: manijax pose fit photos --poses photos/train.csv --out model
+
+    Args:
+        folder: The images; or a BOP scene, split or data set.
+        out: The folder to save the model in.
+        poses: A table of image, qx, qy, qz, qw. By default, poses.csv or the BOP files.
+        backbone: resnet18, resnet50, dinov2-small, or a folder with such weights.
+        symmetry: A group, such as C2, D6, O or C4:y; an axis that every turn is about, such as z;
+            Dinf for a cylinder; or none. By default, what BOP's models_info.json says.
+        objects: The objects to learn, if not all.
+        frames: The images to use, as START:STOP:STEP, counted from 0 as they are listed.
+        split: Hold out single frames, or whole sequences. By default, sequences if there are four.
+        size: The side of a crop, in pixels. The time grows with its square.
+        steps: Training steps. By default 1,500 for a few hundred images, and more for more.
+        roll: How many degrees images are turned in training, either way.
+        convention: What the poses mean. By default opencv: object to camera, with y down.
+        seed: The same seed gives the same model.
+        overwrite: Replace a model that is already in the folder.
+    """
+    from manijax import pose, store
+    from manijax.pose.evaluation import table
+
+    photographs = _read(folder, poses, frames, reading, objects=objects)
+    settings: dict[str, Any] = {"backbone": backbone, "symmetry": symmetry, "size": size}
+    settings |= {"steps": steps, "split": split, "roll_deg": roll}
+    settings |= {"convention": convention, "seed": seed}
+    sizes = [Path(path).stat().st_size for path in photographs.paths]
+    run = hashlib.sha256(repr((settings, sizes)).encode() + photographs.poses.tobytes())
+    checkpoint = out / f"checkpoint-{run.hexdigest()[:12]}"
+    # A model beside this run's checkpoint is one that the run was to replace, or left half done.
+    store.check_free(out, overwrite or checkpoint.exists())
+    count = len(set(photographs.objects))
+    print(f"{folder}: {len(photographs):,} poses of {count} object{'s' * (count > 1)}", flush=True)
+    model, history = pose.fit(photographs, checkpoint=checkpoint, **settings)
+    store.save(out, model, overwrite=True)
+    if history.ended == "interrupted":
+        print(f"Saved the best model so far in {out}. The same command resumes the training.")
+        raise KeyboardInterrupt
+    for finished in out.glob(f"checkpoint-{'[0-9a-f]' * 12}*"):
+        # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
+        shutil.rmtree(finished.rename(finished.with_suffix(".done")))
+    about = model.about
+    print(f"Images: {about['images']}.")
+    for name, symmetric in about["symmetry"].items():
+        if symmetric != "none":
+            print(f"Symmetry{f' of object {name}' * (count > 1)}: {symmetric}.")
+    mixture = (f"{share:.0%} {name.replace('_', ' ')}" for name, share in about["weights"].items())
+    print(f"The model is {', '.join(mixture)}.")
+    print(f"On the held-out images, which also set the radii:\n{table(about['held_out'])}")
+    print(f"Saved {out}")
+
+
+def predict(
+    model: Positional[Path],
+    images: Positional[list[Path]],
+    out: Path,
+    modes: Path | None = None,
+    sheet: Path | None = None,
+    sheet_size: int = 24,
+    boxes: Path | None = None,
+    objects: tuple[str, ...] = (),
+    frames: str | None = None,
+    reading: ReadingFlags = AS_WRITTEN,
+) -> None:
+    """Write each image's pose, and the radius around it that holds the truth 9 times in 10.
+
+    For example: manijax pose predict model new_photos --out poses.csv --sheet sheet.png
+
+    Args:
+        model: A folder from `manijax pose fit`.
+        images: Image files, folders of them, or BOP scenes.
+        out: The CSV file to write: image, qx, qy, qz, qw, radius_90_deg.
+        modes: A CSV file to write, with the distinct poses that each image allows, and weights.
+        sheet: An image file to draw the least certain predictions in.
+        sheet_size: How many images the sheet shows.
+        boxes: A table that lists the folder's images, with any bbox_x, bbox_y, bbox_w, bbox_h.
+        objects: The objects to take from a BOP scene; or the one that the images show.
+        frames: A folder's images to use, as START:STOP:STEP, counted from 0.
+    """
+    from manijax import pose
+    from manijax.data import DataError, Photographs
+
+    if not images:
+        raise ValueError("give an image, or a folder of images")
+    parts = []
+    for path in images:
+        if path.is_dir():
+            found = _read(path, boxes, frames, reading, objects=objects, posed=False)
+            parts.append(found if len(images) == 1 else replace(found, names=found.paths))
+        elif not path.exists():
+            raise DataError(path, "there is no such file or folder")
+        elif boxes or frames or len(objects) > 1:
+            raise DataError(
+                path, "is no folder, so it takes no --boxes or --frames, and one object"
+            )
+        else:
+            parts.append(Photographs([path], objects=objects or None))
+    estimator = _load(model)
+    photographs = _known(estimator, Photographs.join(parts))
+    tables = [path / "poses.csv" for path in images if (path / "poses.csv").exists()]
+    inputs = [*map(Path, set(photographs.paths)), *tables, *filter(None, [boxes])]
+    _check_outputs(inputs, sheet, out, modes)
+    found_poses = pose.predict(estimator, photographs, modes=64 if modes else 0)
+    found_poses.write(out)
+    if modes:
+        found_poses.write_modes(modes)
+    if sheet:
+        _save_sheet(sheet, estimator, photographs, found_poses.radius_deg, sheet_size)
+    print(f"Wrote {len(photographs):,} poses to {out}")
+
+
+def evaluate(
+    model: Positional[Path],
+    folder: Positional[Path],
+    poses: Path | None = None,
+    json: bool = False,
+    sheet: Path | None = None,
+    sheet_size: int = 24,
+    objects: tuple[str, ...] = (),
+    frames: str | None = None,
+    reading: ReadingFlags = AS_WRITTEN,
+) -> None:
+    """Print the errors and the radii's coverage, beside the nearest training image's.
+
+    For example: manijax pose evaluate model photos --poses photos/test.csv --sheet worst.png
+
+    Args:
+        model: A folder from `manijax pose fit`.
+        folder: Images that the model was not fitted to; or a BOP scene, split or data set.
+        poses: A table of image, qx, qy, qz, qw. By default, poses.csv or the BOP files.
+        json: Print a flat JSON map instead.
+        sheet: An image file to draw the worst predictions in.
+        sheet_size: How many images the sheet shows.
+        objects: The objects to take from a BOP scene; or the one that the images show.
+        frames: The images to use, as START:STOP:STEP, counted from 0 as they are listed.
+    """
+    from manijax import pose
+
+    estimator = _load(model)
+    photographs = _known(estimator, _read(folder, poses, frames, reading, objects=objects))
+    _check_outputs([*map(Path, set(photographs.paths))], sheet)
+    result = pose.evaluate(estimator, photographs)
+    print(dumps(result.metrics(), indent=1) if json else result)
+    if sheet:
+        _save_sheet(sheet, estimator, photographs, result.errors_deg, sheet_size)

@@ -1,0 +1,76 @@
+"""What a rotation in a file means, and a check of that against the images.
+
+Rolling an image turns its pose in a way that depends on the convention, so training needs it.
+"""
+
+from typing import Any, Literal, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from manijax.pose.augment import warp
+from manijax.pose.memory import standardised
+from manijax.pose.symmetries import ObjectSymmetry
+
+Convention = Literal["opencv", "opengl", "opencv-inverse", "opengl-inverse"]
+CONVENTIONS: tuple[Convention, ...] = get_args(Convention)
+Rotations = Float[np.ndarray, "*batch 3 3"]
+_MEANINGS = {
+    "opengl": "have the camera's y up and its z backward",
+    "opencv-inverse": "take the camera to the object",
+    "opengl-inverse": "take the camera, with its y up, to the object",
+}
+_ANGLES = np.radians([0, -36, -24, -12, 12, 24, 36], dtype=np.float32)
+
+
+def _flip(convention: str) -> Float[np.ndarray, "3 1"]:
+    if convention not in CONVENTIONS:
+        raise ValueError(f"convention must be one of {CONVENTIONS}, got {convention!r}")
+    return np.array([[1], [-1], [-1]]) if convention.startswith("opengl") else np.ones((3, 1))
+
+
+def from_file(poses: Rotations, convention: str) -> Rotations:
+    """As rotations from the object to a camera whose x is right, y down and z forward."""
+    return _flip(convention) * (poses.mT if convention.endswith("inverse") else poses)
+
+
+def to_file(poses: Rotations, convention: str) -> Rotations:
+    poses = _flip(convention) * poses
+    return poses.mT if convention.endswith("inverse") else poses
+
+
+@jax.jit
+def _rolled(images: Any, angle: Any) -> Any:
+    n = len(images)
+    images = jax.image.resize(images.astype(jnp.float32), (n, 24, 24, 3), "linear")
+    turned = warp(images, jnp.full(n, angle), jnp.ones(n), jnp.zeros((n, 2)))
+    return turned[:, 3:-3, 3:-3]
+
+
+def check(images: np.ndarray, poses: Rotations, rays: Rotations, symmetry: ObjectSymmetry) -> None:
+    """Refuse poses that another convention explains far better than the usual one.
+
+    The evidence is each image that looks most like a rolled copy of another.
+    """
+    n, rolled = len(images), [standardised(_rolled(images, angle)) for angle in _ANGLES]
+    likeness = np.stack([rolled[0] @ one.T - 3 * np.eye(n) for one in rolled], 1)
+    angle, other = np.divmod(likeness.reshape(n, -1).argmax(1), n)
+    if (angle > 0).sum() < 12:
+        return
+    turns = Rotation.from_rotvec(_ANGLES[angle, None] * [0, 0, 1]).as_matrix()
+    errors = {}
+    for convention in CONVENTIONS:
+        seen = rays.mT @ from_file(poses, convention)
+        errors[convention] = np.median(
+            np.asarray(symmetry.error_deg(seen, turns @ seen[other]))[angle > 0]
+        )
+    best = min(errors, key=errors.__getitem__)
+    if errors[best] < min(0.6 * errors["opencv"], 25):
+        raise ValueError(
+            f"the poses seem to {_MEANINGS[best]}: read so, images that match after a roll differ "
+            f"by {errors[best]:.0f}°, and not by {errors['opencv']:.0f}°. "
+            f"Give --convention {best}, or --convention opencv to insist"
+        )

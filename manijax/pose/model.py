@@ -1,0 +1,108 @@
+"""A fitted and calibrated model of the poses in photographs."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int, UInt32
+
+from manijax.data import Photographs
+from manijax.density import Density
+from manijax.pose.calibration import Calibration
+from manijax.pose.conventions import Convention
+from manijax.pose.memory import Memory
+from manijax.pose.methods import CHUNK, Guesses, chunks, guess, joined, take
+from manijax.pose.network import PeakHead, PoseNetwork
+from manijax.pose.peaks import Peaks
+from manijax.pose.symmetries import ObjectSymmetry
+
+# Images that are read and compared at a time.
+BLOCK = 8 * CHUNK
+
+
+def digests(images: np.ndarray) -> UInt32[np.ndarray, "n 2"]:
+    """Numbers that tell one picture from another."""
+    each = b"".join(hashlib.sha256(image.tobytes()).digest()[:8] for image in images)
+    return np.frombuffer(each, "<u4").reshape(-1, 2)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """``rows`` of some photographs, and the guesses for them, filled up to one size."""
+
+    rows: Int[np.ndarray, " some"]
+    digests: UInt32[np.ndarray, "some 2"]
+    guesses: Guesses
+    objects: Int[np.ndarray, " chunk"]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """What `fit` gives. Called on `data.Photographs`, it gives a `density.Density` for each row.
+
+    That is a density of the rotation from the object to a camera whose x is right, y down and z
+    forward, whatever the files' ``convention``. ``manijax.save`` stores all that it needs.
+
+    Attributes:
+        objects: the names of the objects that it knows.
+        about: what it was fitted to, and how it did on the held-out images.
+    """
+
+    network: PoseNetwork
+    memories: tuple[Memory, ...]
+    symmetry: ObjectSymmetry
+    calibration: Calibration
+    views: Float[np.ndarray, "views 2"]
+    objects: tuple[str, ...]
+    convention: Convention
+    seen: UInt32[np.ndarray, "n 2"]
+    about: Mapping[str, Any]
+
+    def _numbers(self, photographs: Photographs) -> Int[np.ndarray, " n"]:
+        if not isinstance(photographs, Photographs):
+            raise TypeError(f"expected data.Photographs(paths), got {type(photographs).__name__}")
+        if not len(photographs):
+            raise ValueError("there are no images")
+        numbers, shown = {name: k for k, name in enumerate(self.objects)}, set(photographs.objects)
+        if len(numbers) == len(shown) == 1 and "" in shown | set(numbers):
+            return np.zeros(len(photographs), int)
+        if unknown := sorted(shown - set(numbers)):
+            known = f"the model knows the objects {' '.join(self.objects)}"
+            cause = f"not {unknown[0]}: choose with" if unknown[0] else "so say which is shown with"
+            known = known if self.objects[0] else "the model knows one object"
+            raise ValueError(f"{known}, {cause} --objects")
+        return np.array([numbers[name] for name in photographs.objects])
+
+    def _chunks(self, photographs: Photographs) -> Iterator[Chunk]:
+        """The guesses, which are of poses as seen along each crop's own ray."""
+        numbers, crops = self._numbers(photographs), photographs.crops(self.network.size)
+        symmetry, views = jax.device_get((self.symmetry, self.views))
+        # Crops of one frame are read together, so that it is decoded once.
+        step = BLOCK * min(len(set(numbers)), 8)
+        for start in range(0, len(crops), step):
+            images, shown = crops[start : start + step], numbers[start : start + step]
+            for k in np.unique(shown):
+                own = np.flatnonzero(shown == k)
+                found = guess(self.network, self.memories[k], symmetry, views, k, images[own])
+                for rows, real in chunks(len(own)):
+                    guesses = take(found, rows)
+                    taken = own[rows[:real]]
+                    yield Chunk(start + taken, digests(images[taken]), guesses, np.full(CHUNK, k))
+
+    def __call__(self, photographs: Photographs) -> Density:
+        rows, found = [], []
+        for chunk in self._chunks(photographs):
+            peaks = jax.device_get(self.calibration.apply(chunk.guesses, chunk.objects))
+            found.append(take(peaks, slice(len(chunk.rows))))
+            rows.append(chunk.rows)
+        peaks = joined(found, len(photographs)).take(np.argsort(np.concatenate(rows)))
+        return peaks.turned(photographs.rays)
+
+    def __repr__(self) -> str:
+        return f"Estimator(objects={self.objects}, size={self.network.size})"
+
+
+STORED = (Estimator, PoseNetwork, PeakHead, Memory, ObjectSymmetry, Calibration, Peaks)
