@@ -121,9 +121,11 @@ class Memory:
             weights[these] -= pull.T @ inverse[gone]
             allowed[np.ix_(these, gone)] = False
         near = poses[np.where(allowed, kernel, 0).argmax(1)]
+        # A picture of one colour lies amid all others, and yet shows nothing.
+        shown = np.ptp(images, axis=(1, 2)).max(1) > 2
         return Recalled(
             self._mean(weights * allowed, near, symmetry),
-            np.sqrt(np.clip(1 - np.sum(weights * kernel, 1), 1e-4, 1)),
+            np.sqrt(np.clip(1 - shown * np.sum(weights * kernel, 1), 1e-4, 1)),
             self._nearest(standardised(images) @ pixels.T, allowed[:, :n]),
             self._nearest(len(parts) * vectors[:, last] @ features[:n, last].T, allowed[:, :n]),
         )
