@@ -4,11 +4,12 @@
 
 DIR holds earth/volerup.csv, quakes_all.csv, flood.csv and fire.csv. Each is split at random
 80/10/10, five times, by the seeds from ``--seed`` on.
-``cpu`` uses the defaults of ``learn_density``, and takes about 12 minutes.
-Expect -5.3, -0.4, 0.44 and -1.6. ``paper`` has four times the steps and twice the members.
+``cpu`` and ``paper`` are the same, and take about 12 minutes. Our fit holds out rows of its own, so
+only the kernel estimate uses the validation tenth.
 """
 
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +20,15 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 from scipy.special import logsumexp
 
-import manijax
 from experiments.report import UNITS, Preset, Seed, report
-from manijax import plot, train
+from manijax import plot, tables
 from manijax.data import read_locations
 from manijax.density.mixture import mixing_weights
+from manijax.geometry import Sphere
 
 Directions = Float[np.ndarray, "n 3"]
 FILES = {"volcano": "volerup", "earthquake": "quakes_all", "flood": "flood", "fire": "fire"}
 CONCENTRATIONS = np.geomspace(1, 1e7, 15)
-PRESETS: dict[str, dict] = {
-    "smoke": {"members": 1, "config": train.Config(epochs=1, steps_per_epoch=2)},
-    "cpu": {},
-    "paper": {
-        "members": 8,
-        "config": train.Config(epochs=20, steps_per_epoch=500, learning_rate=5e-3),
-    },
-}
 
 
 def kernel_scores(known: Directions, x: Directions) -> Float[np.ndarray, "bandwidths n"]:
@@ -49,50 +42,40 @@ def kernel_scores(known: Directions, x: Directions) -> Float[np.ndarray, "bandwi
     return sums + np.log(heights)[:, None]
 
 
-def mixed(valid: np.ndarray, test: np.ndarray) -> Float[np.ndarray, " n"]:
-    """Test log-densities of the mixture that suits the validation points."""
-    return logsumexp(test + np.log(mixing_weights(valid))[:, None], 0)
-
-
-def one_split(points: Directions, seed: int, options: dict) -> tuple[dict[str, float], Any]:
-    """Negative log-likelihoods, and the learned density."""
+def one_split(points: Directions, seed: int) -> tuple[dict[str, float], tables.TableModel]:
     shuffled = np.random.default_rng(seed).permutation(points)
     known, valid, test = np.split(shuffled, [int(0.8 * len(points)), int(0.9 * len(points))])
-    model, _ = manijax.learn_density(known, valid=(valid, None), **options)
-    both = np.concatenate([valid, test])
-    ours, kernels = np.asarray(model().log_prob(both))[None], kernel_scores(known, both)
+    started = time.process_time()
+    model = tables.fit(known, Sphere(3), seed=seed)
+    row = {"fit_cpu_seconds": time.process_time() - started}
+    shares = mixing_weights(kernel_scores(known, valid))
+    ours, kernels = model.log_prob(test), logsumexp(kernel_scores(known, test), 0, shares[:, None])
     new = KDTree(known).query(test)[0] > 1e-9
-    row = {"repeated_share": 1 - new.mean()}
-    for prefix, scores in (("", ours), ("kernel_", kernels), ("blend_", np.r_[ours, kernels])):
-        nll = -mixed(*np.split(scores, [len(valid)], 1))
-        row |= {f"{prefix}nll": nll.mean(), f"{prefix}nll_new": nll[new].mean()}
-    return row, model()
+    for prefix, scores in (("", ours), ("kernel_", kernels)):
+        row |= {f"{prefix}nll": -scores.mean(), f"{prefix}nll_new": -scores[new].mean()}
+    row["network_share"] = model.comparison.get("network", {"weight": 0})["weight"]
+    row["coverage_90"] = np.mean(model.credibility(test, log_prob=ours) <= 0.9)
+    return row | {"repeated_share": 1 - new.mean()}, model
 
 
 def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     smoke = preset == "smoke"
     results: dict[str, Any] = {}
-    figure = Figure(figsize=(11, 5.6), dpi=90, layout="constrained")
-    for part, (name, file) in zip(figure.subfigures(2, 2, squeeze=False).flat, FILES.items()):
-        points = read_locations(data / "earth" / f"{file}.csv").points[: 500 if smoke else None]
-        rows, densities = zip(
-            *(
-                one_split(points, k, PRESETS[preset])
-                for k in range(seed, seed + (1 if smoke else 5))
-            )
-        )
+    figure = Figure(figsize=(11, 6.4), dpi=90, layout="constrained")
+    files = list(FILES.items())[-1 if smoke else 0 :]
+    for part, (name, file) in zip(figure.subfigures(2, 2, squeeze=False).flat, files):
+        points = read_locations(data / "earth" / f"{file}.csv").points[: 250 if smoke else None]
+        seeds = range(seed, seed + (1 if smoke else 5))
+        rows, models = zip(*(one_split(points, k) for k in seeds))
         results |= {f"{name}/{key}": np.mean([row[key] for row in rows]) for key in rows[0]}
         results[f"{name}/nll_std"] = np.std([row["nll"] for row in rows])
-        resolution = 10 if smoke else 240
-        plot.sphere_density(
-            densities[0].log_prob, resolution=resolution, log=True, title=name, figure=part
-        )
-        print(f"finished {name}", file=sys.stderr)
+        plot.table_density(models[0].density(), points, title=name, figure=part)
+        print(f"finished {name}: {results[f'{name}/nll']:.3f}", file=sys.stderr)
     note = (
         f"{UNITS} Uniform scores 2.53. Columns that end in _new leave out test points that repeat "
-        "a training point. The blend mixes our density with the kernel estimate."
+        "a training point."
     )
-    report(out, {"preset": preset, "seed": seed, **PRESETS[preset]}, results, note=note)
+    report(out, {"preset": preset, "seed": seed}, results, note=note)
     figure.savefig(out / "earth.png")
 
 

@@ -21,7 +21,7 @@ from manijax.tables.scoring import in_batches
 from manijax.tables.students import Peaks, Students, exact, gates, number_places, within
 
 _CHUNK, _ROWS, _STEPS = 256, 2**15, 30
-_LARGEST, _FREEDOM = 256, 4.0
+_LARGEST = 256
 # A peak's covariance is drawn toward its own diagonal, as if by this many rows.
 _PRIOR_ROWS = 2.0
 
@@ -104,21 +104,28 @@ def _improved(
     )
 
 
-def _ladder(sample: Sample) -> tuple[Int[np.ndarray, " members"], Float[np.ndarray, " members"]]:
-    """Each mixture's number of peaks, and the width that they fall back on, over the spread."""
+class _Ladder(NamedTuple):
+    """For each peak: its mixture, the relative width that it falls back on, and its tails."""
+
+    members: Int[np.ndarray, " k"]
+    breadth: Float[np.ndarray, " k"]
+    freedom: Float[np.ndarray, " k"]
+
+
+def _ladder(sample: Sample) -> _Ladder:
     dim, rows = local_for(sample.space).dim, sample.counts.sum()
     most = np.clip(rows / (4 + 3 * dim), 3, _LARGEST / np.sqrt(sample.symmetry.order))
     sizes = np.unique(np.geomspace(1, most, 7).round().astype(int))
-    # Small mixtures cost little, so they are also tried for clusters that are tight and far apart.
-    tight = sizes[sizes <= 16]
-    return np.r_[sizes, tight], np.r_[sizes ** (-1 / dim), np.full(len(tight), 0.03)]
+    mixtures = [(size, size ** (-1 / dim), 4) for size in sizes]
+    # Small mixtures cost little, so they are also tried for clusters that are tight and Gaussian.
+    mixtures += [(size, 0.03, 40) for size in sizes[sizes <= 16]]
+    members = np.repeat(np.arange(len(mixtures), dtype=np.int32), [one[0] for one in mixtures])
+    return _Ladder(members, *np.array(mixtures)[members, 1:].T)
 
 
-def _fitted(
-    sample: Sample, members: np.ndarray, breadth: np.ndarray, room: int, rng: np.random.Generator
-) -> Peaks:
+def _fitted(sample: Sample, ladder: _Ladder, room: int, rng: np.random.Generator) -> Peaks:
     """The mixtures, started at random rows. Rows are padded to ``room``, to compile once."""
-    columns, counts, count = sample.columns, sample.counts, int(members[-1]) + 1
+    members, columns, counts = ladder.members, sample.columns, sample.counts
     starts = rng.choice(len(sample), len(members), p=counts / counts.sum())
     # Each fold cuts the copies apart at another place, so no seam stays in the average.
     x = sample.symmetry.folded(sample.points, sample.points[starts[0]])
@@ -130,7 +137,7 @@ def _fitted(
     start = dict(
         centre=x[starts],
         scale=np.eye(dim) * (spread / 2 * sizes ** (-1 / dim))[:, None],
-        freedom=np.full(len(members), _FREEDOM),
+        freedom=ladder.freedom,
         slope=np.zeros((len(members), numbers, dim)),
         log_weight=np.zeros(len(members)),
         usual=0.9 * contexts[starts] + 0.1 * usual,
@@ -139,9 +146,10 @@ def _fitted(
     rows = np.arange(room).reshape(-1, _CHUNK)
     own, used = rows % len(sample), -(-len(sample) // _CHUNK)
     chunks = x[own], sample.values[own], counts[own] * (rows == own)
-    given = start, (floor, usual, breadth[members, None] * spread), chunks
+    given = start, (floor, usual, ladder.breadth[:, None] * spread), chunks
     start, prior, chunks = jax.device_put(jax.tree.map(np.float32, given))
     peaks, prior = Peaks(**start), _Prior(*prior)
+    count = int(members[-1]) + 1
     for _ in range(_STEPS):
         peaks = _improved(peaks, members, prior, chunks, used, sample.space, columns, count)
     return jax.device_get(peaks)
@@ -151,13 +159,13 @@ def fit_students(
     sample: Sample, checks: Sample, rng: np.random.Generator
 ) -> tuple[Students, Scores]:
     """The average over the folds of ``sample``, and the score of each row of ``checks``."""
-    (sizes, breadth), folds = _ladder(sample), sample.fold_count
-    members = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    ladder, folds = _ladder(sample), sample.fold_count
+    members, sizes = ladder.members, np.bincount(ladder.members)
     room = min(2 ** int(np.ceil(np.log2(max(len(sample), _CHUNK)))), _ROWS)
     each, scores = [], np.zeros((len(sizes), len(checks)))
     for fold in range(folds):
         known = sample[sample.folds != fold].at_most(_ROWS, rng)
-        each.append(peaks := _fitted(known, members, breadth, room, rng))
+        each.append(peaks := _fitted(known, ladder, room, rng))
         equal = jax.device_put((members, np.ones(len(sizes), np.float32)))
         model = Students(tuple(peaks), equal[0], equal[1], sample.columns, sample.symmetry)
         own = checks.folds == fold

@@ -189,3 +189,12 @@ def test_a_peak_across_the_seam_is_one_mode():
 def test_mistakes(call, message):
     with pytest.raises(ValueError, match=message):
         call().log_prob(R)
+
+
+def test_narrow_bells_do_not_overflow_far_from_their_points():
+    x = np.random.default_rng(0).uniform(-3, 3, (50, 7)).astype(np.float32)
+    assert (KernelEstimate.fit(x, g.Torus(7)).bandwidth > 0.3).all()
+    wanted = np.max(np.sum(np.cos(x[:25, None] - x[25:]) - 1, -1), 1) / 2e-5**2
+    np.testing.assert_allclose(
+        KernelEstimate(x[25:], 2e-5, g.Torus(7)).log_prob(x[:25]), wanted, 1e-4
+    )

@@ -2,17 +2,21 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from experiments import (
     bingham,
     covariance,
     cylinder,
     die,
+    drill,
     earth,
     pairs,
     peak,
     projection,
     sphere_mixture,
+    texture,
+    torsions,
     toy,
     trajectories,
 )
@@ -57,7 +61,16 @@ def test_trajectories(public_data, tmp_path):
 def test_earth(public_data, tmp_path):
     earth.main(public_data, tmp_path, "smoke")
     metrics = results(tmp_path)
-    assert metrics["fire/kernel_nll"] < metrics["fire/nll"] < 3
+    assert metrics["fire/nll"] < metrics["fire/kernel_nll"] + 0.3 < 2.53
+
+
+@pytest.mark.parametrize("experiment", [drill, texture, torsions])
+def test_tables_are_level_with_a_kernel_estimate(experiment, public_data, tmp_path, monkeypatch):
+    # The pictures have tests of their own, and would take most of the time.
+    monkeypatch.setattr(experiment.plot, "table_density", lambda *_, **__: Figure())
+    experiment.main(public_data, tmp_path, "smoke")
+    scores = {name.split("/")[1]: value for name, value in results(tmp_path).items()}
+    assert scores["nll"] < scores["kernel_nll"] + 0.5
 
 
 def test_toy(tmp_path):

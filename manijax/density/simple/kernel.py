@@ -34,6 +34,15 @@ _FACTORS = np.geomspace(1e-4, 4, 49)
 _STARTS = 256
 
 
+def _log_sum(terms: Float[Array, "*batch n"]) -> Scalars:
+    """``logsumexp``. XLA may round a term anew after finding the largest, and far from a narrow
+    bell that error alone would overflow."""
+    top = lax.stop_gradient(terms.max(-1))
+    gaps = terms - jnp.where(jnp.isfinite(top), top, 0)[..., None]
+    gaps -= lax.stop_gradient(jnp.maximum(gaps, 0))
+    return top + jnp.log(jnp.maximum(jnp.exp(gaps).sum(-1), 0.5))
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class KernelEstimate(Density):
@@ -73,7 +82,7 @@ class KernelEstimate(Density):
         def scores(query: Points) -> Float[Array, " factors"]:
             energy = local.energy(x, query, unit)
             energy = jnp.where(energy == 0, jnp.inf, energy)
-            return lax.map(lambda factor: jax.nn.logsumexp(-energy / factor**2), factors)
+            return lax.map(lambda factor: _log_sum(-energy / factor**2), factors)
 
         total = lax.map(scores, queries[:: len(queries) // 512 + 1]).mean(0)
         best = jnp.argmax(total + local.log_peak(factors[:, None] * unit))
@@ -116,7 +125,7 @@ class KernelEstimate(Density):
         (rows, restore), heights = query_rows(self, as_queries(self.manifold, x)), self._heights()
 
         def score(x: Points) -> Scalars:
-            return jax.nn.logsumexp(self._terms(heights, x), -1)
+            return _log_sum(self._terms(heights, x))
 
         return restore(by_chunks(score, rows, _PAIRS // heights.shape[1]))
 

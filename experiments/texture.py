@@ -1,0 +1,45 @@
+"""Crystal orientations from three EBSD maps among MTEX's samples, tested on regions held out.
+
+    python -m experiments.texture --preset cpu --data DIR --out out/texture
+
+DIR holds ebsd/twins.ctf, DC06_2uniax.ang and eclogite.ctf. Each map is cut into squares, and each
+third of those is tested in turn; in ``paper``, each fifth. ``cpu`` takes about 10 minutes.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import tyro
+
+from experiments.report import UNITS, Preset, Seed, report
+from experiments.tabulated import NOTE, averaged, one_split
+from manijax import plot, tables
+from manijax.data import read_points
+
+MAPS = {
+    "omphacite": ("eclogite.ctf", "Omphacite"),
+    "magnesium": ("twins.ctf", None),
+    "steel": ("DC06_2uniax.ang", None),
+}
+
+
+def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
+    results, figures, folds = {}, {}, 5 if preset == "paper" else 3
+    for name, (file, phase) in list(MAPS.items())[: 1 if preset == "smoke" else None]:
+        table, rows = read_points(data / "ebsd" / file, phase=phase), []
+        assert table.groups is not None
+        regions = np.random.default_rng(seed).permutation(table.groups.max() + 1)[table.groups]
+        for fold in range(1 if preset == "smoke" else folds):
+            row, model = one_split(table, regions % folds == fold, seed, grouped=True, given=False)
+            rows.append(row | {"texture_index": tables.texture_index(model.density())})
+        results |= averaged(name, rows)
+        factors = table.layout["factors"]
+        figures[name] = plot.table_density(model.density(), table.points, factors, table.symmetry)
+    note = f"{NOTE} {UNITS} Uniform scores 2.289."
+    report(out, {"preset": preset, "seed": seed}, results, note=note)
+    for name, figure in figures.items():
+        figure.savefig(out / f"{name}.png")
+
+
+if __name__ == "__main__":
+    tyro.cli(main, description=__doc__)

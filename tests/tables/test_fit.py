@@ -1,0 +1,161 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.transform import Rotation
+from scipy.special import logsumexp
+
+import manijax
+from manijax import tables
+from manijax.density import matrix_fisher, rotation_grid, sphere_grid
+from manijax.geometry import SO3, Product, Sphere, Torus
+from manijax.tables.factors import factors
+from manijax.tables.sample import assign_folds, thinned
+
+CIRCLE = np.linspace(-np.pi, np.pi, 1000, endpoint=False)[:, None]
+
+
+def winds(count, seed):
+    """The wind's mean direction turns with the hour, and is opposite at the coast."""
+    rng = np.random.default_rng(seed)
+    given = {"hour": 1.7e9 + rng.uniform(0, 6, count), "site": rng.choice(["coast", "hill"], count)}
+    mean = 0.3 * (given["hour"] - 1.7e9) + np.pi * (given["site"] == "coast")
+    x = rng.vonmises(mean, 30)
+    return x[:, None], given, stats.vonmises(30, mean).logpdf(x)
+
+
+@pytest.fixture(scope="module")
+def wind(tmp_path_factory):
+    x, given, _ = winds(400, 0)
+    x[0] += 2
+    folder = tmp_path_factory.mktemp("wind")
+    manijax.save(folder, tables.fit(x, Torus(1), given=given))
+    return manijax.load(folder), x, given
+
+
+def test_it_comes_close_to_the_true_density(wind):
+    x, given, truth = winds(1000, 1)
+    assert -0.03 < np.mean(truth - wind[0].log_prob(x, given)) < 0.08
+    assert wind[0].comparison["mixture"]["log_prob"] == pytest.approx(truth.mean(), abs=0.15)
+
+
+def test_it_integrates_to_one_and_samples_follow_it(wind):
+    given = {"hour": 1.7e9 + 1, "site": "coast"}
+    mass = np.exp(wind[0].log_prob(CIRCLE, given)) * 2 * np.pi / len(CIRCLE)
+    assert mass.sum() == pytest.approx(1, abs=1e-3)
+    samples, ends = wind[0].sample(4000, given)[:, 0], CIRCLE[:, 0] + np.pi / len(CIRCLE)
+    assert stats.kstest(samples, lambda x: np.interp(x, ends, np.cumsum(mass))).pvalue > 1e-3
+
+
+def test_credibility_is_calibrated_and_finds_an_outlier_among_the_training_rows(wind, caplog):
+    model, x, given = wind
+    assert model.credibility(x, given).argmax() == 0
+    assert "400 of 400 rows are also in the training table" in caplog.text
+    assert np.mean(model.credibility(*winds(500, 2)[:2]) < 0.9) == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"hour": 1.7e9, "site": "lake"}, "site was never 'lake' in training: it was coast, hill"),
+        ({"hour": np.nan, "site": "hill"}, "hour has no value"),
+        ({"hour": "noon", "site": "hill"}, "hour must be a number"),
+        ({"site": "hill"}, "is given hour, site"),
+    ],
+)
+def test_a_wrong_given_value_is_refused(wind, given, message):
+    with pytest.raises(ValueError, match=message):
+        wind[0].log_prob(CIRCLE, given)
+
+
+def test_rounded_rows_give_no_comb_and_weights_count():
+    x = np.random.default_rng(0).uniform(-np.pi, np.pi, 1500)
+    x, truth = np.radians(10) * np.round(x / np.radians(10)), stats.vonmises(2)
+    model = tables.fit(x[:, None], Torus(1), weights=truth.pdf(x))
+    assert "rounded, to steps of up to 10°" in model.notes[0]
+    np.testing.assert_allclose(np.exp(model.log_prob(CIRCLE)), truth.pdf(CIRCLE[:, 0]), atol=0.07)
+
+
+def test_fifty_axes_are_as_well_fitted_as_by_the_best_kernel_estimate():
+    truth, rng = stats.vonmises_fisher([0.6, 0.8, 0], 12), np.random.default_rng(0)
+    x = truth.rvs(1000, random_state=rng) * rng.choice([-1, 1], (1000, 1))
+    model = tables.fit(x[:50], Sphere(3), symmetry="axis")
+    scores, cosines = model.log_prob(x[50:]), x[50:] @ np.r_[x[:50], -x[:50]].T
+    kernels = [
+        np.mean(logsumexp(k * cosines, 1) + np.log(k / (400 * np.pi * np.sinh(k))))
+        for k in np.geomspace(5, 200, 12)
+    ]
+    assert scores.mean() > max(kernels) - 0.03
+    np.testing.assert_allclose(model.log_prob(-x[50:]), scores, atol=1e-4)
+    total = 4 * np.pi * np.exp(model.log_prob(np.asarray(sphere_grid(3)))).mean()
+    assert total == pytest.approx(1, abs=0.01)
+
+
+def test_repeats_are_reported_and_groups_stop_them_flattering():
+    rng = np.random.default_rng(0)
+    groups = rng.permutation(np.repeat(np.arange(25), 2))
+    x = stats.uniform_direction(3).rvs(25, random_state=rng)[groups]
+    loose = tables.fit(x, Sphere(3), symmetry="axis")
+    assert loose.comparison["mixture"]["log_prob"] > 0
+    assert "repeat a training row" in loose.notes[0]
+    strict = tables.fit(x, Sphere(3), symmetry="axis", groups=groups)
+    assert strict.comparison["mixture"]["log_prob"] == pytest.approx(-np.log(4 * np.pi), abs=0.2)
+
+
+def test_a_crystal_beside_an_angle_keeps_its_symmetry():
+    rng, space = np.random.default_rng(0), Product(SO3(), Torus(1))
+    turns, group = rng.normal(0, 0.05, (300, 3)), Rotation.create_group("D2")
+    angles, poses = rng.vonmises(1, 20, (300, 1)), Rotation.from_rotvec(turns)
+    x, other = (
+        np.c_[(poses * group[rng.integers(4, size=300)]).as_matrix().reshape(-1, 9), angles]
+        for _ in range(2)
+    )
+    model = tables.fit(x[:150], space, symmetry="mmm")
+    np.testing.assert_allclose(model.log_prob(other), model.log_prob(x), atol=2e-3)
+    # Rotation vectors have eight times the volume of SO(3), and the peak has four copies.
+    truth = stats.norm(0, 0.05).logpdf(turns).sum(1) + stats.vonmises(20, 1).logpdf(angles[:, 0])
+    assert (
+        -0.1 < np.mean(truth + np.log(8 / 4) - model.log_prob(x), where=np.arange(300) >= 150) < 0.2
+    )
+
+
+def test_the_texture_index_of_a_known_density():
+    density = matrix_fisher(2 * np.eye(3))
+    multiples = np.exp(2 * np.trace(np.asarray(rotation_grid(3), float), axis1=1, axis2=2))
+    wanted = np.mean(np.square(multiples / multiples.mean()))
+    assert tables.texture_index(density) == pytest.approx(wanted, rel=0.05)
+
+
+def test_thinning_keeps_sums_and_the_heaviest_rows():
+    rng = np.random.default_rng(0)
+    weights, totals = np.r_[50, rng.exponential(size=99)], np.zeros(100)
+    for _ in range(2000):
+        rows, kept = thinned(weights, 20, rng)
+        assert len(rows) <= 20 and (rows[0], kept[0]) == (0, 50)
+        totals[rows] += kept / 2000
+    np.testing.assert_allclose(totals, weights, atol=0.25)
+
+
+def test_no_group_is_split_and_folds_are_even():
+    groups = np.random.default_rng(0).integers(40, size=1000)
+    folds = assign_folds(groups, np.random.default_rng(0))
+    assert len(set(zip(groups, folds))) == 40
+    assert np.ptp(np.bincount(folds)) < 25
+
+
+def test_a_few_exact_values_are_not_taken_for_rounding():
+    x = np.tile(np.random.default_rng(0).uniform(-3, 3, (12, 1)), (9, 1))
+    assert factors(Torus(1), x)[0].rounding == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": np.zeros(20)}, "all rows are in one group"),
+        ({"weights": -np.ones(20)}, "not negative"),
+        ({"given": {"a": np.ones(3)}}, "one for each of 20 rows"),
+        ({"symmetry": "O"}, "needs a rotation"),
+    ],
+)
+def test_mistakes(options, message):
+    with pytest.raises(ValueError, match=message):
+        tables.fit(CIRCLE[:20], Torus(1), **options)
