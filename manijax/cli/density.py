@@ -71,6 +71,13 @@ def _values(model: "TableModel", pairs: Sequence[str]) -> dict[str, Any]:
     return values
 
 
+def _spelled(values: Mapping[str, Any]) -> str:
+    from manijax.data.names import printable
+
+    pairs = (f"{k} = {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in values.items())
+    return printable(", ".join(pairs))
+
+
 def fit(
     table: Positional[Path],
     out: Path,
@@ -91,6 +98,7 @@ def fit(
     """
     from manijax import data, store, tables
     from manijax.data.names import printable
+    from manijax.tables.files import rows_near
 
     store.check_free(out, overwrite)
     read = data.read_points(table, **asdict(points), **asdict(reading))
@@ -114,9 +122,11 @@ def fit(
     print(f"Higher is better; {_NATS}.")
     for note in model.notes:
         print(printable(note))
-    if [factor["kind"] for factor in read.layout["factors"]] == ["crystal"] and not read.given:
-        index = tables.texture_index(model.density(None))
-        print(f"Texture index {index:.3g}, where 1 is no texture.")
+    if [factor["kind"] for factor in read.layout["factors"]] == ["crystal"]:
+        usual, _ = rows_near(read.given, {}, len(read))
+        index = tables.texture_index(model.density(usual or None))
+        where = f" at {_spelled(usual)}" * bool(usual)
+        print(f"Texture index {index:.3g}{where}, where 1 is no texture.")
     print(f"Saved {out}")
 
 
@@ -204,7 +214,6 @@ def plot(
     from manijax import data
     from manijax import plot as figures
     from manijax._core.files import replacing
-    from manijax.data.names import printable
     from manijax.tables.files import layout_of, rows_near
 
     fitted = _load(model)
@@ -215,17 +224,17 @@ def plot(
         read = data.read_points(table, layout=layout, angles=angles, phase=phase, **asdict(reading))
         points, context = read.points, read.given
     values, near = rows_near(context or {}, _values(fitted, given), len(points))
-    title = ", ".join(f"{k} = {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in values.items())
+    title = _spelled(values)
     figure = figures.table_density(
         fitted.density(values or None),
         points[near],
         factors=layout["factors"],
         symmetry=fitted.symmetry,
-        title=printable(title) or None,
+        title=title or None,
     )
     with replacing(out) as image:
         figure.savefig(image, format=out.suffix[1:] or None)
-    where = f" at {printable(title)}" * bool(title)
+    where = f" at {title}" * bool(title)
     print(f"Drew the density{where}, with {near.sum():,} rows, in {out}")
     if len(given) < len(values):
         print("Choose other values with --given NAME=VALUE.")

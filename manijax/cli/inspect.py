@@ -173,16 +173,32 @@ def _settings(spec: Mapping[str, Any]) -> dict[str, str]:
     return {name: text for name, text in texts.items() if text.strip("(), ")}
 
 
+def _layout_settings(layout: Mapping[str, Any]) -> dict[str, str]:
+    """Which columns make each factor of a table's density."""
+    settings = {}
+    for count, factor in enumerate((entry["map"] for entry in layout["factors"]), 1):
+        units = {1: "radians", 57: "degrees"}
+        said = [factor.get(key, "") for key in ("phase", "laue", "sequence")]
+        said += dict.fromkeys(units.get(round(abs(n)), "") for n in factor.get("per_radian", ()))
+        said += ["as x, y, z, w"] * (factor["form"] == "quaternion")
+        name = f"{factor['kind']} {count}" if factor["kind"] in settings else factor["kind"]
+        settings[name] = "; ".join(filter(None, [", ".join(factor["columns"]), *said]))
+    return settings
+
+
 def _model_facts(folder: Path) -> Facts:
     try:
         config = loads((folder / "config.json").read_bytes())
         spec = config["model"]
+        # A table's density has no settings, and its parts are in its scores.
+        is_table = spec.get("class") == "TableModel"
+        layout = (spec["arguments"].get("layout") or {}).get("map") if is_table else None
         return {
             "source": str(folder),
             "kind": spec.get("class") or spec["custom"],
             "format": config["format"],
             "manijax": config["manijax"],
-            "settings": _settings(spec),
+            "settings": _layout_settings(layout) if layout else {} if is_table else _settings(spec),
             "about": config.get("about"),
         }
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -219,7 +235,8 @@ def _model_rows(facts: Facts) -> Rows:
         f"{facts['kind']}, saved by manijax {facts['manijax']} in format {facts['format']}",
     )
     for name, text in facts["settings"].items():
-        yield "settings", f"{name} = {text if len(text) < 200 else text[:200] + '...'}"
+        label = "columns" if facts["kind"] == "TableModel" else "settings"
+        yield label, f"{name} = {text if len(text) < 200 else text[:200] + '...'}"
     about = facts["about"]
     if not about:
         yield "about", "it has no record of its inputs, training data or validation scores"

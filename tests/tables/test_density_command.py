@@ -58,7 +58,7 @@ def test_inspect_shows_the_columns_and_the_scores(model, capsys):
     main(["inspect", str(model)])
     shown = capsys.readouterr().out
     score = manijax.load(model).comparison["mixture"]["log_prob"]
-    assert "wind" in shown and "north, west" in shown and f"{score:.6g}" in shown
+    assert "angles = wind; degrees" in shown and "north, west" in shown and f"{score:.6g}" in shown
     main(["inspect", str(model), "--json"])
     assert json.loads(capsys.readouterr().out)[0]["about"]["rows"] == 120
 
