@@ -14,7 +14,7 @@ demo: .venv/installed
 # The kernels' rounding depends on the optimiser, so their values are tested as users compile them.
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 tests/geometry --ignore tests/geometry/test_laws.py
-	$(BIN)/pytest -q -n 2 --dist loadfile --quick-compile --ignore-glob 'tests/geometry/test_[!l]*'
+	$(BIN)/pytest -q -n 2 --dist loadgroup --quick-compile --ignore-glob 'tests/geometry/test_[!l]*'
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -75,7 +75,8 @@ def paper_pieces(data: Path | None) -> Pieces:
     others = [*workers, *(f"--ignore={file}" for file in _TESTED_FIRST)]
     pieces |= {f"tests_{name}": _tests(*others, f"tests/{name}") for name in folders}
     pieces["tests_rest"] = _tests(*others, *(f"--ignore=tests/{name}" for name in folders))
-    pieces["time_scoring"] = _timed("score_*", "learned_projection")
+    pieces["time_scoring"] = _timed("score_*", "learned_projection", "read_poses", "stream_*")
+    pieces["time_commands"] = "-m", "benchmarks.commands", "--out", "OUT", "--runs", "1"
     pieces |= {
         f"time_compiled_{case}": _timed(f"train_{case}")
         for case in ("aquamam", "table2", "table2_20", "table2_200")

@@ -1,19 +1,25 @@
-"""Training, sampling and scoring at the papers' sizes. Ours comes first, then the main peer."""
+"""Training and scoring at the papers' sizes, reading, and a stream. Ours comes first in each."""
 
+import itertools
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from flax import nnx
 from jaxtyping import Array
+from scipy.spatial.transform import Rotation
 
 import manijax
-from benchmarks.timing import Rival, jitted
-from manijax import data, nn, train
+from benchmarks.timing import Rival, eager, jitted
+from manijax import data, forecast, nn, train
+from manijax.data.trajectory import rigid
 from manijax.density import BallChart, Bins
 from manijax.flow.matching import velocity
 from manijax.geometry import SO3, Power
@@ -175,6 +181,35 @@ def score_50257_bins(_: Skip) -> Rivals:
     return _scoring(model, 4096)
 
 
+def read_poses(_: Skip) -> Rivals:
+    """100,000 poses from a TUM file, to matrices. Ours also checks the layout and the clock."""
+    folder = tempfile.TemporaryDirectory()
+    data.write_tum(Path(folder.name, "a.tum"), data.tumbling_body(0, seconds=500, rate=200))
+
+    def by_pandas() -> np.ndarray:
+        rows = pd.read_csv(Path(folder.name, "a.tum"), sep=" ", comment="#", header=None).to_numpy()
+        return rigid(Rotation.from_quat(rows[:, 4:]).as_matrix(), rows[:, 1:4])
+
+    ours = eager(lambda: data.read_trajectory(Path(folder.name, "a.tum")).poses)
+    return {"ours": ours, "pandas": eager(by_pandas)}
+
+
+def stream_estimate(_: Skip) -> Rivals:
+    """A pose's arrival and a live forecast, at 200 Hz. benchmarks/stream.py has the percentiles."""
+    bodies = [data.tumbling_body(seed, seconds=8, rate=200) for seed in range(6)]
+    stream, rows = forecast.Stream(forecast.fit(bodies[1:], steps=100)[0]), itertools.count()
+
+    def run() -> None:
+        row = next(rows)
+        stream.update(row / 200, bodies[0].poses[row % len(bodies[0])])
+        if stream.ready:
+            stream.estimate(0.5)
+
+    while not stream.ready:
+        run()
+    return {"ours": eager(run)}
+
+
 def product() -> Rival:
     """The machine's limit: a large matrix product, in bfloat16 on an accelerator."""
     a = jnp.ones((2048, 2048)) if _on_cpu() else jnp.ones((8192, 8192), jnp.bfloat16)
@@ -192,6 +227,8 @@ CASES: dict[str, Callable[[Skip], Rivals]] = {
         score_1e6,
         score_50257_bins,
         *map(_joints, (2, 6, 12, 24)),
+        read_poses,
+        stream_estimate,
     )
 }
 # XLA counts the body of a loop once. In these cases that body is the whole job, or there is none.

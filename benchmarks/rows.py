@@ -48,7 +48,7 @@ def summed_up(runs: Sequence[Row]) -> Row:
     return row
 
 
-def _cell(row: Row, key: str, form: str = "{:.3g}") -> str:
+def cell(row: Row, key: str, form: str = "{:.3g}") -> str:
     if key not in row:
         return ""
     ends = [form.format(row[key + end]) for end in ("_low", "_high") if key + end in row]
@@ -60,12 +60,12 @@ def table(rows: Mapping[str, Row]) -> str:
     cells: dict[str, str] = {}
     for name, row in rows.items():
         cells |= {f"{name}/{key}": f"{row[key]:.3g}" if key in row else "" for key in _COLUMNS}
-        cells[f"{name}/seconds"] = _cell(row, "seconds")
+        cells[f"{name}/seconds"] = cell(row, "seconds")
         peers = [key[3:] for key in sorted(row, key=row.__getitem__) if key.startswith("vs_")]
         peers = [peer for peer in peers if not peer.endswith(("fastest", "_low", "_high"))]
-        notes = [f"{_cell(row, f'vs_{p}', '{:.3g}×')} {p}" for p in peers]
+        notes = [f"{cell(row, f'vs_{p}', '{:.3g}×')} {p}" for p in peers]
         if "constraint_overhead" in row:
-            notes.append(f"the constraint costs {_cell(row, 'constraint_overhead', '{:.0%}')}")
+            notes.append(f"the constraint costs {cell(row, 'constraint_overhead', '{:.0%}')}")
         cells[f"{name}/speed-up"] = ", ".join(notes)
     return markdown(cells)
 

@@ -37,6 +37,14 @@ def pytest_configure(config):
     os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + flags
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For ``--dist loadgroup``: tests that share a model, or compiled code, stay together."""
+    for item in items:
+        together = item.path.parent if item.path.parent.name == "forecast" else item.path
+        item.add_marker(pytest.mark.xdist_group(together.stem))
+
+
 @pytest.fixture(autouse=True)
 def no_lines_of_progress(monkeypatch):
     """Or what a test finds on standard error would depend on the machine's speed."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as benchmarks
-from benchmarks import accelerator, kernels, models, rows
+from benchmarks import accelerator, commands, kernels, models, rows
 from benchmarks.timing import eager, race
 
 
@@ -26,6 +26,11 @@ def test_several_runs_give_a_median_and_a_range_with_the_fastest_peer_first():
     assert "| 12× (11× to 20×) roma, 24× (22× to 40×) svd |" in rows.table(
         {"case": rows.summed_up(runs)}
     )
+
+
+def test_a_command_is_timed_in_a_process_of_its_own(tmp_path):
+    row = commands.measure("help", tmp_path, warm=True)
+    assert row["programs"] == 0 and row["cold_cpu_s"] > 0 and row["warm_s"] > 0
 
 
 def test_the_accelerators_command_runs_on_a_cpu(tmp_path):

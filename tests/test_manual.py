@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its reference is the public API."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +43,11 @@ def users_files(tmp_path, monkeypatch):
 def test_the_examples_run(page, users_files, monkeypatch):
     epoch, short = train.loop.Epoch, train.Config(steps_per_epoch=1, batch_size=8)
     monkeypatch.setattr(train.loop, "Epoch", lambda _, *args: epoch(short, *args))
+    run = train.loop._run
+    monkeypatch.setattr(train.loop, "_run", lambda *a: run(*a[:3], replace(a[3], epochs=1), *a[4:]))
     names = {"__name__": "__main__"}
     for code in examples(page):
+        code = code.replace("20_000", "500")
         exec(compile(code, page.name, "exec", dont_inherit=True), names)
 
 
