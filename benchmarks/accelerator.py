@@ -36,7 +36,16 @@ _KERNELS = {
     "matrices": ("stiefel.*", "psd.*", "spd.*"),
 }
 _EXPERIMENTS = ("toy", "peak", "projection", "sphere_mixture", "bingham")
-_WITH_DATA = ("trajectories", "earth", "pairs", "storms", "covariance")
+_WITH_DATA = (
+    "trajectories",
+    "earth",
+    "torsions",
+    "texture",
+    "drill",
+    "pairs",
+    "storms",
+    "covariance",
+)
 
 
 def _tests(*arguments: str) -> tuple[str, ...]:

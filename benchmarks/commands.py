@@ -33,13 +33,13 @@ COMMANDS = {
     "evaluate": ("evaluate fit b.tum", "fit"),
     "density_fit": ("density fit few.csv --out density_fit --overwrite", None),
     "density_score": ("density score density_fit many.csv --out scores.csv", "density_fit"),
-    "pose_fit": ("pose fit dice --out pose_fit --overwrite", None),
+    "pose_fit": ("pose fit dice --out pose_fit --overwrite --steps 20", None),
     "pose_predict": ("pose predict pose_fit dice --out poses.csv", "pose_fit"),
 }
 
 
 def write_inputs(out: Path) -> None:
-    """Two bodies for 30 s at 30 Hz, tables of 1,000 and 100,000 places, and 200 images of a die."""
+    """Two bodies for 30 s at 30 Hz, tables of 1,000 and 100,000 places, and 100 images of a die."""
     (out / "dice").mkdir(parents=True, exist_ok=True)
     for seed, name in enumerate(("a.tum", "b.tum")):
         data.write_tum(out / name, data.tumbling_body(seed, seconds=30, rate=30))
@@ -48,7 +48,7 @@ def write_inputs(out: Path) -> None:
     for name, count in (("few.csv", 1000), ("many.csv", 100_000)):
         places = random.choice(centres, count) + random.normal(0, 3, (count, 2))
         np.savetxt(out / name, places, "%.4f", ",", header="latitude,longitude", comments="")
-    turns = Rotation.random(200, rng=random)
+    turns = Rotation.random(100, rng=random)
     images = np.asarray(data.render_die(np.float32(turns.as_matrix()), 64))[..., 0]
     for k, image in enumerate(images):
         Image.fromarray(np.uint8(255 * image)).save(out / f"dice/{k}.png")
