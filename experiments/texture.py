@@ -31,7 +31,8 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         regions = np.random.default_rng(seed).permutation(table.groups.max() + 1)[table.groups]
         for fold in range(1 if preset == "smoke" else folds):
             row, model = one_split(table, regions % folds == fold, seed, grouped=True, given=False)
-            rows.append(row | {"texture_index": tables.texture_index(model.density())})
+            index = tables.texture_index(model.density(), halfwidth_deg=10)
+            rows.append(row | {"texture_index_10_deg": index})
         results |= averaged(name, rows)
         factors = table.layout["factors"]
         figures[name] = plot.table_density(model.density(), table.points, factors, table.symmetry)

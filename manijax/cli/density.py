@@ -124,9 +124,10 @@ def fit(
         print(printable(note))
     if [factor["kind"] for factor in read.layout["factors"]] == ["crystal"]:
         usual, _ = rows_near(read.given, {}, len(read))
-        index = tables.texture_index(model.density(usual or None))
-        where = f" at {_spelled(usual)}" * bool(usual)
-        print(f"Texture index {index:.3g}{where}, where 1 is no texture.")
+        density, where = model.density(usual or None), f" at {_spelled(usual)}" * bool(usual)
+        sharp, blurred = (tables.texture_index(density, halfwidth_deg=h) for h in (0, 10))
+        print(f"Texture index {blurred:.3g}{where}, with a halfwidth of 10°; 1 is no texture.")
+        print(f"Without that blur, which lets single grains count, it is {sharp:.3g}.")
     print(f"Saved {out}")
 
 

@@ -5,6 +5,7 @@ rows set each class's share of each rung. Fixed widths, and widths that follow t
 both special cases.
 """
 
+import bisect
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from manijax.density import Density, KernelEstimate
 from manijax.density.local import local_for
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, embedded, factors
-from manijax.tables.sample import Sample, Scores, thinned
+from manijax.tables.sample import EVIDENCE, Sample, Scores, thinned
 from manijax.tables.symmetries import Symmetry
 
 _RUNGS = 16
@@ -29,8 +30,6 @@ _BELLS = 2**16
 _NEIGHBOURS = (2, 16)
 _ROWS_IN_CLASS = 300
 _TRIALS, _TRIAL_PAIRS = 60, 4e6
-# A change of widths must gain this many nats in all, or it is taken for chance.
-_EVIDENCE = 2.0
 
 
 @jax.tree_util.register_dataclass
@@ -69,18 +68,29 @@ class _Table:
     terms: Float[np.ndarray, "n rungs classes"]
     log_unit: Scores
 
-    def shares(self, counts: Scores) -> Float[np.ndarray, "rungs classes"]:
+    def shares(self, counts: Scores, first: int = 0) -> Float[np.ndarray, "rungs classes"]:
         """By expectation-maximisation. Each class leans a little toward all the classes' mean."""
         terms = self.terms.reshape(len(self.terms), -1)
         shares = np.full(self.terms.shape[1:], 1 / _RUNGS, np.float32)
+        shares[:first] = 0
         for _ in range(150):
             pull = counts.astype(np.float32) / (terms @ shares.ravel())
             rows = shares * (pull @ terms).reshape(shares.shape)
             # One row on the widest rung leaves no place without density.
             rows[-1] += 1 / len(rows[-1])
             rows += 2 * rows.sum(1, keepdims=True) / rows.sum() + 1e-12
+            rows[:first] = 0
             shares = rows / rows.sum(0)
         return shares
+
+    def plain_shares(self, counts: Scores) -> Float[np.ndarray, "rungs classes"]:
+        """Without narrow rungs that the rows do not call for, which would be spikes on each row."""
+        pooled = _Table(self.terms.sum(2, keepdims=True), self.log_unit)
+
+        def cost(first: int) -> float:
+            return -float(counts @ pooled.scores(pooled.shares(counts, first)))
+
+        return self.shares(counts, bisect.bisect(range(1, _RUNGS), cost(0) + EVIDENCE, key=cost))
 
     def scores(self, shares: Float[np.ndarray, "rungs classes"]) -> Scores:
         return np.log(np.tensordot(self.terms, shares)) + self.log_unit
@@ -182,7 +192,7 @@ def _settings(sample: Sample, copies: np.ndarray, rng: np.random.Generator) -> l
     for move in _moves(len(units), len(sample.columns.sizes)):
         for step in (move, -move):
             while score.cache_info().misses < _TRIALS and (
-                score(tuple(best + step)) > score(tuple(best)) + _EVIDENCE
+                score(tuple(best + step)) > score(tuple(best)) + EVIDENCE
             ):
                 best = best + step
     return settings(best)
@@ -195,10 +205,10 @@ def fit_kernels(sample: Sample, rng: np.random.Generator) -> tuple[Kernels, Scor
     ladder, held = _Ladder(sample, copies, units), sample.held
     count = int(np.clip(np.sqrt(held.counts.sum() / _ROWS_IN_CLASS), 1, 6))
     table = ladder.table(np.flatnonzero(sample.folds >= 0), sharpness, count)
-    scores = held.crossed(lambda counts: table.scores(table.shares(counts)))
+    scores = held.crossed(lambda counts: table.scores(table.plain_shares(counts)))
 
     rows = np.flatnonzero(sample.kept)
-    shares = table.shares(held.counts)[:, ladder.classes(rows, count)]
+    shares = table.plain_shares(held.counts)[:, ladder.classes(rows, count)]
     weights = np.where(shares > 1e-7, shares, 0) * sample.weights[rows]
     # Rungs of little weight still need enough bells to cover the data.
     claims = weights / np.sqrt(weights.sum(1, keepdims=True) + 1e-30)

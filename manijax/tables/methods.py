@@ -59,7 +59,8 @@ def try_methods(
     **options: Any,
 ) -> Trial:
     """Fit every method to every fold, with ``members`` networks in all, or none."""
-    rng = np.random.default_rng(config.seed)
+    # Not the stream that dealt the folds, whose order a thinning would fall in step with.
+    rng = np.random.default_rng([config.seed, 1])
     core = sample.at_most(int(_CORE / np.sqrt(sample.symmetry.order)), rng)
     checks, parts, scores = core.held, dict[str, Any](), {}
     if len(np.unique(checks.folds)) < sample.fold_count or len(np.unique(core.folds)) < 2:

@@ -13,6 +13,8 @@ from manijax.tables.factors import factors
 from manijax.tables.symmetries import Symmetry
 
 FOLDS = 5
+# The nats, over all held-out rows, that a sharper fit must gain. Less is taken for chance.
+EVIDENCE = 2.0
 Weights = Float[np.ndarray, " n"]
 Scores = Float[np.ndarray, " n"]
 Rows = Int[np.ndarray, " m"]

@@ -16,12 +16,12 @@ from manijax.density.local.protocol import total
 from manijax.density.mixture import mixing_weights
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, factors
-from manijax.tables.sample import Sample, Scores
+from manijax.tables.sample import EVIDENCE, Sample, Scores
 from manijax.tables.scoring import in_batches
 from manijax.tables.students import Peaks, Students, exact, gates, number_places, within
 
 _CHUNK, _ROWS, _STEPS = 256, 2**15, 30
-_LARGEST = 256
+_LARGEST, _TIGHT = 256, 0.03
 # A peak's covariance is drawn toward its own diagonal, as if by this many rows.
 _PRIOR_ROWS = 2.0
 
@@ -118,7 +118,7 @@ def _ladder(sample: Sample) -> _Ladder:
     sizes = np.unique(np.geomspace(1, most, 7).round().astype(int))
     mixtures = [(size, size ** (-1 / dim), 4) for size in sizes]
     # Small mixtures cost little, so they are also tried for clusters that are tight and Gaussian.
-    mixtures += [(size, 0.03, 40) for size in sizes[sizes <= 16]]
+    mixtures += [(size, _TIGHT, 40) for size in sizes[sizes <= 16]]
     members = np.repeat(np.arange(len(mixtures), dtype=np.int32), [one[0] for one in mixtures])
     return _Ladder(members, *np.array(mixtures)[members, 1:].T)
 
@@ -173,7 +173,17 @@ def fit_students(
         scores[:, own] = in_batches(functools.partial(_member_scores, model), *given).T
 
     def shares_for(counts: Scores) -> Float[np.ndarray, " members"]:
-        shares = mixing_weights(scores, counts)
+        def mixed(used: np.ndarray) -> tuple[np.ndarray, float]:
+            shares = np.zeros(len(sizes))
+            shares[used] = mixing_weights(scores[used], counts)
+            return shares, counts @ logsumexp(scores, 0, shares[:, None])
+
+        # A tight mixture can put a spike on a few rows, so it must earn its place.
+        shares, score = mixed(np.ones(len(sizes), bool))
+        for member in np.unique(members[ladder.breadth == _TIGHT])[::-1]:
+            fewer = mixed((shares > 0) & (np.arange(len(sizes)) != member))
+            if fewer[1] > score - EVIDENCE * (sizes[member] > 1):
+                shares, score = fewer
         shares = np.where(shares > 0.02, shares, 0)
         return shares / shares.sum()
 

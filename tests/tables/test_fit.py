@@ -123,6 +123,10 @@ def test_the_texture_index_of_a_known_density():
     multiples = np.exp(2 * np.trace(np.asarray(rotation_grid(3), float), axis1=1, axis2=2))
     wanted = np.mean(np.square(multiples / multiples.mean()))
     assert tables.texture_index(density) == pytest.approx(wanted, rel=0.05)
+    # Blurred, one orientation is a Gaussian of rotation vectors, whose volume is 8π².
+    deviation = np.radians(10) / np.sqrt(2 * np.log(2))
+    blurred = tables.texture_index(matrix_fisher(1e5 * np.eye(3)), halfwidth_deg=10)
+    assert blurred == pytest.approx(8 * np.pi**2 / (4 * np.pi * deviation**2) ** 1.5, rel=0.04)
 
 
 def test_thinning_keeps_sums_and_the_heaviest_rows():
