@@ -14,7 +14,7 @@ from manijax.tables.scoring import in_batches
 
 Values = Float[np.ndarray, "n size"]
 # float32 tells no finer angles apart.
-FINEST = 2e-6
+FINEST = 3e-7
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,14 @@ class Factor:
         """The usual size of a coordinate between two rows that differ."""
         some = np.random.default_rng(0).permutation(self.vectors[:: len(self.vectors) // 4096 + 1])
         sizes = np.linalg.norm(some - np.roll(some, 1, 0), axis=1) / np.sqrt(self.dim)
-        sizes = sizes[sizes > self._noise]
-        return float(np.median(sizes)) if len(sizes) else 1.0
+        sizes = sizes[sizes > 0]
+        return max(float(np.median(sizes)), self._noise) if len(sizes) else 1.0
+
+    @property
+    def reach(self) -> float:
+        """The width of a bell that covers all the rows."""
+        reach = 4 * float(np.linalg.norm(self.vectors - self.vectors.mean(0), axis=1).max())
+        return min(reach, 2.0) if self.is_round else reach
 
     @property
     def _noise(self) -> float:
@@ -48,12 +54,16 @@ class Factor:
     def rounding(self) -> float:
         """The step that the rows were rounded to, if they repeat and lie on a lattice; or 0."""
         steps = []
-        for values in self.written.T:
-            gaps = np.diff(np.sort(values))
-            gaps = gaps[gaps > self._noise]
-            if not 3 <= len(gaps) < len(values) - 1:
+        for column in self.written.T:
+            values = np.sort(column)
+            starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 8 * self._noise)
+            counts = np.diff(starts, append=len(values))
+            # A few rows off the lattice must not hide it, so the rarest values are left out.
+            rising = np.sort(counts)
+            rare = rising[np.searchsorted(np.cumsum(rising), 0.05 * len(values))]
+            gaps = np.diff(values[starts[counts >= rare]])
+            if len(gaps) < 3 or rising[-1] == 1:
                 return 0.0
-            # A few rows off the lattice must not hide it.
             step = np.quantile(gaps, 0.25, method="lower")
             if np.mean(np.abs(gaps / step - np.maximum(np.round(gaps / step), 1)) < 0.1) < 0.8:
                 return 0.0

@@ -68,8 +68,7 @@ def sample_file(
     if count > MOST_SAMPLES:
         raise ValueError(f"count is over the limit of {MOST_SAMPLES:,}")
     layout = layout_of(model)
-    drawn = model.draw_given(count, seed) if set(model.given) - set(given or ()) else {}
-    values = {**drawn, **(given or {})}
+    values = model.draw_given(count, seed, given)
     data.write_points(out, model.sample(count, values or None, seed=seed), layout, values)
 
 

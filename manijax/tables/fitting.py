@@ -9,16 +9,18 @@ import pandas as pd
 from jaxtyping import ArrayLike
 
 from manijax._core.arrays import at_least
-from manijax.tables.factors import checked, factors
+from manijax.tables.factors import checked
 from manijax.tables.given import Given, Named
-from manijax.tables.methods import MIXTURE, NETWORKS, Trial, try_methods
-from manijax.tables.model import TableModel, row_keys
+from manijax.tables.methods import MIXTURE, try_methods
+from manijax.tables.model import TableModel
 from manijax.tables.networks import default_config
+from manijax.tables.notes import notes
 from manijax.tables.sample import Sample, Weights, assign_folds
 from manijax.tables.symmetries import Symmetry
 
 # With fewer rows a network adds nothing, and compiling it is most of the wait.
 _ROWS_FOR_NETWORKS = 2000
+_NO_NETWORK = f"No network is tried on fewer than {_ROWS_FOR_NETWORKS:,} rows."
 
 
 def _weights(weights: ArrayLike | None, count: int) -> Weights:
@@ -39,42 +41,6 @@ def _groups(groups: ArrayLike | None, count: int) -> np.ndarray:
     if (bad := (codes := pd.factorize(np.asarray(groups))[0]) < 0).any():
         raise ValueError(f"row {bad.argmax()} has no group")
     return codes
-
-
-def _follows(sample: Sample) -> bool:
-    """Whether each row is far nearer to the next than to one at random, as in a recording."""
-    rows = np.random.default_rng(0).integers(len(sample) - 1, size=1000)
-    found = factors(sample.space, sample.points[np.r_[rows, rows + 1]])
-    own, after = np.split(np.hstack([f.vectors / f.spread for f in found]), 2)
-    near, far = (np.median(np.linalg.norm(own - b, axis=1)) for b in (after, np.roll(own, 1, 0)))
-    return bool(near < 0.1 * far)
-
-
-def _notes(sample: Sample, trial: Trial, grouped: bool) -> tuple[str, ...]:
-    notes, checks = [], trial.checks
-    steps = [factor.rounding for factor in factors(sample.space, sample.points) if factor.is_round]
-    if any(steps):
-        notes.append(
-            f"Angles look rounded, to steps of up to {np.degrees(max(steps)):.3g}°, so no peak is "
-            "made narrower than half a step."
-        )
-    folds = pd.Series(sample.folds).groupby(row_keys(sample.points)).nunique()
-    repeated = folds[row_keys(checks.points)].to_numpy() > 1
-    if repeated.mean() > 0.01 and not all(steps or [0]):
-        share = f"{repeated.mean():.0%} of held-out rows"
-        note = f"{share} repeat a training row, which flatters the scores"
-        if not repeated.all():
-            new = np.average(trial.scores[MIXTURE][~repeated], weights=checks.weights[~repeated])
-            note += f": on the others the mixture has {new:.3f}"
-        notes.append(f"{note}. If repeats are records of one thing, give groups.")
-    if not grouped and _follows(sample):
-        notes.append(
-            "Rows lie close to the rows beside them. If they are repeated measurements of one "
-            "thing, the scores are flattered and the density is too sharp: give groups."
-        )
-    if NETWORKS not in trial.parts:
-        notes.append(f"No network is tried on fewer than {_ROWS_FOR_NETWORKS:,} rows.")
-    return tuple(notes)
 
 
 def fit(
@@ -141,6 +107,6 @@ def fit(
         jax.device_put(tuple(map(np.float32, kept))),
         len(x),
         comparison,
-        _notes(sample, trial, groups is not None),
+        (*notes(sample, trial), *([] if members else [_NO_NETWORK])),
         layout,
     )

@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy.special import ndtri
 
 from manijax.tables.columns import Columns
 
 Named = Mapping[str, Any]
 Values = Float[np.ndarray, "n columns"]
+_SIDES: tuple[Literal["left", "right"], ...] = "left", "right"
+Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 _MOST_CATEGORIES = 1000
 
 
@@ -35,12 +38,27 @@ def _column(name: str, value: Any, count: int | None) -> np.ndarray:
     return column
 
 
+def _scaling(column: np.ndarray) -> Scaling:
+    """By the deviation; or by rank, where a long tail would squeeze most rows together."""
+    if column.std() <= 1.2 * np.ptp(np.quantile(column, [0.25, 0.75])):
+        values = np.unique([column.min(), column.max()])
+        scaled = (values - column.mean()) / (column.std() or 1)
+    else:
+        values, rising = (
+            np.unique(np.quantile(column, np.linspace(0, 1, 129), method="nearest")),
+            np.sort(column),
+        )
+        ranks = sum(np.searchsorted(rising, values, side) for side in _SIDES)
+        scaled = ndtri(ranks / (2 * len(column)))
+    return tuple(values.tolist()), tuple(scaled.tolist())
+
+
 @dataclass(frozen=True)
 class Given:
-    """For each name, its ``categories``; or for a number, its mean, deviation, least and most."""
+    """For each name, its ``categories``; or for a number, some values and their scaled ones."""
 
     categories: Mapping[str, tuple[str, ...] | None]
-    scalings: Mapping[str, tuple[float, float, float, float]]
+    scalings: Mapping[str, Scaling]
 
     @staticmethod
     def of(named: Named, count: int) -> "Given":
@@ -50,10 +68,7 @@ class Given:
         for name, value in named.items():
             column = _column(name, value, count)
             if column.dtype.kind in "iuf":
-                column, categories[name] = column.astype(float), None
-                deviation = column.std() if np.ptp(column) else 1 + abs(column[0])
-                facts = column.mean(), deviation, column.min(), column.max()
-                scalings[name] = tuple(map(float, facts))
+                categories[name], scalings[name] = None, _scaling(column.astype(float))
                 continue
             categories[name] = tuple(np.unique(column.astype(str)).tolist())
             if len(categories[name]) > _MOST_CATEGORIES:
@@ -86,7 +101,8 @@ class Given:
         return codes
 
     def _scaled(self, name: str, column: np.ndarray) -> np.ndarray:
-        mean, deviation, least, most = self.scalings[name]
+        values, scaled = self.scalings[name]
+        least, most = values[0], values[-1]
         try:
             _missing(name, column := column.astype(float))
         except ValueError as error:
@@ -95,7 +111,8 @@ class Given:
             message = "%s is well outside %g to %g, its range in training, in %d of %d rows: "
             message += "the density there is a guess"
             logging.getLogger("manijax").warning(message, name, least, most, outside, len(column))
-        return np.clip((column - mean) / deviation, -1e4, 1e4)
+        beyond = (column - np.clip(column, least, most)) * np.ptp(scaled) / (most - least or np.inf)
+        return np.interp(column, values, scaled) + np.clip(beyond, -1e4, 1e4)
 
     def named(self, values: Values) -> dict[str, np.ndarray]:
         found = {}
@@ -103,6 +120,5 @@ class Given:
             if known:
                 found[name] = np.array(known)[column.astype(int)]
             else:
-                mean, deviation, least, most = self.scalings[name]
-                found[name] = np.clip(mean + deviation * column, least, most)
+                found[name] = np.interp(column, *self.scalings[name][::-1])
         return found

@@ -8,16 +8,18 @@ both special cases.
 import bisect
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from manijax.density import Density, KernelEstimate
+from manijax.density.base import Best
 from manijax.density.local import local_for
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, embedded, factors
@@ -30,6 +32,23 @@ _BELLS = 2**16
 _NEIGHBOURS = (2, 16)
 _ROWS_IN_CLASS = 300
 _TRIALS, _TRIAL_PAIRS = 60, 4e6
+
+
+def many_repeats(repeats: float, rows: float) -> bool:
+    """Whether so many repeated rows are a trait of the table, and no accident."""
+    return repeats >= min(10, 0.1 * rows)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Bells(KernelEstimate):
+    """The first rung is a spike on each row, for repeats. While those are rare, it is no peak."""
+
+    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    def top_k(self, k: int, beams: int | None = None) -> Best:
+        weights, spikes = jnp.asarray(self.weights), jnp.asarray(self.rungs) == 0
+        rare = jnp.sum(weights * spikes, -1, keepdims=True) < 0.2
+        return KernelEstimate.top_k(replace(self, weights=weights * ~(spikes & rare)), k, beams)
 
 
 @jax.tree_util.register_dataclass
@@ -49,11 +68,9 @@ class Kernels:
     @jax.jit
     def __call__(self, context: ArrayLike | None = None) -> Density:
         unlike = self.columns.unlike(self.columns.values(context)[..., None, :], self.values)
-        logits = jax.numpy.log(self.weights) - sum(s * u for s, u in zip(self.sharpness, unlike))
+        logits = jnp.log(self.weights) - sum(s * u for s, u in zip(self.sharpness, unlike))
         weights, space = jax.nn.softmax(logits), self.symmetry.space
-        return self.symmetry.of(
-            KernelEstimate(self.points, self.widths, space, weights, self.rungs)
-        )
+        return self.symmetry.of(Bells(self.points, self.widths, space, weights, self.rungs))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -90,7 +107,9 @@ class _Table:
         def cost(first: int) -> float:
             return -float(counts @ pooled.scores(pooled.shares(counts, first)))
 
-        return self.shares(counts, bisect.bisect(range(1, _RUNGS), cost(0) + EVIDENCE, key=cost))
+        repeats = pooled.shares(counts)[0, 0] * counts.sum()
+        limit = cost(first := int(not many_repeats(repeats, counts.sum()))) + EVIDENCE
+        return self.shares(counts, bisect.bisect(range(1, _RUNGS), limit, first, key=cost))
 
     def scores(self, shares: Float[np.ndarray, "rungs classes"]) -> Scores:
         return np.log(np.tensordot(self.terms, shares)) + self.log_unit
@@ -105,9 +124,7 @@ class _Ladder:
         distinct = np.unique(self.vectors[0], axis=0)
         gaps = KDTree(distinct).query(distinct[:: len(distinct) // 500 + 1], [2])[0]
         dim = sum(factor.dim for factor in found)
-        widest = max(
-            2 / unit if f.is_round else 4 * f.spread / unit for f, unit in zip(found, units)
-        )
+        widest = max(factor.reach / unit for factor, unit in zip(found, units))
         least = np.max(sample.floors / units)
         lowest = np.clip(np.quantile(np.minimum(gaps, 1), 0.01) / np.sqrt(2 * dim), least, None)
         # The first rung is for rows that repeat, which would otherwise have no finite best width.

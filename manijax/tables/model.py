@@ -17,7 +17,7 @@ from manijax.tables.columns import Columns
 from manijax.tables.components import Components
 from manijax.tables.factors import checked
 from manijax.tables.given import Given, Named, Values
-from manijax.tables.kernels import Kernels
+from manijax.tables.kernels import Bells, Kernels
 from manijax.tables.methods import Methods
 from manijax.tables.networks import Networks
 from manijax.tables.sample import Scores, by_weight
@@ -126,9 +126,9 @@ class TableModel:
     def credibility(
         self, points: ArrayLike, given: Named | None = None, *, log_prob: Scores | None = None
     ) -> Scores:
-        """For each row, the mass of the region that is denser than it: near 1 is an outlier.
+        """For each row, the share of rows that lie where the density is higher: near 1 is rare.
 
-        It is calibrated on the held-out rows, so about 1% of new rows exceed 0.99. A row that the
+        It is counted on the held-out rows, so about 1% of new rows exceed 0.99. A row that the
         density was fitted to would vouch for itself, so it is judged by its held-out score.
         ``log_prob`` spares scoring the rows again.
         """
@@ -149,8 +149,8 @@ class TableModel:
         order = np.argsort(usual)
         usual, weights = usual[order], weights[some][order].astype(float)
         levels = np.cumsum(weights) / (weights.sum() + weights.mean())
-        # Past the rarest held-out row, rows keep their order.
-        beyond = np.maximum(rarity - usual[-1], 0)
+        # Past the rarest other held-out row, rows keep their order.
+        beyond = np.maximum(rarity - np.where(seen, usual[-2], usual[-1]), 0)
         return np.interp(rarity, usual, levels) + (1 - levels[-1]) * beyond / (1 + beyond)
 
     def _rarity(self, scores: Scores, values: Values) -> Scores:
@@ -167,18 +167,32 @@ class TableModel:
             rarity[rows] += np.interp(-scores[rows], -own[place], np.linspace(0, 1, count))
         return rarity
 
-    def draw_given(self, count: int, seed: int = 0) -> dict[str, np.ndarray]:
-        """What ``count`` rows of the table, drawn at random, are given."""
+    def draw_given(self, count: int, seed: int = 0, given: Named | None = None) -> dict[str, Any]:
+        """``given``, with the names that it leaves out drawn from rows of the table like it:
+        of the same categories, and among the fifth with the nearest numbers."""
         at_least(1, count=count)
         values, weights = np.asarray(self.checks[1]), np.asarray(self.checks[2], float)
+        if set(given := dict(given or {})) >= set(self.given):
+            return given
+        if any(map(np.ndim, given.values())):
+            raise ValueError(
+                f"give one value for each name, or else all of {', '.join(self.given)}"
+            )
+        wanted = self.inputs.values(self.inputs.named(values[:1]) | given, 1)
+        words, numbers = np.zeros((2, len(values)))
+        for (name, known), gap in zip(
+            self.given.items(), self.inputs.columns.unlike(values, wanted)
+        ):
+            (words if known else numbers)[:] += gap * (name in given)
+        near = words == words.min()
+        weights = weights * near * (numbers <= np.quantile(numbers[near], 0.2))
         rows = np.random.default_rng(seed).choice(len(values), count, p=weights / weights.sum())
-        return self.inputs.named(values[rows])
+        return self.inputs.named(values[rows]) | given
 
     def sample(self, count: int, given: Named | None = None, seed: int = 0) -> Points:
-        """New points. Without ``given``, each has the values of ``draw_given(count, seed)``."""
-        at_least(1, count=count)
-        given = self.draw_given(count, seed) if given is None else given
-        values, key = self.inputs.values(given, count), jax.random.key(seed)
+        """New points, for the values of ``draw_given(count, seed, given)``."""
+        values = self.inputs.values(self.draw_given(count, seed, given), count)
+        key = jax.random.key(seed)
         keys = (jax.random.fold_in(key, batch) for batch in range(count))
         if (values != values[0]).any():
             return in_batches(lambda own: _drawn(self.methods, own, next(keys), ()), values)
@@ -188,4 +202,15 @@ class TableModel:
         )
 
 
-STORED = (TableModel, Methods, Columns, Components, Given, Kernels, Networks, Students, Symmetry)
+STORED = (
+    TableModel,
+    Methods,
+    Bells,
+    Columns,
+    Components,
+    Given,
+    Kernels,
+    Networks,
+    Students,
+    Symmetry,
+)

@@ -83,7 +83,10 @@ class Sample:
         return found
 
     def at_most(self, count: int, rng: np.random.Generator) -> "Sample":
-        rows, weights = thinned(self.weights, count, rng)
+        # Rows that are there only to check keep a quarter of the places, if they can fill them.
+        favour = max(self.kept.sum() / (3 * max((~self.kept).sum(), 1)), 1)
+        claims = self.weights * np.where(self.kept, 1, favour)
+        rows, weights = thinned(self.weights, count, rng, claims)
         return dataclasses.replace(self[rows], weights=weights)
 
 

@@ -9,6 +9,7 @@ from manijax import tables
 from manijax.density import matrix_fisher, rotation_grid, sphere_grid
 from manijax.geometry import SO3, Product, Sphere, Torus
 from manijax.tables.factors import factors
+from manijax.tables.given import Given
 from manijax.tables.sample import assign_folds, thinned
 
 CIRCLE = np.linspace(-np.pi, np.pi, 1000, endpoint=False)[:, None]
@@ -163,3 +164,45 @@ def test_a_few_exact_values_are_not_taken_for_rounding():
 def test_mistakes(options, message):
     with pytest.raises(ValueError, match=message):
         tables.fit(CIRCLE[:20], Torus(1), **options)
+
+
+def axes(x, **options):
+    return tables.fit(
+        x / np.linalg.norm(x, axis=1, keepdims=True), Sphere(3), symmetry="axis", **options
+    )
+
+
+def test_near_copies_are_reported_and_a_stray_repeat_makes_no_spikes():
+    rng = np.random.default_rng(1)
+    x = np.array([0, 0, 1]) + rng.normal(0, 0.1, (50, 3))
+    near = axes(np.repeat(x[:25], 2, 0) + rng.normal(0, 1e-4, (50, 3)))
+    assert "nearly repeat" in near.notes[0]
+    x[1], x[2] = x[0], [1, 0, 0]
+    model, x = axes(x), x / np.linalg.norm(x, axis=1, keepdims=True)
+    assert len(model.notes) == 1
+    assert model.log_prob(x).max() < np.log(1 / (4 * np.pi * 0.1**2)) + 1
+    assert model.credibility(x)[2] > 0.99
+
+
+def test_a_few_finer_rows_do_not_hide_rounding():
+    degrees = np.degrees(np.random.default_rng(0).vonmises(1, 2, 1000))
+    degrees[12:] = np.round(degrees[12:], -1)
+    assert np.degrees(factors(Torus(1), np.radians(degrees)[:, None])[0].rounding) == pytest.approx(
+        10
+    )
+
+
+def test_a_long_tailed_number_is_scaled_by_rank():
+    z = np.random.default_rng(0).normal(size=2000)
+    given = Given.of({"depth": np.exp(3 * z)}, 2000)
+    values = given.values({"depth": np.exp(3 * z)}, 2000)
+    assert np.mean(np.abs(values[:, 0] - z)) < 0.06
+    np.testing.assert_allclose(given.named(values)["depth"], np.exp(3 * z), 1e-2)
+
+
+def test_what_is_left_out_is_drawn_from_rows_like_the_rest(wind):
+    drawn = wind[0].draw_given(200, given={"hour": 1.7e9 + 3})
+    assert set(drawn["site"]) == {"coast", "hill"}
+    hours = wind[0].draw_given(200, given={"site": "hill"})["hour"]
+    own = wind[2]["hour"][wind[2]["site"] == "hill"]
+    assert np.abs(hours[:, None] - own).min(1).max() < 1e-5
