@@ -153,16 +153,22 @@ def score(
     import numpy as np
 
     from manijax import tables
+    from manijax.data.names import printable
 
     fitted = _load(model)
     scores = tables.score_file(fitted, table, out, angles=angles, phase=phase, **asdict(reading))
     usable = ~np.isnan(scores["log_prob"])
     print(f"Scored {usable.sum():,} of {len(usable):,} rows, and wrote all to {out}")
-    mean, uniform = scores["log_prob"][usable].mean(), _uniform(fitted.layout or {})
-    print(f"Mean log_prob {mean:.3f}, where uniform is {uniform:.3f}; {_NATS}.")
-    outside = (scores["credibility"][usable] > 0.99).sum()
-    share = f"{outside / usable.sum():.1%}"
-    print(f"{outside:,} ({share}) lie outside the region that holds 99% of the density.")
+    layout, weights, how = fitted.layout or {}, None, ""
+    if column := layout.get("weights"):
+        weights = scores["weight"][usable] if np.nansum(scores.get("weight", 0)) else None
+        how = f" ({'not ' * (weights is None)}weighted by {printable(column['name'])})"
+    mean = np.average(scores["log_prob"][usable], weights=weights)
+    print(f"Mean log_prob {mean:.3f}{how}, where uniform is {_uniform(layout):.3f}; {_NATS}.")
+    is_rare = scores["credibility"][usable] > 0.99
+    share = f"{np.average(is_rare, weights=weights):.1%}{' by weight' * (weights is not None)}"
+    rare = f"{is_rare.sum():,} row(s) ({share}) have a credibility above 0.99"
+    print(f"{rare}; about 1% of ordinary rows do.")
 
 
 def sample(
@@ -212,23 +218,32 @@ def plot(
         angles: The table's columns of the model's angles, if they have other names there.
         phase: The map's phase to draw, if not the model's.
     """
+    import numpy as np
+
     from manijax import data
     from manijax import plot as figures
     from manijax._core.files import replacing
-    from manijax.tables.files import layout_of, rows_near
+    from manijax.tables.files import as_drawn, layout_of, rows_near
 
     fitted = _load(model)
     layout, (points, context) = layout_of(fitted), fitted.examples
+    weights = None
     if table is not None:
         if table.resolve() == out.resolve():
             raise ValueError("the plot would replace its own input")
         read = data.read_points(table, layout=layout, angles=angles, phase=phase, **asdict(reading))
-        points, context = read.points, read.given
+        points, context, weights = read.points, read.given, read.weights
     values, near = rows_near(context or {}, _values(fitted, given), len(points))
     title = _spelled(values)
+    # The model's own examples were drawn by weight already.
+    weights = np.ones(len(points)) if weights is None or not weights.any() else weights
+    density, points, weights = as_drawn(
+        fitted.density(values or None), points[near], weights[near], layout
+    )
     figure = figures.table_density(
-        fitted.density(values or None),
-        points[near],
+        density,
+        points,
+        weights=weights,
         factors=layout["factors"],
         symmetry=fitted.symmetry,
         title=title or None,

@@ -82,7 +82,7 @@ class Points:
     groups: tuple[str, ...] = ()
     """Columns whose rows are held out together, such as a subject. For a map, its squares."""
     symmetry: str | None = None
-    """A rotation's, such as m-3m, 6/mmm or C4; axis, for a direction with no sign; or none."""
+    """A rotation's, as cubic, 6/mmm or C4; axis, for an unsigned direction or angle; or none."""
     phase: str | None = None
     """The phase to read from a .ctf or .ang map, by name or number."""
 

@@ -18,6 +18,10 @@ _LAUE = ("-1", "2/m", "mmm", "4/m", "4/mmm", "-3", "-3m", "6/m", "6/mmm", "m-3",
 _EDAX = dict(zip(("1", "2", "22", "4", "42", "3", "32", "6", "62", "23", "43"), _LAUE))
 _EDAX |= {"20": "12/m1", "222": "mmm", "422": "4/mmm", "622": "6/mmm", "432": "m-3m"}
 _EDAX |= {"321": "-3m", "312": "-31m", "m3m": "m-3m", "m3": "m-3"}
+# Each crystal system's highest class, which most of its materials have.
+SYSTEMS = {"triclinic": "-1", "monoclinic": "12/m1", "orthorhombic": "mmm", "tetragonal": "4/mmm"}
+SYSTEMS |= {"trigonal": "-3m", "hexagonal": "6/mmm", "hcp": "6/mmm"}
+SYSTEMS |= dict.fromkeys(("cubic", "fcc", "bcc"), "m-3m")
 # The trigonal space groups whose half turns are about a*, and not a.
 _ABOUT_A_STAR = {"149", "151", "153", "157", "159", "162", "163"}
 _ANG_COLUMNS = ("phi1", "Phi", "phi2", "x", "y", "IQ", "CI", "phase")

@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from manijax._core.errors import DataError
-from manijax.data import crystals, euler, observations, rotations
+from manijax.data import crystals, euler, marks, observations, rotations
 from manijax.data.names import BRACKETS, parse, split_words
 from manijax.data.roles import RotationColumns
 from manijax.data.table import Mask, Table
@@ -24,8 +25,12 @@ Entry = dict[str, Any]
 
 _DEGREES = 180 / math.pi
 _TURN = 2 * math.pi + 1e-3
-# What weather stations and structure programs write where they have no angle.
-_MARKS = (990, 999, 999.9, 9999, 99999)
+# The roles of an angle without a sign, which is doubled so that its two ends are one point.
+AXIAL = ("axial",)
+# A plane's pole lies so far clockwise of its strike, or of its dip's direction.
+_TO_POLE = {"strike": -math.pi / 2, "dipdir": math.pi}
+# The degrees that each column of a form stays within.
+_LARGEST = {"place": (90, 360), "trend": (360, 90)}
 # An index, a residue such as i+1, or a range.
 _NO_UNIT = re.compile(r"[\W\d]*|[in]\W*\d*|\W*\d+ to \W*\d+")
 _NAMES = {
@@ -61,17 +66,48 @@ def heading(table: Table, column: int) -> str:
     return f"{name.text} [{name.unit}]" if name.unit != parse(name.text).unit else name.text
 
 
-def missing(table: Table, factor: Factor) -> Mask:
-    """Where a part of the point is empty, or is a mark such as 999 among angles within a turn."""
-    found = np.any([table.missing([k]) for k in factor.columns], 0)
-    for k in factor.columns if factor.form == "torus" else ():
-        values = table.values(k)
-        is_mark = np.isin(np.abs(values), _MARKS)
-        found |= is_mark & ~(np.abs(values[~is_mark]) > 360).any()
-        # DSSP writes 360 among angles that run from -180 to 180.
-        rest = values[~is_mark & (values != 360)]
-        found |= (values == 360) & ((rest < 0).any() and not (np.abs(rest) > 180).any())
+def _of_words(table: Table, column: int, meaning: Callable[[str], Any], blank: Any) -> np.ndarray:
+    """The meaning of each cell that holds a word, and ``blank`` for the others."""
+    found = np.full(len(table), blank)
+    if (is_word := table.faulty(column)).any():
+        codes, words = pd.factorize(table.take(is_word).text(column))
+        found[is_word] = np.array([meaning(word) for word in words])[codes]
     return found
+
+
+def compass(table: Table, column: int) -> Float[np.ndarray, " rows"]:
+    """Radians where a cell is a compass point, and NaN elsewhere."""
+    return _of_words(table, column, marks.compass, np.nan)
+
+
+def _bearings(factor: Factor) -> Sequence[int]:
+    """The columns that may hold words."""
+    return {"torus": factor.columns, "trend": factor.columns[:1]}.get(factor.form, ())
+
+
+def missing(table: Table, factor: Factor) -> tuple[Mask, list[str]]:
+    """Where a part of the point is empty, or is a mark such as 999 or VRB; and those marks."""
+    found, seen = np.any([table.missing([k]) for k in factor.columns], 0), []
+    has_angles = factor.form in ("place", "trend", "torus", "angles")
+    limits = _LARGEST.get(factor.form, [360] * len(factor.columns))
+    for k, largest in zip(factor.columns, limits) if has_angles else ():
+        values = table.values(k)
+        is_mark = marks.among_angles(values, largest)
+        lone = marks.lone_negatives(np.where(is_mark, np.nan, values))
+        if factor.form in ("trend", "torus") and lone.any() and (values > 0).sum() >= 20:
+            cause = (
+                f"{values[lone][0]:g} was read as an angle, but {heading(table, k)} has no other"
+            )
+            table.doubt(f"{cause} negative one: empty those cells if it marks a missing value")
+        seen += [f"{value:g}" for value in np.unique(values[is_mark])]
+        found |= is_mark
+        if (
+            k in _bearings(factor)
+            and (is_stray := _of_words(table, k, marks.is_stray, False)).any()
+        ):
+            seen += [repr(word[:20]) for word in pd.unique(table.take(is_stray).text(k))[:5]]
+            found |= is_stray
+    return found, list(dict.fromkeys(seen))
 
 
 def faulty(table: Table, factor: Factor) -> Mask:
@@ -79,12 +115,14 @@ def faulty(table: Table, factor: Factor) -> Mask:
     if len(factor.columns) == 1 and factor.form == "matrix":
         return np.zeros(len(table), bool)
     values = np.stack([table.values(k) for k in factor.columns], 1)
+    for at, k in enumerate(_bearings(factor)):
+        values[np.isfinite(compass(table, k)), at] = 0
     bad = ~np.isfinite(values).all(1)
     values = np.clip(np.nan_to_num(values), -1e6, 1e6)
     if factor.form in ("place", "trend") and not table.stated.angle_unit:
-        largest = [90, 360] if factor.form == "place" else [360, 90]
         is_plain = all(dimension_of(table.name(k).unit) is None for k in factor.columns)
-        bad |= (np.abs(values) > largest).any(1) & is_plain
+        bad |= (np.abs(values) > _LARGEST[factor.form]).any(1) & is_plain
+        bad |= (values[:, 1] < 0) & ("dip" in factor.roles)
     elif factor.form == "vector":
         bad |= ~values.any(1)
     elif factor.form == "quaternion":
@@ -100,13 +138,15 @@ def _unstated(table: Table, factor: Factor, columns: Sequence[int]) -> tuple[lis
     """The unit of angles that state none: as when the model was fitted, or else degrees."""
     usual = dict(zip(factor.columns, factor.like.get("per_radian", ())))
     sizes = [abs(usual.get(k, _DEGREES)) for k in columns]
-    values = np.abs(table.numbers(columns))
+    values = np.abs(np.nan_to_num(np.stack([table.values(k) for k in columns], 1)))
     names = ", ".join(heading(table, k) for k in columns)
     is_small = values.max() <= _TURN and len(np.unique(values)) > 5
+    # Read in degrees, such places all lie in the sea off West Africa.
+    is_small &= factor.form != "place" or values[:, 0].max() <= math.pi / 2 + 1e-3
     if set(sizes) == {1} and values.max() > _TURN and not factor.like["winds"]:
         table.doubt(f"{names} were read in degrees, as they pass 2π: or give --angle-unit rad")
         return [_DEGREES] * len(columns), "in degrees, by their size"
-    if min(sizes) > 1 and is_small and factor.form != "place" and not factor.like.get("small"):
+    if min(sizes) > 1 and is_small and not factor.like.get("small"):
         cause = f"the angles {names} were read in degrees, but all lie within ±2π, like radians"
         table.doubt(f"{cause}: give --angle-unit rad if they are, or deg if not")
     if not factor.like and any(dimension_of(table.name(k).unit) == "time" for k in columns):
@@ -175,24 +215,50 @@ def _vector(table: Table, factor: Factor) -> tuple[np.ndarray, Entry]:
     return values / length[:, None], {}
 
 
+def _angles(table: Table, factor: Factor) -> tuple[np.ndarray, list[float], str]:
+    """Numbers and compass points, in each column's unit; those units; and the reason."""
+    values, (sizes, why) = np.empty((len(table), len(factor.columns))), _units(table, factor)
+    for at, k in enumerate(factor.columns):
+        values[:, at] = compass(table, k) * sizes[at] if k in _bearings(factor) else np.nan
+        is_number = np.isnan(values[:, at])
+        values[is_number, at] = table.take(is_number).numbers([k])[:, 0]
+        if count := (~is_number).sum():
+            table.warn(f"read {count:,} compass point(s) in {heading(table, k)}, clockwise from N")
+    return values, sizes, why
+
+
 def _trend(table: Table, factor: Factor) -> tuple[np.ndarray, Entry]:
-    values, (sizes, why) = table.numbers(factor.columns), _units(table, factor)
+    values, sizes, why = _angles(table, factor)
     trend, plunge = (values / sizes).T
-    cause = f"the angle below the horizontal, in column {factor.columns[1] + 1}, is past 90°"
-    table.refuse(np.abs(plunge) > math.pi / 2 + 1e-4, cause)
+    entry = _ranges(values, sizes, True) | {"from_zero": [min(trend) >= 0, 0]}
     what = "clockwise from north, and down from the horizontal"
+    cause = f"the angle below the horizontal, in column {factor.columns[1] + 1}, is past 90°"
+    if "dip" in factor.roles:
+        trend, plunge = trend + _TO_POLE[factor.roles[0]], math.pi / 2 - plunge
+        rule = "strike, by the right-hand rule," if "strike" in factor.roles else "dip direction"
+        what = f"the pole of a plane with this {rule} and dip"
+        cause = f"the dip, in column {factor.columns[1] + 1}, is not from 0° to 90°"
+        table.refuse((plunge < -1e-4) & (factor.kind == "axis"), cause)
+    table.refuse(np.abs(plunge) > math.pi / 2 + 1e-4, cause)
+    if "strike" in factor.roles and not factor.like:
+        rule = "strikes are taken by the right-hand rule: each plane dips 90° clockwise of its own"
+        table.doubt(f"{rule}. If not, give the dip's direction, as --columns dipdir=COLUMN")
     table.explain(factor.kind, factor.columns, f"{what}; {factor.why}; {why}")
     points = [np.sin(trend) * np.cos(plunge), np.cos(trend) * np.cos(plunge), -np.sin(plunge)]
-    return np.stack(points, 1), _ranges(values, sizes, True) | {"from_zero": [min(trend) >= 0, 0]}
+    return np.stack(points, 1), entry | {"roles": list(factor.roles)}
 
 
 def _torus(table: Table, factor: Factor) -> tuple[np.ndarray, Entry]:
-    values, (sizes, why) = table.numbers(factor.columns), _units(table, factor)
+    values, sizes, why = _angles(table, factor)
     radians = values / sizes
     if wound := (np.abs(radians) > _TURN).any(1).sum():
         table.doubt(f"{wound:,} row(s) have an angle past a whole turn, which was wrapped")
     table.explain("angles", factor.columns, why)
-    return (radians + math.pi) % (2 * math.pi) - math.pi, _ranges(values, sizes, True)
+    entry = _ranges(values, sizes, True) | {"roles": list(factor.roles)}
+    if table.faulty(factor.columns[0]).any():
+        entry["compass"] = True
+    radians *= 2 if factor.roles == AXIAL else 1
+    return (radians + math.pi) % (2 * math.pi) - math.pi, entry
 
 
 def _rotation(table: Table, factor: Factor) -> tuple[np.ndarray, Entry]:
@@ -248,7 +314,7 @@ def cells(points: Float[np.ndarray, "rows *point"], entry: Entry) -> list[np.nda
         return list(points.reshape(-1, 9).T)
     if form == "rotvec":
         return list((Rotation.from_matrix(points).as_rotvec() * entry["per_radian"]).T)
-    wraps = np.array(entry["from_zero"])
+    wraps, roles = np.array(entry["from_zero"]), tuple(entry.get("roles", ()))
     if form == "angles":
         radians = Rotation.from_matrix(points).as_euler(entry["sequence"], suppress_warnings=True)
         radians = radians[:, np.argsort(entry["order"])]
@@ -263,8 +329,11 @@ def cells(points: Float[np.ndarray, "rows *point"], entry: Entry) -> list[np.nda
         radians = np.stack(
             [up, np.arctan2(y, x)] if form == "place" else [np.arctan2(x, y), -up], 1
         )
+        if "dip" in roles:
+            strike = (radians[:, 0] - _TO_POLE[roles[0]] + math.pi) % (2 * math.pi) - math.pi
+            radians = np.stack([strike, math.pi / 2 + up], 1)
     radians = radians * np.sign(entry["per_radian"])
-    radians = np.where(wraps, radians % (2 * math.pi), radians)
+    radians = np.where(wraps, radians % (2 * math.pi), radians) / (2 if roles == AXIAL else 1)
     return list((radians * np.abs(entry["per_radian"])).T)
 
 

@@ -18,7 +18,7 @@ ROLES = {
     **dict.fromkeys(["x", "y", "z", "qx", "qy", "qz", "qw", *ENTRIES], (1,)),
     **dict.fromkeys(["roll", "pitch", "yaw", "rx", "ry", "rz", "phi1", "phi", "phi2"], (1,)),
     **dict.fromkeys(["frame", "nsec", "lost", "valid", "lat", "lon", "image"], (1,)),
-    **dict.fromkeys(["trend", "plunge"], (1,)),
+    **dict.fromkeys(["trend", "plunge", "strike", "dip", "dipdir"], (1,)),
     **dict.fromkeys(["position", "direction", "euler", "rotvec"], (3,)),
     "time": (1, 2, 3, 4),
     "quaternion": (4,),

@@ -11,9 +11,9 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from manijax._core.errors import DataError
-from manijax.data import contexts, crystals, factors, spaces
+from manijax.data import contexts, crystals, factors, marks, spaces
 from manijax.data.crystals import CrystalMap
-from manijax.data.factors import ROTATIONS, Entry, Factor, heading
+from manijax.data.factors import AXIAL, ROTATIONS, Entry, Factor, heading
 from manijax.data.names import plain_name
 from manijax.data.observations import Observations
 from manijax.data.options import Options, QuaternionOrder, Stated
@@ -24,7 +24,6 @@ from manijax.data.units import per_base
 Names = str | int | Sequence[str | int]
 # In a table to score, so many faulty rows are no longer typos, but a misreading.
 _MOST_FAULTY = 0.25
-_BUNGE: Entry = {"sequence": "ZXZ", "who": "in Bunge's convention"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +32,7 @@ class PointTable(Observations):
 
     Attributes:
         given: for each name, floats or, for categories, strings.
+        weights: how much each point counts. Read by a layout, a row that lacks one has 0.
         groups: a number for each point. Points that share one belong together.
         symmetry: a name that `geometry.symmetry.group` takes, or ``"axis"``.
         rows: for each row of the file, whether it is among the points.
@@ -130,7 +130,7 @@ def _crystal(
     axes = "x along a, z along c*" if found.x_along == "a" else "x along a*, z along c"
     table.explain("phase", [], f"{phase.name}, of Laue class {phase.laue}; the file has {axes}")
     facts = {"phase": phase.name, "laue": phase.laue, "lattice": list(phase.lattice)}
-    usual = _BUNGE | {"winds": True, "small": True}
+    usual = spaces.BUNGE | {"winds": True, "small": True}
     usual |= {"per_radian": [per_base(found.unit, "angle")] * 3}
     why = "by the format"
     return Factor("crystal", "angles", found.euler, why, (), usual, facts | {"x_along": x_along})
@@ -144,28 +144,32 @@ def _symmetry(
     symmetry = stated or next(iter(own), None)
     if symmetry is None or symmetry.lower() == "none":
         return [replace(f, kind="direction") if f.kind == "axis" else f for f in parts], None
-    is_axis = symmetry == "axis"
+    is_axis, why = symmetry == "axis", symmetry
+    if symmetry.lower() in crystals.SYSTEMS:
+        symmetry = crystals.SYSTEMS[symmetry.lower()]
+        why = f"{symmetry}, the highest class of {why} crystals"
     forms = ("vector", "trend") if is_axis else ROTATIONS
     if not any(f.form in forms for f in parts):
-        cause = f"has no {'direction' if is_axis else 'rotation'} for --symmetry {symmetry}"
-        raise DataError(table.source, cause)
+        if is_axis and parts[-1].form == "torus" and len(parts[-1].columns) == 1:
+            table.explain("symmetry", [], "the angle and its opposite are one axis")
+            return [*parts[:-1], replace(parts[-1], roles=AXIAL)], None
+        what = "direction or single angle" if is_axis else "rotation"
+        raise DataError(table.source, f"has no {what} for --symmetry {symmetry}")
+    if not (is_axis or crystals.is_laue_class(symmetry)):
+        from manijax.geometry.symmetry import group
+
+        # An unknown name is refused here, before it is blamed on the angles.
+        group(symmetry)
     is_plain_crystal = crystals.is_laue_class(symmetry) and not any(f.crystal for f in parts)
-    why = "a direction and its opposite are one axis" if is_axis else symmetry
-    if is_plain_crystal:
-        why += ", with the crystal's x along a and z along c*"
-    if is_plain_crystal and symmetry in ("-3m", "32"):
-        other = "if it is along a*, as Oxford has it, give --symmetry=-31m"
-        table.doubt(f"the crystal's x is taken along a: {other}")
+    why = "a direction and its opposite are one axis" if is_axis else why
     table.explain("symmetry", [], why if stated else f"{why}; or give --symmetry none")
 
     def changed(factor: Factor) -> Factor:
         if factor.form not in forms or not (is_axis or is_plain_crystal):
             return factor
-        if is_axis:
-            return replace(factor, kind="axis")
-        is_numbered = factor.form == "angles" and not factor.roles
-        like = _BUNGE if is_numbered else {}
-        return replace(factor, kind="crystal", crystal={"laue": symmetry}, like=like)
+        return (
+            replace(factor, kind="axis") if is_axis else spaces.as_crystal(table, factor, symmetry)
+        )
 
     return list(map(changed, parts)), symmetry
 
@@ -197,6 +201,9 @@ def _given(sieve: _Sieve, columns: Sequence[int], entries: Sequence[Entry]) -> l
         else:
             values = contexts.numbers(table, k, entry)
             sieve.drop(~np.isfinite(values), f"row(s) with no number for {name}")
+            is_mark = marks.among_numbers(values, entry.get("range"))
+            seen = " or ".join(f"{value:g}" for value in np.unique(values[is_mark])[:5])
+            sieve.drop(is_mark, f"row(s) whose {name} is {seen}, taken to mark a missing value")
         given.append(values)
     return given
 
@@ -225,6 +232,7 @@ def _describe(table: Table, column: int, is_named: bool) -> Entry:
 def _settle(table: Table, role: str, column: int, values: np.ndarray, entry: Entry) -> np.ndarray:
     """A given column's usable values, whose categories are noted in its entry."""
     if not entry["is_category"]:
+        entry.setdefault("range", [float(values.min()), float(values.max())])
         table.explain(role, [column], f"numbers from {values.min():.6g} to {values.max():.6g}")
         return values
     seen = entry.setdefault("categories", sorted(pd.unique(values)))
@@ -235,7 +243,8 @@ def _settle(table: Table, role: str, column: int, values: np.ndarray, entry: Ent
 
 def _drop_unusable(sieve: _Sieve, factor: Factor, is_scored: bool) -> None:
     what = "angle" if factor.form == "torus" else factor.kind
-    sieve.drop(factors.missing(sieve.table, factor), f"row(s) with a missing {what}")
+    absent, seen = factors.missing(sieve.table, factor)
+    sieve.drop(absent, f"row(s) with a missing {what}" + f" ({', '.join(seen)})" * bool(seen))
     if is_scored:
         bad, count = factors.faulty(sieve.table, factor) & sieve.kept, sieve.kept.sum()
         if bad.sum() <= max(_MOST_FAULTY * count, 1) < count:
@@ -252,6 +261,21 @@ def _weights(sieve: _Sieve, columns: Sequence[int]) -> Float[np.ndarray, " rows"
     sieve.drop(table.missing([k]) | (weights == 0), "row(s) with no weight")
     table.explain("weights", [k], "")
     return weights
+
+
+def _weights_as_before(table: Table, layout: Layout) -> Float[np.ndarray, " rows"] | None:
+    """If this table has the model's column. A row needs no weight to be scored, so none is lost."""
+    if not (entry := layout.get("weights")):
+        return None
+    k = spaces.locate(table, entry["name"])
+    if k is None and table.width == layout["width"] and not (table.names and layout["header"]):
+        k = entry["number"] - 1
+    if k is None:
+        return None
+    weights = table.values(k)
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        table.warn(f"{bad.sum():,} row(s) have no usable {entry['name']}, and so a weight of 0")
+    return np.where(bad, 0, weights)
 
 
 def _groups(sieve: _Sieve, columns: Sequence[int]) -> Int[np.ndarray, " kept"]:
@@ -326,6 +350,7 @@ def points_of(
     described = layout["given"] if layout else [_describe(table, k, k in named) for k in context]
     every = _given(sieve, context, described)
     heavy = _weights(sieve, weighing) if weighing else None
+    heavy = _weights_as_before(table, layout) if layout and not weighing else heavy
     codes = _groups(sieve, grouping) if grouping else None
 
     kept, usable = sieve.kept, table.take(sieve.kept)
@@ -339,6 +364,7 @@ def points_of(
     layout = layout or {
         "factors": entries,
         "given": described,
+        "weights": next(({"name": heading(table, k), "number": k + 1} for k in weighing), None),
         "symmetry": symmetry,
         "header": bool(table.names),
         "width": table.width,
@@ -376,8 +402,9 @@ def read_points(
         groups: the columns that say which rows belong together, such as one subject's. A map's
             groups are squares of it, unless this is ``"none"``.
         phase: a map's phase, by name or number.
-        symmetry: of the rotation, as `geometry.symmetry.group` names it; ``"axis"`` for a direction
-            without a sign; or ``"none"``. A map's is its phase's Laue class.
+        symmetry: of the rotation, as `geometry.symmetry.group` names it, or a crystal system such
+            as ``"cubic"``; ``"axis"`` for a direction without a sign, or for one such angle, whose
+            points are then twice the angle; or ``"none"``. A map's is its phase's Laue class.
         layout: another table's, or a model's, to read this one in the same way. A row with a new
             category or a stray fault is then left out too.
         quaternion_order: for files whose header does not say which column is w.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from manijax._core.errors import DataError
-from manijax.data import observations, roles, rotations, widths
-from manijax.data.factors import ROTATIONS, Entry, Factor, axes, heading, of_rotation
+from manijax.data import crystals, observations, roles, rotations, widths
+from manijax.data.factors import ROTATIONS, Entry, Factor, axes, compass, heading, of_rotation
 from manijax.data.names import Name, families, plain_name, without_unit
 from manijax.data.roles import HEADER, OPTION
 from manijax.data.table import Table
@@ -17,9 +17,14 @@ from manijax.data.table import Table
 Layout = dict[str, Any]
 
 _FORMS = ("quaternion", "matrix", "rotvec", "angles")
-_ROLES = {"place": ("lat", "lon"), "direction": ("direction", "trend", "plunge", "position", "x")}
 _CRYSTAL = ("phase", "laue", "lattice", "x_along")
-_BEARINGS = {"axis": ("trend", "plunge"), "direction": ("dec(lination)?", "inc(lination)?")}
+# Pairs of angles that make a direction, the likeliest first, and the names that each may have.
+_PAIRS = (("trend", "plunge"), ("dec", "inc"), ("dipdir", "dip"), ("strike", "dip"))
+_SPELLED = {"dec": "dec(lination)?", "inc": "inc(lination)?", "dip": "dip(angle)?"}
+_SPELLED |= {"dipdir": "dip(dir(ection)?|az(i|imuth)?)", "strike": "strike(rhr)?"}
+_ROLES = {"place": ("lat", "lon"), "direction": ("direction", "position", "x", *sum(_PAIRS, ()))}
+_HEXAGONAL = ("-3", "-3m", "6/m", "6/mmm")
+BUNGE: Entry = {"sequence": "ZXZ", "who": "in Bunge's convention"}
 
 
 def _without(table: Table, columns: Iterable[int]) -> Table:
@@ -60,13 +65,39 @@ def _triples(table: Table) -> list[list[int]]:
     return found
 
 
+def _pair(table: Table) -> list[Factor]:
+    """A line by its trend and plunge, or the like; or a plane's pole."""
+
+    def column(role: str) -> int | None:
+        if role in table.given:
+            return next(iter(table.given[role]), None)
+        return table.find(f"{_SPELLED.get(role, role)}(deg(rees)?|rad(ians)?)?")
+
+    stated = {role for role in sum(_PAIRS, ()) if table.given.get(role)}
+    side, strike = column("dipdir"), column("strike")
+    # Beside a strike, a compass point only says to which side the plane dips.
+    is_rough = side is not None and strike is not None and np.isfinite(compass(table, side)).any()
+    for pair in _PAIRS:
+        first, second = map(column, pair)
+        if first is None or second is None or stated - set(pair):
+            continue
+        if is_rough and pair[0] == "dipdir" and "dipdir" not in stated:
+            continue
+        if is_rough and pair[0] == "strike":
+            lean = np.sin(compass(table, side or 0) - np.radians(table.values(first)))
+            table.refuse(lean < -0.1, "the plane dips to the left of its strike: add 180° to such")
+        kind = "direction" if "dec" in pair else "axis"
+        return [Factor(kind, "trend", [first, second], OPTION if stated else HEADER, pair)]
+    if stated:
+        cause = "--columns takes trend with plunge, or dip with strike or dipdir"
+        raise DataError(table.source, cause)
+    return []
+
+
 def _directions(table: Table) -> list[Factor]:
     given = table.given
-    if "trend" in given or "plunge" in given:
-        columns = [
-            k for role in ("trend", "plunge") for k in given.get(role) or [table.index(role)]
-        ]
-        return [Factor("axis", "trend", columns, OPTION)]
+    if any(given.get(role) for role in sum(_PAIRS, ())):
+        return _pair(table)
     if "direction" in given:
         return [Factor("direction", "vector", given["direction"], OPTION)] * bool(
             given["direction"]
@@ -74,11 +105,26 @@ def _directions(table: Table) -> list[Factor]:
     stated = given.get("position") or [k for axis in "xyz" for k in given.get(axis, ())]
     triples = [(stated, OPTION)] if len(stated) == 3 else [(t, HEADER) for t in _triples(table)]
     found = [Factor("direction", "vector", *t) for t in triples if _has_unit_length(table, t[0])]
-    for kind, names in _BEARINGS.items():
-        pair = [table.find(f"{name}(deg(rees)?|rad(ians)?)?") for name in names]
-        if not found and None not in pair:
-            found.append(Factor(kind, "trend", [k or 0 for k in pair], HEADER))
-    return found
+    return found or _pair(table)
+
+
+def as_crystal(table: Table, factor: Factor, laue: str) -> Factor:
+    """A plain table's rotation. With Oxford's names, Euler1 to Euler3, it has Oxford's axes."""
+    is_numbered = factor.form == "angles" and not factor.roles
+    names = [plain_name(without_unit(heading(table, k))[0]) for k in factor.columns]
+    is_oxford = is_numbered and names == ["euler1", "euler2", "euler3"]
+    facts: Entry = {"laue": laue}
+    if crystals.laue_class(laue) in _HEXAGONAL:
+        facts |= {"lattice": [1, 1, 1, 90, 90, 120], "x_along": "a*" if is_oxford else "a"}
+        other = "along a: if it is along a*, as Oxford has it, name Bunge's angles Euler1 to Euler3"
+        if is_oxford:
+            option = table.option(dict(zip(("phi1", "phi", "phi2"), factor.columns)), ["euler"])
+            other = f"along a*, as Oxford's names suggest: if it is along a, give {option}"
+        table.doubt(f"the crystal's x is taken {other}")
+    elif is_oxford and crystals.laue_class(laue) in ("-1", "2/m"):
+        table.doubt("Oxford's axes are not converted without the lattice: give the .ctf file")
+    like = factor.like or (BUNGE if is_numbered else {})
+    return replace(factor, kind="crystal", crystal=facts, like=like)
 
 
 def _rotations(table: Table) -> list[Factor]:
@@ -141,6 +187,7 @@ def _refuse(table: Table, rest: Sequence[int]) -> DataError:
     turn = widths.advice(table)
     ways = [
         f"angles, such as torsions or bearings: --angles {labels or 'COLUMN'} (those that are)",
+        "lines or planes: --columns trend=A,plunge=B, or strike=A,dip=B, or dipdir=A,dip=B",
         "places: --columns lat=COLUMN,lon=COLUMN",
         f"directions of any length: {table.option({'direction': triple})}",
         f"rotations: {turn if 'would fit' in turn else '--columns qx=A,qy=B,qz=C,qw=D'}",
@@ -231,7 +278,7 @@ def _matching(
     if family == "torus" and angles:
         if len(angles) != len(entry["columns"]):
             raise DataError(table.source, f"--angles must give one column for each of {names}")
-        return Factor("angles", "torus", angles, "given by --angles", like=entry)
+        return _as_before(table, entry, list(angles), "given by --angles")
     named = [locate(table, name) for name in entry["columns"]]
     is_alone = [_family(other["form"]) for other in layout["factors"]].count(family) == 1
     is_told = is_alone and _is_told(table, family)
@@ -240,11 +287,14 @@ def _matching(
     finders = {"place": _places, "direction": _directions, "rotation": _rotations}
     others = finders[family](_without(table, taken)) if is_alone and family in finders else []
     if len(others) == 1:
-        if not np.allclose(axes(entry), np.eye(3)):
-            table.doubt("its crystals are taken to have x along a*, as in the model's .ctf file")
         numbers = [k + 1 for k in others[0].columns]
         is_same = named == list(others[0].columns) or numbers == entry["numbers"] and is_told
-        return replace(others[0], like=entry if is_same and others[0].form == entry["form"] else {})
+        is_same &= others[0].form == entry["form"]
+        found = replace(others[0], like=entry if is_same else {})
+        found = as_crystal(table, found, entry["laue"]) if "laue" in entry else found
+        if "x_along" not in found.crystal and not np.allclose(axes(entry), np.eye(3)):
+            table.doubt("its crystals are taken to have x along a*, as in the model's .ctf file")
+        return found
     if positions := by_position(table, layout):
         columns = [positions[number] for number in entry["numbers"]]
         if table.names or layout["header"]:
@@ -263,11 +313,9 @@ def match(
     """The factors of a model's layout, in this table."""
     if angles and all(entry["form"] != "torus" for entry in layout["factors"]):
         raise DataError(table.source, "--angles was given, but the model has no angles")
-    return [
-        replace(
-            _matching(table, layout, entry, angles, taken),
-            kind=entry["kind"],
-            crystal={key: entry[key] for key in entry if key in _CRYSTAL},
-        )
-        for entry in layout["factors"]
-    ]
+    found = []
+    for entry in layout["factors"]:
+        factor = _matching(table, layout, entry, angles, taken)
+        crystal = {key: entry[key] for key in entry if key in _CRYSTAL} | factor.crystal
+        found.append(replace(factor, kind=entry["kind"], crystal=crystal))
+    return found

@@ -1,6 +1,7 @@
 """The one table reader: finds the separator, the header and the rows, and keeps line numbers."""
 
 import csv
+import math
 import re
 from os import PathLike
 
@@ -11,6 +12,7 @@ from manijax._core.errors import DataError
 from manijax.data.header import Header, find_header
 from manijax.data.layout import (
     COMMENT,
+    SEPARATORS,
     Layout,
     cut,
     find_layout,
@@ -18,6 +20,7 @@ from manijax.data.layout import (
     is_value,
     whole_record,
 )
+from manijax.data.marks import compass
 from manijax.data.names import parse
 from manijax.data.options import Stated
 from manijax.data.remarks import Remarks
@@ -44,6 +47,22 @@ def _head(text: Text, skip: int) -> dict[int, str]:
     return records
 
 
+def _divide_words(lines: list[str], plain: list[str]) -> tuple[Layout, Header, int, bool] | None:
+    """As `_divide`, for a table with no number at all, if most of its rows hold a compass point."""
+
+    def points(some: list[str], separator: str) -> int:
+        return sum(any(math.isfinite(compass(c)) for c in cut(line, separator)) for line in some)
+
+    separator = max(SEPARATORS, key=lambda separator: points(plain[:200], separator))
+    if 2 * points(plain[:200], separator) < len(plain[:200]):
+        return None
+    labels, first = cut(plain[0], separator), lines.index(plain[0])
+    layout = Layout(separator, (False,) * len(labels), (True,) * len(labels), len(labels), ".")
+    if points(plain[:1], separator):
+        return layout, Header(), first, False
+    return layout, Header(list(map(parse, labels)), [first]), lines.index(plain[1]), False
+
+
 def _divide(source: str, head: dict[int, str]) -> tuple[Layout, Header, int, bool]:
     """The layout, the header, the index of the first row, and whether rows may start with #."""
     lines = list(head.values())
@@ -54,6 +73,8 @@ def _divide(source: str, head: dict[int, str]) -> tuple[Layout, Header, int, boo
     if layout is None:
         if not plain:
             raise DataError(source, "holds no data")
+        if divided := _divide_words(lines, plain):
+            return divided
         raise DataError(source, "holds no rows of numbers", list(head)[lines.index(plain[0])])
     if layout.width > MAX_COLUMNS:
         raise DataError(source, f"is over the limit of {MAX_COLUMNS:,} columns")

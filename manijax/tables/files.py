@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import ArrayLike, Bool, Float
 
 from manijax import data
 from manijax._core.arrays import at_least
+from manijax.data.factors import AXIAL
 from manijax.data.point_writing import write_scores
+from manijax.density import Density
 from manijax.geometry import SO3
 from manijax.tables.model import TableModel
 
@@ -36,6 +39,7 @@ def score_file(
     Returns ``log_prob``, ``credibility`` and, for rotations, ``mud``: the density in multiples of
     the uniform one. Each is NaN where a row is not usable, and the causes are logged. ``out`` gets
     every row of the file, with these columns added. ``options`` are those of `data.read_points`.
+    If the table has the model's column of weights, that is returned too, as ``weight``.
     """
     if out is not None and Path(out).resolve() == Path(path).resolve():
         raise ValueError("the scores would replace their own input")
@@ -47,6 +51,8 @@ def score_file(
         scores["mud"] = np.exp(scores["log_prob"]) * math.pi**2
     if out is not None:
         write_scores(out, read, scores)
+    if read.weights is not None:
+        scores["weight"] = read.weights
     every = {name: np.full(len(read.rows), np.nan) for name in scores}
     for name, values in scores.items():
         every[name][read.rows] = values
@@ -70,6 +76,34 @@ def sample_file(
     layout = layout_of(model)
     values = model.draw_given(count, seed, given)
     data.write_points(out, model.sample(count, values or None, seed=seed), layout, values)
+
+
+@dataclass(frozen=True)
+class _BothEnds:
+    """Draws a density whose last number is twice an angle as one of the angle itself."""
+
+    doubled: Density
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.doubled, name)
+
+    def sample(self, key: Any, shape: tuple[int]) -> np.ndarray:
+        return _both_ends(self.doubled.sample(key, (shape[0] // 2,)))
+
+
+def _both_ends(doubled: ArrayLike) -> np.ndarray:
+    x = np.tile(np.asarray(doubled), (2, 1))
+    x[:, -1] = (x[:, -1] / 2 + np.repeat([0, math.pi], len(x) // 2)) % (2 * math.pi)
+    return x
+
+
+def as_drawn(
+    density: Density, points: np.ndarray, weights: np.ndarray, layout: Mapping[str, Any]
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """For a picture, in which an angle without a sign points both ways."""
+    if tuple(layout["factors"][-1].get("roles", ())) != AXIAL:
+        return density, points, weights
+    return _BothEnds(density), _both_ends(points), np.tile(weights, 2)
 
 
 def rows_near(

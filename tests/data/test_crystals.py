@@ -111,6 +111,26 @@ def test_one_crystal_is_one_point_in_both_formats(ctf, ang):
     np.testing.assert_allclose(edax.points, oxford.points, atol=1e-5)
 
 
+@pytest.mark.parametrize("number, name", [(1, "Hexagonal"), (4, "trigonal"), (5, "cubic")])
+def test_oxfords_columns_in_a_plain_table_are_the_maps_points(ctf, tmp_path, caplog, number, name):
+    mapped, path = read_points(ctf([number] * 3)), tmp_path / "plain.csv"
+    pd.DataFrame(EULER, columns=["Euler1", "Euler2", "Euler3"]).to_csv(path, index=False)
+    plain = read_points(path, symmetry=name)
+    assert plain.symmetry == mapped.symmetry and ("along a*" in caplog.text) == (number != 5)
+    along_a = read_points(path, symmetry=name, columns="phi1=Euler1,phi=Euler2,phi2=Euler3")
+    np.testing.assert_allclose(along_a.points, Rotation.from_euler("ZXZ", EULER, True).as_matrix())
+    pd.DataFrame(EULER, columns=["phi1", "Phi", "phi2"]).to_csv(tmp_path / "b.csv", index=False)
+    layout = read_points(tmp_path / "b.csv", symmetry=name).layout
+    for read in (
+        plain,
+        read_points(path, layout=layout),
+        read_points(ctf([number] * 3), layout=layout),
+    ):
+        np.testing.assert_allclose(read.points, mapped.points, atol=1e-9)
+    with pytest.raises(ValueError, match="unknown symmetry 'cubical'"):
+        read_points(path, symmetry="cubical")
+
+
 def test_phases(ctf, caplog, capsys):
     path = ctf([1, 0, 5, 5, 1, 5])
     with pytest.raises(DataError, match=r"(?s)--phase.*1  Magnesium \(6/mmm\): 2 .*Iron bcc.*: 3"):

@@ -91,6 +91,10 @@ def test_trend_and_plunge_are_an_axis(table):
         ("lat_rad,lon_rad", np.radians(np.c_[LAT, LON]), {}),
         ("vx,vy,vz", UNIT, {}),
         ("dec,inc", np.c_[WIND, LAT], {}),
+        ("strike,dip", np.c_[WIND, abs(LAT)], {}),
+        ("Dip,Dip Direction", np.c_[abs(LAT), WIND], {}),
+        ("a,b", np.c_[LON, abs(LAT)], {"columns": "strike=a,dip=b"}),
+        ("az", WIND[:, None] / 2, {"angles": "az", "symmetry": "axis"}),
         ("phi,psi", np.c_[LON, WIND], {"angles": ["psi", "phi"]}),
         ("a,b", np.radians(np.c_[LON, WIND]), {"angles": "a,b", "angle_unit": "rad"}),
         ("Q1,Q2,Q3,Q4", Q[:, [3, 0, 1, 2]], {"quaternion_order": "wxyz"}),
@@ -143,6 +147,64 @@ def test_doubtful_angles_are_said_aloud(table, caplog):
     assert read_points(table("wind", [*WIND, 360]), angles="wind").rows[-1]
     with pytest.raises(DataError, match="'gon', which is not a known unit"):
         read_points(table("wind (gon),n", WIND, WIND), angles="wind")
+
+
+def test_a_plane_is_its_pole(table, caplog):
+    # A plane that dips 30° to the east has its lower pole steeply to the west.
+    poles = [[-0.5, 0, -(0.75**0.5)], [0, 1, 0]]
+    for text in "dip_dir,dip\n90,30\n180,90", "strike,dip,dipdir\n0,30,E\n90,90,SE":
+        assert "right-hand rule" not in caplog.text
+        read = read_points(table(text))
+        np.testing.assert_allclose(read.points, poles, atol=1e-12)
+    assert read.symmetry == "axis" and "right-hand rule" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "header, rest, mark, options",
+    [
+        *(("wind", WIND, mark, {"angles": 1}) for mark in (-1, -9, -99, 888, "VRB", "calm", "--")),
+        ("lat,lon", LAT, -999, {}),
+        ("lat,lon", LAT, 99.9, {}),
+        ("strike,dip", abs(LAT), 999, {}),
+        *(("t,a", LAT / 4, mark, {"given": 1, "angles": 2}) for mark in (-9999, 999, 9.97e36)),
+        ("t,a", 100 * WIND, -999, {"given": 1, "angles": 2}),
+    ],
+)
+def test_marks_are_left_out_by_name(table, caplog, header, rest, mark, options):
+    others = [[*abs(LAT), 5]] * header.count(",")
+    read = read_points(table(header, [*rest, mark], *others), **options)
+    assert read.rows.tolist() == [True] * 8 + [False] and str(mark) in caplog.text
+
+
+def test_values_that_only_look_like_marks_are_kept(table, caplog):
+    path = table("a,p,t", [*LON, -99], [*(1000 + LAT), 999], [*LAT, -99])
+    read = read_points(path, angles="a", given="p,t")
+    assert read.rows.all() and not caplog.text
+    # Two rows have no range to speak of, so the model's is used.
+    second = read_points(table("a,p,t\n1,999,-99\n2,9999,0"), layout=read.layout)
+    assert second.rows.tolist() == [True, False]
+    assert read_points(table("a", [*range(0, 180, 5), -99]), angles="a").rows.all()
+    assert "-99 was read as an angle" in caplog.text
+
+
+def test_places_in_radians_are_doubted(table, caplog):
+    read_points(table("lat,lon", LAT / 20, LON / 50))
+    path = table("lat,lon", np.radians(LAT), np.radians(LON))
+    np.testing.assert_allclose(read_points(path, angle_unit="rad").points, place(LAT, LON))
+    assert not caplog.text
+    read_points(path)
+    assert "like radians" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "header, others", [("wd", ()), ("", ()), ("wd,site", ["abcde"]), ("wd (rad),n", [range(5)])]
+)
+def test_compass_points(table, header, others):
+    path = table(header, ["N", "ssw", "North-East", "VRB", "West"], *map(list, others))
+    read = read_points(path, angles=1)
+    assert same_angles(read.points[:, 0], [0, 202.5, 45, 270]) and not read.rows[3]
+    assert read.layout["factors"][0]["compass"]
+    np.testing.assert_allclose(read_points(path, layout=read.layout).points, read.points)
 
 
 def test_a_table_with_no_header_is_known_by_numbers(table, tmp_path):
@@ -220,6 +282,12 @@ def test_given_columns_weights_and_groups(table, caplog):
         ("lat,lon\n1,2\n3,4", {"symmetry": "m-3m"}, "has no rotation"),
         ("lat,lon\n1,2\n3,4", {"phase": 1}, "no .ctf"),
         ("a,b\n1,2\n3,4", {"angles": "a", "given": "a"}, "a is given two roles"),
+        ("wd\n10\n2O\n30", {"angles": 1}, "line 3: column 1 holds '2O'"),
+        ("wd\nN\nSO\nS", {"angles": 1}, "line 3: column 1 holds 'SO'"),
+        ("strike,dip\n10,20\n30,120", {}, "line 3: the dip"),
+        ("strike,dip,dipdir\n10,20,E\n10,20,W", {}, "line 3: the plane dips to the left"),
+        ("a,b\n1,2\n3,4", {"columns": "strike=a"}, "dip with strike"),
+        ("a,b\n1,2\n3,4", {"angles": "a,b", "symmetry": "axis"}, "single angle"),
         ("phi,psi\n10,20\n30,40", {}, "--angles phi psi"),
         ("x,y,z\n1,2,3\n4,5,6", {}, r"direction=x\+y\+z"),
         (

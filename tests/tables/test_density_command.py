@@ -1,9 +1,11 @@
+import contextlib
 import json
 import math
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import stats
 
@@ -52,6 +54,35 @@ def test_plot_draws_the_rows_of_its_context(model, tmp_path, capsys):
     run("plot", model, "--given", "Site=west", "--out", tmp_path / "rose.png")
     assert "at Site = west, with 60 rows" in capsys.readouterr().out
     assert np.ptp(Image.open(tmp_path / "rose.png").convert("L")) > 100
+
+
+def test_weighted_angles_without_a_sign(tmp_path, capsys, monkeypatch):
+    rng, path, out = np.random.default_rng(0), tmp_path / "faults.csv", tmp_path / "scores.csv"
+    az = (170 + np.degrees(rng.vonmises(0, 8, 120)) / 2) % 180
+    pd.DataFrame({"az": az, "km": rng.uniform(1, 2, 120)}).to_csv(path, index=False)
+    model = tmp_path / "m"
+    run("fit", path, "--angles", "az", "--symmetry", "axis", "--weights", "km", "--out", model)
+    path.write_text("az,km\n175,3\n355,\n80,1\n")
+    run("score", model, path, "--out", out)
+    said, scores = capsys.readouterr().out, pd.read_csv(out).log_prob
+    true = stats.vonmises.logpdf(np.radians(10), 8)
+    np.testing.assert_allclose(scores[:2], true, atol=0.3)
+    assert f"{(3 * scores[0] + scores[2]) / 4:.3f} (weighted by km)" in said
+    assert "1 row(s) (25.0% by weight) have a credibility above 0.99; about 1%" in said
+
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    monkeypatch.setattr("manijax._core.files.replacing", contextlib.nullcontext)
+    run("plot", model, path, "--out", tmp_path / "rose.png")
+    (rose,) = figures[0].axes
+    shares = [bar.get_height() ** 2 for bar in rose.patches if bar.get_height()]
+    np.testing.assert_allclose(shares, [12.5, 37.5, 12.5, 37.5])
+    turn, fit = rose.lines[0].get_data()
+    assert abs(np.degrees(turn[fit.argmax()]) % 180 - 170) < 8
+
+    path.write_text("az\n175\n")
+    run("score", model, path, "--out", out)
+    assert "(not weighted by km)" in capsys.readouterr().out
 
 
 def test_inspect_shows_the_columns_and_the_scores(model, capsys):
