@@ -24,13 +24,13 @@ from experiments.report import Preset, Seed, remembered, report
 from experiments.table1.systems import MANIFOLDS, Splits, System, authors_pairs, shuffled
 from manijax import nn, train
 
-EPOCHS = 300
+EPOCHS = {"sphere": 500, "so3": 300}
 
 
 def fit(system: System, splits: Splits, seed: int, smoke: bool, grow: bool) -> dict[str, Any]:
     began, manifold, (x, y) = time.process_time(), MANIFOLDS[system], splits.test
     model = nn.Transformer(nn.Exponential(manifold), depth=1 if smoke else 4, rngs=nnx.Rngs(seed))
-    config = train.Config(epochs=2 if smoke else EPOCHS)
+    config = train.Config(epochs=2 if smoke else EPOCHS[system])
     pairs = shuffled(splits.train, seed)
     model, history = train.fit(model, train.mse, pairs, splits.valid, config, grow=grow)
     predicted = np.asarray(jax.jit(nn.Transformer.__call__)(model, x))
@@ -49,12 +49,12 @@ def main(
     preset: Preset = "cpu",
     seed: Seed = 0,
     runs: int = 1,
-    grow: bool = True,
+    grow: tuple[System, ...] = ("so3",),
     only: tuple[System, ...] = ("sphere", "so3"),
 ) -> None:
     """Args:
     runs: The number of seeds, from --seed on. The table has their median, least and most.
-    grow: Train on a region that spreads, and not everywhere at once.
+    grow: The systems to train with grow=True. Only the targets on SO(3) wind.
     only: The systems to run.
     """
     figure = Figure(figsize=(9, 3.4), dpi=90, layout="constrained")
@@ -63,8 +63,8 @@ def main(
         splits = authors_pairs(data, name)
         found = [
             remembered(
-                out / "jobs" / preset / f"{name}{'' if grow else '_no_grow'}-{k}.json",
-                functools.partial(fit, name, splits, k, preset == "smoke", grow),
+                out / "jobs" / preset / f"{name}{'_grown' * (name in grow)}-{k}.json",
+                functools.partial(fit, name, splits, k, preset == "smoke", name in grow),
             )
             for k in range(seed, seed + runs)
         ]

@@ -1,61 +1,31 @@
-"""Learn projections onto S², SO(3) and a trefoil knot from samples alone.
+"""Learn projections onto S², SO(3) and a trefoil knot from samples, and train models behind them.
 
     python -m experiments.projection --preset cpu --out out/projection
 
-Inputs are points of each set with noise of 0.1 a coordinate. ``cpu`` takes about a minute on
-two cores; expect them to land a mean 0.001, 0.003 and 0.005 from the sets, or nearer. ``paper``
-trains for as many steps as the paper's velocity networks could (1,000 epochs of 4,000 points).
+Each projection gets points of its set with noise of 0.1 a coordinate: expect them to land a mean
+0.001, 0.003 and 0.005 from the sets, or nearer. Transformers of two blocks then train behind it for
+15 epochs, on far targets and on random ones, which no model can fit. Expect them to stay as near,
+but for the one with no guide. ``cpu`` takes about 8 minutes, and a rerun skips what OUT/jobs holds.
+``paper`` trains each network for 1,000 epochs of 31 steps, as the paper's velocity networks could.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import tyro
+from flax import nnx
 from matplotlib.figure import Figure
-from scipy.spatial import KDTree
 
-import manijax
-from experiments.report import Preset, Seed, report
-from manijax import train
-from manijax.geometry import SO3, Sphere, so3, sphere
+from experiments.report import Preset, Seed, markdown, remembered, report
+from experiments.sampled import CONFIGS, TARGETS, Target, learned
+from manijax import nn, train
 
 NOISE = 0.1
-CONFIGS = {
-    "smoke": train.Config(epochs=2, steps_per_epoch=10),
-    "cpu": train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3),
-    "paper": train.Config(epochs=1000, steps_per_epoch=31, batch_size=256, learning_rate=4e-3),
-}
-
-
-@dataclass(frozen=True)
-class Target:
-    sample: Callable[[jax.Array, tuple[int, ...]], jax.Array | np.ndarray]
-    nearest: Callable[[Any], jax.Array | np.ndarray]
-
-
-def trefoil(t: np.ndarray) -> np.ndarray:
-    x, y = np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t)
-    return np.stack([x, y, -np.sin(3 * t)], -1) / 3
-
-
-def nearest_on_trefoil(u: np.ndarray) -> np.ndarray:
-    """By search among a million points of the curve, which lie 1e-5 apart."""
-    curve = trefoil(np.linspace(0, 2 * np.pi, 1_000_000))
-    return curve[KDTree(curve).query(u)[1]]
-
-
-TARGETS = {
-    "sphere": Target(Sphere(3).sample, sphere.project),
-    "so3": Target(SO3().sample, so3.project),
-    "trefoil": Target(
-        lambda key, shape: trefoil(2 * np.pi * np.asarray(jax.random.uniform(key, shape))),
-        nearest_on_trefoil,
-    ),
-}
+MODELS = ("guided_no_int", "guided", "exact_no_int", "exact", "unguided_no_int")
 
 
 def gaps(a: jax.Array | np.ndarray, b: jax.Array | np.ndarray) -> np.ndarray:
@@ -83,35 +53,68 @@ def draw(column: np.ndarray, name: str, stages: dict[str, tuple[np.ndarray, ...]
     histogram.legend()
 
 
-def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    figure = Figure(figsize=(11, 9), dpi=80, layout="constrained")
-    train_key, test_key, noise_key = jax.random.split(jax.random.key(seed), 3)
-    metrics: dict[str, Any] = {}
-    for column, (name, target) in zip(figure.subplots(3, 3).T, TARGETS.items()):
-        learned, _ = manijax.learn_projection(
-            target.sample(train_key, (20_000,)), config=replace(CONFIGS[preset], seed=seed)
-        )
-        clean = np.asarray(target.sample(test_key, (2000,)), np.float32)
-        noisy = clean + NOISE * np.asarray(jax.random.normal(noise_key, clean.shape))
-        landed, truth = np.asarray(learned.project(noisy)), target.nearest(noisy)
-        before, after = gaps(noisy, truth), gaps(landed, target.nearest(landed))
-        coarse = np.asarray(replace(learned, steps=4).project(noisy))
-        row = {
-            "distance_before": before.mean(),
-            "distance": after.mean(),
-            "own_estimate": learned.error,
-            "distance_4_steps": gaps(coarse, target.nearest(coarse)).mean(),
-            "from_nearest_point": gaps(landed, truth).mean(),
-            "on_set_moves": gaps(learned.project(clean), clean).mean(),
-            "share_outside": learned.outside(noisy).mean(),
-        }
-        metrics |= {f"{name}/{key}": value for key, value in row.items()}
-        draw(column, name, {"before": (noisy, before), "after": (landed, after)})
-    figure.savefig(out / "projection.png")
-    report(
-        out, {"preset": preset, "seed": seed, "noise": NOISE, "training": CONFIGS[preset]}, metrics
+def behind(projector: Any, target: Target, every_block: bool, smoke: bool, seed: int) -> dict:
+    """Test MSEs and distances from the set, after training with plain ``train.mse``."""
+    x, other = np.asarray(target.exact.sample(jax.random.key(seed + 1), (2, 6000, 1)))
+    tasks = {"far": np.asarray(target.far(x)), "random": other}
+    options: dict[str, Any] = {"depth": 1 if smoke else 2, "every_block": every_block}
+    model = nn.Transformer(nn.Projected(projector), rngs=nnx.Rngs(seed), **options)
+    data, valid = (
+        [(x[rows], y[rows]) for y in tasks.values()] for rows in (np.s_[:4000], np.s_[4000:4800])
     )
+    config = train.Config(epochs=1, steps_per_epoch=1) if smoke else train.Config(epochs=15)
+    row = {}
+    for (task, y), (fitted, _) in zip(
+        tasks.items(), train.fit_many([model] * 2, train.mse, data, valid, config)
+    ):
+        predicted = np.asarray(jax.jit(nn.Transformer.__call__)(fitted, x[4800:]))
+        off = gaps(predicted, target.exact.project(predicted))
+        row[f"{task}_mse"] = np.mean((predicted - y[4800:]) ** 2)
+        row |= {f"{task}_distance": off.mean(), f"{task}_worst": off.max()}
+    return {key: float(value) for key, value in row.items()}
+
+
+def main(
+    out: Path, preset: Preset = "cpu", seed: Seed = 0, only: tuple[str, ...] = tuple(TARGETS)
+) -> None:
+    """``only`` names the sets to run."""
+    if unknown := set(only) - set(TARGETS):
+        raise SystemExit(f"unknown sets {sorted(unknown)}: choose from {', '.join(TARGETS)}")
+    figure = Figure(figsize=(11, 9), dpi=80, layout="constrained")
+    points_key, noise_key = jax.random.split(jax.random.key(seed))
+    metrics: dict[str, Any] = {}
+    models: dict[str, Any] = {}
+    for column, name in zip(figure.subplots(3, len(only), squeeze=False).T, only):
+        target, projection = TARGETS[name], learned(name, preset, seed, out)
+        nearest, unguided = target.exact.project, replace(projection, guide=())
+        clean = np.asarray(target.exact.sample(points_key, (2000,)))
+        noise = np.asarray(jax.random.normal(noise_key, clean.shape))
+        noisy = clean + NOISE * noise
+        before = gaps(noisy, nearest(noisy))
+        for label, one in ((f"{name}_unguided", unguided), (name, projection)):
+            landed, wild = np.asarray(one.project(noisy)), one.project(clean + noise)
+            after = gaps(landed, nearest(landed))
+            row = {
+                "distance_before": before.mean(),
+                "distance": after.mean(),
+                "own_estimate": one.error,
+                "distance_from_noise_of_1": gaps(wild, nearest(wild)).mean(),
+                "from_nearest_point": gaps(landed, nearest(noisy)).mean(),
+                "on_set_moves": gaps(one.project(clean), clean).mean(),
+            }
+            metrics |= {f"{label}/{key}": value for key, value in row.items()}
+        metrics[f"{name}/share_outside"] = projection.outside(noisy).mean()
+        draw(column, name, {"before": (noisy, before), "after": (landed, after)})
+
+        projectors = {"guided": projection, "exact": target.exact, "unguided": unguided}
+        for model in MODELS[: 1 if preset == "smoke" else None]:
+            given = projectors[model.removesuffix("_no_int")], target, model in projectors
+            job = functools.partial(behind, *given, preset == "smoke", seed)
+            row = remembered(out / "jobs" / preset / f"{name}_{model}-{seed}.json", job)
+            models |= {f"{name}_behind_{model}/{key}": value for key, value in row.items()}
+    figure.savefig(out / "projection.png")
+    config = {"preset": preset, "seed": seed, "noise": NOISE, "training": CONFIGS[preset]}
+    report(out, config, metrics | models, f"{markdown(metrics)}\n\n{markdown(models)}")
 
 
 if __name__ == "__main__":

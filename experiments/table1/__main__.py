@@ -2,30 +2,40 @@
 
     python -m experiments.table1 --preset cpu --out out/table1
 
-``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and the paper's models
-from 500 epochs to 100; it takes about 20 minutes on two cores. Each job leaves a file in OUT/jobs,
-and a rerun skips those that have one. ``table1.sbatch`` runs the jobs as a SLURM array.
+``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and takes about an hour
+and a half. Each job leaves a file in OUT/jobs, and a rerun skips those that have one.
+``table1.sbatch`` runs the jobs as a SLURM array.
 """
 
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import tyro
 
 from experiments.report import Preset, hardware, report, write_json
-from experiments.table1 import summary
-from experiments.table1.variants import OUR_VARIANTS, PAPER_VARIANTS, PRESETS, Variant, run
+from experiments.sampled import learned
+from experiments.table1 import summary, systems
+from experiments.table1.variants import (
+    EQUAL_VARIANTS,
+    OUR_VARIANTS,
+    PAPER_VARIANTS,
+    PRESETS,
+    UNGUIDED_VARIANTS,
+    Variant,
+    run,
+)
 
-VARIANTS = (*PAPER_VARIANTS, *OUR_VARIANTS)
+VARIANTS = (*PAPER_VARIANTS, *OUR_VARIANTS, *EQUAL_VARIANTS, *UNGUIDED_VARIANTS)
 
 
 def job(index: int, data_sets: int) -> tuple[Variant, int]:
     """The paper's mapping from a task's number, which starts at 1. Our variants follow its own."""
     task = index - 1
-    for variants in (PAPER_VARIANTS, OUR_VARIANTS):
+    for variants in (PAPER_VARIANTS, OUR_VARIANTS, EQUAL_VARIANTS + UNGUIDED_VARIANTS):
         if 0 <= task < len(variants) * data_sets:
             return variants[task % len(variants)], task // len(variants)
         task -= len(variants) * data_sets
@@ -39,6 +49,10 @@ def main(
     only: tuple[str, ...] = (),
     gather: bool = False,
     seed: int = 0,
+    runs: int | None = None,
+    epochs: int | None = None,
+    data: Path | None = None,
+    exact_labels: bool = False,
 ) -> None:
     """Args:
     out: The folder for the jobs, the table and the figure.
@@ -47,47 +61,78 @@ def main(
     only: Run these variants alone, such as so3_projected.
     gather: Run nothing, and report the jobs that have finished.
     seed: The number of the first data set. It draws its points and the starting weights.
+    runs: The number of data sets, if not the preset's.
+    epochs: The most epochs for all but the default's own budget, if not the preset's.
+    data: Train on the authors' pairs, in DATA/pairs. Runs then differ in their weights alone.
+    exact_labels: With --data, replace the authors' end points on SO(3) by exact ones.
     """
-    settings = PRESETS[preset]
+    changes: dict[str, Any] = {"data_sets": runs, "epochs": epochs}
+    settings = replace(PRESETS[preset], **{k: v for k, v in changes.items() if v is not None})
     if unknown := set(only) - {variant.name for variant in VARIANTS}:
         raise ValueError(f"no variant is named {', '.join(sorted(unknown))}")
+    if exact_labels and not data:
+        raise ValueError("--exact-labels needs --data: the generated labels are exact already")
+    source = ("_authors_exact" if exact_labels else "_authors") if data else ""
+    variants = [v for v in VARIANTS if not data or v.horizon == systems.HORIZONS[v.system]]
 
     def file(variant: Variant, number: int) -> Path:
-        return out / "jobs" / preset / f"{variant.name}-{number}.json"
+        cut = f"_{epochs}_epochs" if epochs else ""
+        return out / "jobs" / f"{preset}{source}{cut}" / f"{variant.name}-{number}.json"
+
+    def splits(variant: Variant, number: int) -> systems.Splits:
+        if data:
+            return systems.authors_pairs(data, variant.system, exact_labels)
+        return systems.data_set(variant.system, number, variant.horizon, settings.sizes)
 
     sets = range(seed, seed + settings.data_sets)
-    wanted = {v: list(sets) for v in VARIANTS if not only or v.name in only}
+    wanted = {v: list(sets) for v in variants if not only or v.name in only}
     if index is not None:
         variant, number = job(index, settings.data_sets)
         wanted = {variant: [seed + number]}
-    # Two cores gain nothing from 50 models at once, and would wait for the last to stop.
-    together = 3 if jax.default_backend() == "cpu" else settings.data_sets
+    # Jobs that run side by side must not share a projection's folder.
+    kept = out if index is None else out / "jobs" / f"task-{index}"
+    # A CPU gains nothing from many models at once, and would wait for the last to stop.
+    together = 1 if jax.default_backend() == "cpu" else settings.data_sets
     for variant, numbers in {} if gather else wanted.items():
         left = [number for number in numbers if not file(variant, number).exists()]
         for group in (left[k : k + together] for k in range(0, len(left), together)):
-            for number, scores in zip(group, run(variant, group, settings)):
-                write_json(file(variant, number), {"scores": scores, "hardware": hardware()})
+            flows = variant.model.startswith("flow")
+            projection = learned(variant.system, preset, seed, kept) if flows else None
+            records = run(variant, group, [splits(variant, k) for k in group], settings, projection)
+            for number, record in zip(group, records):
+                write_json(file(variant, number), record | {"hardware": hardware()})
             print(f"finished {variant.name} on {len(group)} data set(s)", file=sys.stderr)
     if index is not None:
         return
 
-    files = {v.name: [file(v, k) for k in sets] for v in VARIANTS}
     done = {
-        name: [json.loads(f.read_text()) for f in fs if f.exists()] for name, fs in files.items()
+        v.name: {k: json.loads(file(v, k).read_text()) for k in sets if file(v, k).exists()}
+        for v in variants
     }
-    finished = {name: [record["scores"] for record in runs] for name, runs in done.items() if runs}
+    finished = {
+        name: {k: record["scores"] for k, record in found.items()}
+        for name, found in done.items()
+        if found
+    }
     if not finished:
         raise ValueError(f"{out} holds no finished job of the preset {preset}")
     full = asdict(PRESETS["paper"])
     cuts = [f"{k} {full[k]} to {v}" for k, v in asdict(settings).items() if v != full[k]]
     notes = [
-        f"{sum(map(len, done.values()))} of {len(VARIANTS) * settings.data_sets} jobs are done.",
+        f"{sum(map(len, done.values()))} of {len(variants) * settings.data_sets} jobs are done.",
         f"Cut from the paper's size: {', '.join(cuts) or 'nothing'}.",
         "The published figures come from other data: the paper gives no horizon or sample counts.",
+        "The flow rows share one projection, from 20,000 uniform samples, and have our guide.",
+        "Seconds are of CPU time, with compilation, and without learning the projections.",
     ]
-    devices = sorted({record["hardware"]["device"] for runs in done.values() for record in runs})
+    devices = {record["hardware"]["device"] for found in done.values() for record in found.values()}
     text = "\n\n".join([summary.table(finished), "\n".join(notes), summary.takeaways(finished)])
-    config = {"preset": preset, "seed": seed, "trained_on": devices, **asdict(settings)}
+    config: dict[str, Any] = {
+        "preset": preset,
+        "seed": seed,
+        "pairs": source.lstrip("_") or "generated",
+    }
+    config |= {"trained_on": sorted(devices), **asdict(settings)}
     report(out, config, summary.metrics(finished), text)
     summary.figure(finished).savefig(out / "table1.png")
 

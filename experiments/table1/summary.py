@@ -1,6 +1,6 @@
 """The finished jobs as a table and a figure, beside the published values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,7 +8,10 @@ from matplotlib.figure import Figure
 from experiments.report import markdown
 from experiments.table1.variants import MODELS, SYSTEMS
 
-Scores = Mapping[str, Sequence[Mapping[str, float]]]
+# By variant, then by data set.
+Scores = Mapping[str, Mapping[int, Mapping[str, float]]]
+# A row is feasible if the norm or the determinant is off by no more than this, on average.
+TOLERANCES = {"sphere": 0.002, "so3": 0.01}
 
 # From the paper's Table 1: validation MSE and its deviation, and the norm or determinant.
 PUBLISHED = {
@@ -38,68 +41,81 @@ def metrics(scores: Scores) -> dict[str, float]:
     flat: dict[str, float] = {}
     for name, runs in scores.items():
         flat[f"{name}/data_sets"] = len(runs)
-        for key in runs[0]:
-            values = [run[key] for run in runs]
+        for key in next(iter(runs.values())):
+            values = [run[key] for run in runs.values()]
             flat[f"{name}/{key}"] = float(np.mean(values))
-            flat[f"{name}/{key}_std"] = float(np.std(values))
+            flat[f"{name}/{key}_std"] = float(np.std(values, ddof=int(len(values) > 1)))
+        flat[f"{name}/feasible"] = flat[f"{name}/off_by"] <= TOLERANCES[name.split("_")[0]]
     return flat
+
+
+def _spread(flat: Mapping[str, float], name: str, key: str, form: str) -> str:
+    deviation = f" ± {flat[f'{name}/{key}_std']:.2g}" * (flat[f"{name}/data_sets"] > 1)
+    return f"{flat[f'{name}/{key}']:{form}}{deviation}"
 
 
 def table(scores: Scores) -> str:
     flat = metrics(scores)
     cells: dict[str, str] = {}
     for name, runs in scores.items():
-        size = "norm" if "norm" in runs[0] else "det"
-        ours, theirs = f"{name}/mse", PUBLISHED.get(name)
+        size = "norm" if f"{name}/norm" in flat else "det"
+        theirs = PUBLISHED.get(name)
         row = {
-            "MSE": f"{flat[ours]:.3g} ± {flat[f'{ours}_std']:.2g}",
+            "MSE": _spread(flat, name, "mse", ".3g"),
             "published MSE": f"{theirs[0]:.4f} ± {theirs[1]:.4f}" if theirs else "",
-            "norm or det": f"{flat[f'{name}/{size}']:.4f} ± {flat[f'{name}/{size}_std']:.4f}",
+            "norm or det": _spread(flat, name, size, ".4f"),
             "published": f"{theirs[2]:.4f}" if theirs else "",
+            "feasible": "yes" if flat[f"{name}/feasible"] else "no",
             "test MSE": f"{flat[f'{name}/test_mse']:.3g}",
+            "steps": f"{flat[f'{name}/steps']:.0f}",
+            "seconds": f"{flat[f'{name}/seconds']:.0f}",
             "sets": str(len(runs)),
         }
         cells |= {f"{name}/{column}": text for column, text in row.items()}
     return markdown(cells)
 
 
+def _verdict(scores: Scores, system: str, family: tuple[str, ...]) -> str:
+    """The family's best feasible row against the other feasible rows, on shared data sets."""
+    names = [f"{system}_{model}" for model in MODELS if f"{system}_{model}" in scores]
+    shared = set.intersection(*(set(scores[name]) for name in names)) if names else set()
+    kin = {name for name in names if name.removeprefix(f"{system}_") in family}
+    if not shared or not kin:
+        return f"{system}: not run"
+    flat = metrics({name: {k: scores[name][k] for k in shared} for name in names})
+    errors = {name: flat[f"{name}/test_mse"] for name in names if flat[f"{name}/feasible"]}
+    own = [errors[name] for name in errors if name in kin]
+    rivals = [errors[name] for name in errors if name not in kin]
+    if not own:
+        return f"{system}: no, as it is not feasible"
+    if not rivals:
+        return f"{system}: no feasible rival has run"
+    ratio = min(own) / min(rivals)
+    answer = "yes" if ratio <= 1.1 else "no"
+    return f"{system}: {answer} ({ratio:.2f}×, of {len(names)} models on {len(shared)} data sets)"
+
+
 def takeaways(scores: Scores) -> str:
-    """Each of the paper's three claims, with a rule that is met or not. "Level" is within 10%."""
-    if not set(PUBLISHED) <= set(scores):
-        return "The takeaways need all 18 variants."
-    flat = metrics(scores)
-
-    def best(system: str, but: str, exact: bool = True) -> float:
-        inexact = ("regular", "flow") if exact else ()
-        return min(flat[f"{system}_{m}/mse"] for m in MODELS if not m.startswith((but, *inexact)))
-
-    def verdict(name: str, rival: float) -> str:
-        ratio = flat[f"{name}/mse"] / rival
-        return f"{'borne out' if ratio <= 1.1 else 'not borne out'} ({name}: {ratio:.2f}×)"
-
-    inside = (verdict(f"{s}_projected", best(s, "projected")) for s in SYSTEMS)
-    exponential = min(("so3_exponential", "so3_exponential_no_int"), key=lambda n: flat[f"{n}/mse"])
-    off = [flat[f"{system}_flow_no_int/off_by"] for system in SYSTEMS]
-    return "\n".join(
-        [
-            "Takeaways. Level means an MSE within 1.1× of the rivals' best.",
-            f"1. Projecting inside is level with other feasible models: {'; '.join(inside)}.",
-            "2. Exponential layers are level with other feasible models on SO(3): "
-            f"{verdict(exponential, best('so3', 'exponential'))}.",
-            "3. A learned projection is level with all others on the sphere: "
-            f"{verdict('sphere_flow_no_int', best('sphere', 'flow', exact=False))}; "
-            f"and is less feasible on SO(3): {'borne out' if off[1] > off[0] else 'not borne out'} "
-            f"(the determinant is off by {off[1]:.2g}, the norm by {off[0]:.2g}).",
-        ]
-    )
+    """Each of the paper's three claims, by a rule that is met or not."""
+    claims = {
+        "Projecting after every block is level": (SYSTEMS, ("projected",)),
+        "Exponential layers are level": (("so3",), ("exponential", "exponential_no_int")),
+        "A learned projection is level": (SYSTEMS, ("flow", "flow_no_int")),
+    }
+    lines = [
+        f"{k}. {claim}. {'; '.join(_verdict(scores, system, family) for system in systems)}."
+        for k, (claim, (systems, family)) in enumerate(claims.items(), 1)
+    ]
+    rule = "Level means feasible, and within 1.1× of the test MSE of the best other feasible row."
+    return "\n".join([f"Takeaways. {rule}", *lines])
 
 
 def figure(scores: Scores) -> Figure:
     result = Figure(figsize=(11, 4.2), dpi=90, layout="constrained")
-    rows = (*MODELS, "default")
+    rows = (*MODELS, "default_equal", "default")
     for axes, system in zip(result.subplots(1, 2, sharey=True), SYSTEMS):
         for k, model in enumerate(rows):
-            values = [run["mse"] for run in scores.get(f"{system}_{model}", ())]
+            values = [run["mse"] for run in scores.get(f"{system}_{model}", {}).values()]
             axes.plot(values, [k] * len(values), ".", c="C0", alpha=0.4)
             axes.plot(np.mean(values or np.nan), k, "|", c="k", ms=16)
             axes.plot(PUBLISHED.get(f"{system}_{model}", [np.nan])[0], k, "x", c="C3", ms=8)

@@ -91,13 +91,15 @@ def data_set(system: System, number: int, horizon: float, sizes: tuple[int, int,
     return Splits(*zip(x, y))
 
 
-def authors_pairs(data: Path, system: System) -> Splits:
-    """The pairs that come with the paper's follow-up (arXiv 2602.03082)."""
+def authors_pairs(data: Path, system: System, exact: bool = False) -> Splits:
+    """The pairs of the paper's follow-up (arXiv 2602.03082), or with ``exact`` labels on SO(3)."""
     arrays, shape = np.load(data / "pairs" / f"{system}_pairs.npz"), MANIFOLDS[system].shape
     x, y = (
         [arrays[f"{side}_{split}"].reshape(-1, 1, *shape) for split in ("train", "val", "test")]
         for side in "xy"
     )
+    if exact and system == "so3":
+        y = [so3_flow(a[:, 0].astype(float), HORIZONS[system])[:, None].astype(a.dtype) for a in x]
     return Splits(*zip(x, y))
 
 

@@ -1,6 +1,6 @@
 """The paper's nine models and the library's default, and how each is trained and scored."""
 
-import functools
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from flax import nnx
 
-from experiments.table1.systems import HORIZONS, MANIFOLDS, Splits, System, data_set
+from experiments.table1.systems import HORIZONS, MANIFOLDS, Splits, System
 from manijax import nn, train
-from manijax.projection.learning import learn_projections
+from manijax.flow import LearnedProjection
 
 MODELS = (
     "regular",
@@ -41,47 +41,33 @@ class Variant:
 
 
 PAPER_VARIANTS = tuple(Variant(s, m, HORIZONS[s]) for s in SYSTEMS for m in MODELS)
+# The default model at a budget of its own, and then trained just as the paper's models are.
 OUR_VARIANTS = (
     *(Variant(s, "default", HORIZONS[s]) for s in SYSTEMS),
     Variant("so3", "default", 2),
 )
+EQUAL_VARIANTS = tuple(Variant(s, "default_equal", HORIZONS[s]) for s in SYSTEMS)
+# The other flow rows have our guide. These are Algorithm 2 as published.
+UNGUIDED_VARIANTS = tuple(Variant(s, "flow_unguided_no_int", HORIZONS[s]) for s in SYSTEMS)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The paper's Tables 2 and 3. ``sizes`` and ``flow_steps`` are ours, as it gives none.
-
-    At t = 10 the target winds many times, and a run can lock on to a wrong count of turns. There
-    the default model starts ``restarts`` times, and the validation loss picks one.
-    """
+    """The paper's Tables 2 and 3. ``sizes`` is ours, as it gives none."""
 
     data_sets: int = 50
     sizes: tuple[int, int, int] = (4000, 800, 1200)
     depth: int = 4
     epochs: int = 500
-    velocity_epochs: int = 1000
-    flow_steps: int = 8
-    default_epochs: int = 400
-    restarts: int = 3
+    default_epochs: int = 300
 
 
 PRESETS = {
-    "smoke": Settings(1, (32, 16, 16), 1, 1, 1, 1, 1, 2),
-    "cpu": Settings(data_sets=3, epochs=100),
+    "smoke": Settings(1, (32, 16, 16), 1, 1, 2),
+    "cpu": Settings(data_sets=3),
     "paper": Settings(),
 }
 _TABLE_3 = train.Config(learning_rate=3e-4, schedule="plateau", patience=30, progress=False)
-
-
-@functools.cache
-def _projections(system: System, numbers: tuple[int, ...], settings: Settings) -> list[Any]:
-    """One for each data set, from its training points alone."""
-    splits = [data_set(system, k, HORIZONS[system], settings.sizes) for k in numbers]
-    # Start points cover the set. End points crowd at the sphere's sinks.
-    samples = [split.train[0][:, 0] for split in splits]
-    config = replace(_TABLE_3, epochs=settings.velocity_epochs, patience=100)
-    fitted = learn_projections(samples, steps=settings.flow_steps, config=config)
-    return [projection for projection, _ in fitted]
 
 
 def _constraint(variant: Variant, splits: Splits, number: int, learned: Any) -> Any:
@@ -95,36 +81,50 @@ def _constraint(variant: Variant, splits: Splits, number: int, learned: Any) -> 
             return nn.Exponential(manifold)
         case "flow":
             return nn.Projected(learned)
+        case "flow_unguided":
+            return nn.Projected(replace(learned, guide=()))
         case "probabilistic_unknown":
             return nn.Anchors(splits.train[1][:ANCHORS, 0])
         case "probabilistic_known":
             return nn.Anchors(manifold.sample(jax.random.key(number), (ANCHORS,)), manifold)
-    return nn.Exponential(manifold, dt=variant.horizon)
+    return nn.Exponential(manifold)
 
 
-def run(variant: Variant, numbers: Sequence[int], settings: Settings) -> list[dict[str, float]]:
-    """Train one variant on these data sets, together, and score it on each."""
-    splits = [data_set(variant.system, k, variant.horizon, settings.sizes) for k in numbers]
-    learned = [None] * len(numbers)
-    if variant.model.startswith("flow"):
-        learned = _projections(variant.system, tuple(numbers), settings)
+def run(
+    variant: Variant,
+    numbers: Sequence[int],
+    splits: Sequence[Splits],
+    settings: Settings,
+    learned: LearnedProjection | None,
+) -> list[dict[str, Any]]:
+    """Train one variant on these data sets, together. Each gets its scores and its loss curve."""
+    began, own = time.process_time(), variant.model == "default"
+    config = replace(_TABLE_3, epochs=settings.epochs)
     options: dict[str, Any] = {"depth": settings.depth}
-    options["every_block"] = variant.model in ("projected", "exponential", "flow")
-    if variant.model == "default":
+    if own:
         config = train.Config(epochs=settings.default_epochs, progress=False)
-    else:
-        config = replace(_TABLE_3, epochs=settings.epochs)
+    elif variant.model != "default_equal":
         options |= {"heads": 8, "dropout": 0.1, "carry_hidden": False}
-    constraints = [_constraint(variant, *given) for given in zip(splits, numbers, learned)]
+        options["every_block"] = variant.model in ("projected", "exponential", "flow")
+    models = [
+        nn.Transformer(_constraint(variant, split, k, learned), rngs=nnx.Rngs(k), **options)
+        for k, split in zip(numbers, splits)
+    ]
     loss = nn.anchor_loss if variant.model.startswith("probabilistic") else train.mse
     data, valid, _ = zip(*splits)
-    attempts = []
-    for attempt in range(settings.restarts if variant.name == "so3_default" else 1):
-        seeds = (nnx.Rngs(k + 1000 * attempt) for k in numbers)
-        models = [nn.Transformer(c, rngs=rngs, **options) for c, rngs in zip(constraints, seeds)]
-        attempts.append(train.fit_many(models, loss, data, valid, config, valid_loss=train.mse))
-    fitted = [min(runs, key=lambda run: min(run[1].valid_loss)) for runs in zip(*attempts)]
-    return [_score(model, history, split) for (model, history), split in zip(fitted, splits)]
+    # Only the targets on SO(3) wind.
+    grow = own and variant.system == "so3"
+    fitted = train.fit_many(models, loss, data, valid, config, valid_loss=train.mse, grow=grow)
+    seconds = (time.process_time() - began) / len(numbers)
+    steps = max(len(data[0][0]) // config.batch_size, 1)
+    return [
+        {
+            "scores": _score(model, history, split)
+            | {"steps": steps * len(history.valid_loss), "seconds": seconds},
+            "curve": history.valid_loss,
+        }
+        for (model, history), split in zip(fitted, splits)
+    ]
 
 
 @jax.jit

@@ -17,6 +17,17 @@ from manijax.geometry.protocols import Points, Scalars
 _PASSES = 5
 
 
+def _distances(y: Vectors, points: Float[Array, "n d"]) -> Float[Array, "*batch n"]:
+    square = jnp.sum(y * y, -1, keepdims=True) + jnp.sum(points**2, -1) - 2 * matmul(y, points.T)
+    return jnp.maximum(square, 0) ** 0.5
+
+
+@jax.jit
+def balls(points: Float[Array, "n d"]) -> tuple[Float[Array, "n d"], Float[Array, " n"]]:
+    """Balls that cover the set which ``points`` come from: each reaches its fourth neighbour."""
+    return points, -lax.top_k(-_distances(points, points), min(5, len(points)))[0][:, -1]
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class LearnedProjection:
@@ -32,6 +43,7 @@ class LearnedProjection:
         landmarks, reach: some samples, and the bounds that `outside` applies.
         guide: a network that steps from anywhere toward the set. It is applied five times, and the
             flow then runs from the time ``entry``. With no guide, the whole flow runs.
+        balls: centres and radii that cover the set, in the networks' units. `violation` reads them.
     """
 
     layers: Layers
@@ -46,6 +58,7 @@ class LearnedProjection:
     steps: int = field(default=16, metadata={"static": True})
     guide: Layers = ()
     entry: float = field(default=1.0, metadata={"static": True})
+    balls: tuple[Array, ...] = ()
 
     def __post_init__(self) -> None:
         check(self.solver, self.steps)
@@ -78,10 +91,11 @@ class LearnedProjection:
         y = lax.scan(lambda y, _: (y + perceptron(self.guide, y), None), y, length=_PASSES)[0]
         return self._flow(y, self.entry)
 
-    def _to_landmarks(self, y: Vectors) -> Float[Array, "*batch n"]:
-        marks = self._marks
-        square = jnp.sum(y * y, -1, keepdims=True) + jnp.sum(marks**2, -1) - 2 * matmul(y, marks.T)
-        return jnp.maximum(square, 0) ** 0.5
+    def _beyond(self, y: Vectors) -> Float[Array, "*batch"]:
+        """How much further ``y`` is from the samples than they are from each other, if at all."""
+        # One that was saved without balls has its landmarks alone.
+        centres, radii = self.balls or balls(self._marks)
+        return jnp.maximum(jnp.min(_distances(y, centres) - radii, -1), 0)
 
     @jax.jit
     def project(self, u: Points) -> Points:
@@ -97,16 +111,15 @@ class LearnedProjection:
         once = self._land(y)
         # Each projection also moves a point along the set. The second shows by how much.
         moved = norm((once - y) - (self._land(once) - once))
-        # Where the networks do nothing, a point still lies far from every landmark.
-        gaps = jnp.fill_diagonal(self._to_landmarks(self._marks), jnp.inf, inplace=False)
-        beyond = jnp.min(self._to_landmarks(y), -1) - 1.25 * jnp.max(jnp.min(gaps, -1))
-        return jnp.maximum(moved, beyond) / math.sqrt(y.shape[-1])
+        # The networks cannot see their own error, nor the places where they do nothing.
+        unseen = jnp.maximum(self._beyond(y), self.error / self.scale)
+        return jnp.maximum(moved, unseen) / math.sqrt(y.shape[-1])
 
     @jax.jit
     def _spans(self, u: Points) -> Float[Array, "*batch 2"]:
         """How far the flow moves ``u``, and how far ``u`` is from the nearest landmark."""
         y = self._standardise(u)
-        spans = [norm(self._flow(y) - y), jnp.min(self._to_landmarks(y), -1)]
+        spans = [norm(self._flow(y) - y), jnp.min(_distances(y, self._marks), -1)]
         return self.scale * jnp.stack(spans, -1)
 
     def outside(self, u: Points) -> Bool[Array, "*batch"]:

@@ -53,7 +53,8 @@ def anchor_loss(
     model: Transformer, batch: tuple[Points, Points], key: PRNGKeyArray | None = None
 ) -> Float[Array, ""]:
     """The mean cross-entropy of a ``Transformer(Anchors(...))`` on a batch ``(x, y)``."""
-    if not isinstance(model.constraint, Anchors):
-        raise TypeError("anchor_loss needs a Transformer whose constraint is Anchors")
+    last = model._stages[-1]
+    if not isinstance(last, Anchors):
+        raise TypeError("anchor_loss needs a Transformer whose last constraint is Anchors")
     x, y = batch
-    return jnp.mean(model.constraint.cross_entropy(model.last_update(x, key=key), y))
+    return jnp.mean(last.cross_entropy(model.last_update(x, key=key), y))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.spatial import KDTree
 
 from manijax.flow.matching import Layers, perceptron
 
@@ -49,7 +50,12 @@ def examples(
     # The flow fills the gaps between samples, so the guide does not learn to snap to them.
     landed = flow(nearest + _within(y - nearest, tube))
     # It also drifts along the set, which every pass of the guide would repeat. Take that out.
-    return y, landed - (flow(landed) - landed) - y
+    landed = landed - (flow(landed) - landed)
+    # Where parts of the set lie closer together than the tube is wide, it lands between them.
+    tree = KDTree(known)
+    gaps, which = tree.query(landed)
+    astray = gaps > 2 * tree.query(known[which], [min(5, len(known))])[0][:, 0]
+    return y, np.where(astray[:, None], nearest, landed) - y
 
 
 def loss(layers: Layers, batch: tuple[Array, Array], _: PRNGKeyArray | None) -> Float[Array, ""]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,17 @@ from manijax import train
 from manijax._core.arrays import at_least, norm
 from manijax.flow import LearnedProjection, ray_loss
 from manijax.flow.matching import Layers, initial_layers, velocity
+from manijax.flow.projection import balls
 from manijax.flow.stepping import Solver
 from manijax.projection import guide
 
 _DEFAULT = train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3)
 _LANDMARKS, _CHECKS, _EXAMPLES = 256, 4096, 2**17
+_BALLS = 4096
 # The default noise, and that of the tube which the guide leads into, as shares of the samples' own.
 _NOISE, _HANDOVER = 0.3, 0.3 / 8
+# Landing this far beyond the samples, as a share of their radius, is worth a warning.
+_STRAY = 0.003
 
 
 def learn_projection(
@@ -46,91 +50,77 @@ def learn_projection(
             again, on half the batch. Without it this is the paper's Algorithm 2, which holds
             inside the tube alone: a model behind it can learn to leave the set.
     """
-    options = {"noise": noise, "width": width, "depth": depth, "solver": solver, "steps": steps}
-    return learn_projections([samples], config=config, guided=guided, **options)[0]  # type: ignore[arg-type]
-
-
-def learn_projections(
-    sample_sets: Sequence[Float[ArrayLike, "n *shape"]],
-    *,
-    noise: float | None = None,
-    width: int = 128,
-    depth: int = 3,
-    solver: Solver = "euler",
-    steps: int = 16,
-    config: train.Config | None = None,
-    guided: bool = True,
-) -> list[tuple[LearnedProjection, train.History]]:
-    """`learn_projection` for several sample sets of one shape, together under ``vmap``."""
     at_least(1, width=width, depth=depth)
     if noise is not None and not 0 < noise < np.inf:
         raise ValueError(f"noise must be positive, got {noise}")
     config = config or _DEFAULT
-    blanks = []
-    data: list[tuple[Array, Array]] = []
-    valid: list[tuple[Array, Array]] = []
-    for samples in sample_sets:
-        points = np.asarray(samples, np.float64)
-        if points.ndim < 2 or len(points) < 10 or not np.isfinite(points).all():
-            raise ValueError(f"samples must be 10 or more finite points, got shape {points.shape}")
-        flat = np.random.default_rng(config.seed).permutation(points.reshape(len(points), -1))
-        centre, scale = flat.mean(0), np.sqrt(flat.var(0).mean())
-        if not scale > 1e-7 * np.abs(centre).max():
-            raise ValueError("the samples must not all be the same point")
-        sigma = _NOISE * scale if noise is None else noise
-        size = flat.shape[1]
-        layers = initial_layers(jax.random.key(config.seed), size + 1, size, width, depth)
-        values = centre, scale, sigma, np.nan, flat[-_LANDMARKS:], np.zeros(2)
-        a, b, c, d, e, f = (jnp.asarray(value, jnp.float32) for value in values)
-        blanks.append(LearnedProjection(layers, a, b, c, d, e, f, points.shape[1:], solver, steps))
-        rows = jnp.asarray((flat - centre) / scale, jnp.float32)
-        held = len(rows) // 10
-        for kept, x in ((data, rows[held:]), (valid, rows[np.arange(_CHECKS) % held])):
-            kept.append((x, jnp.full((len(x), 1), sigma / scale, jnp.float32)))
+    points = np.asarray(samples, np.float64)
+    if points.ndim < 2 or len(points) < 10 or not np.isfinite(points).all():
+        raise ValueError(f"samples must be 10 or more finite points, got shape {points.shape}")
+    flat = np.random.default_rng(config.seed).permutation(points.reshape(len(points), -1))
+    centre, scale = flat.mean(0), np.sqrt(flat.var(0).mean())
+    if not scale > 1e-7 * np.abs(centre).max():
+        raise ValueError("the samples must not all be the same point")
+    sigma, size = _NOISE * scale if noise is None else noise, flat.shape[1]
+    layers = initial_layers(jax.random.key(config.seed), size + 1, size, width, depth)
+    values = centre, scale, sigma, np.nan, flat[-_LANDMARKS:], np.zeros(2)
+    a, b, c, d, e, f = (jnp.asarray(value, jnp.float32) for value in values)
+    p = LearnedProjection(layers, a, b, c, d, e, f, points.shape[1:], solver, steps)
 
-    fitted = train.fit_many([blank.layers for blank in blanks], _loss, data, valid, config)
-    projections = [
-        _calibrated(dataclasses.replace(blank, layers=layers), held_out)
-        for blank, (layers, _), (held_out, _) in zip(blanks, fitted, valid)
-    ]
+    rows, held = ((flat - centre) / scale).astype(np.float32), len(flat) // 10
+    data, valid = (
+        (x, np.full((len(x), 1), sigma / scale, np.float32))
+        for x in (rows[held:], rows[np.arange(_CHECKS) % held])
+    )
+    layers, history = train.fit(layers, _loss, data, valid, config)
+    p = _calibrated(dataclasses.replace(p, layers=layers, balls=balls(data[0][:_BALLS])), valid[0])
     if guided:
         start = initial_layers(jax.random.key(config.seed + 1), size, size, width, depth)
-        projections = _guided(projections, [np.asarray(x) for x, _ in data], start, config)
-    return [(p, history) for p, (_, history) in zip(projections, fitted)]
+        entry = min(round(float(_HANDOVER * scale / sigma), 6), 1.0)
+        p = dataclasses.replace(p, guide=_learn_guide(p, data[0], start, config), entry=entry)
+        p = _checked(p, valid[0], data[0])
+    return p, history
 
 
-def _guided(
-    projections: list[LearnedProjection],
-    sample_sets: list[guide.Rows],
-    start: Layers,
-    config: train.Config,
-) -> list[LearnedProjection]:
-    steps = config.steps_per_epoch or max(len(sample_sets[0]) // config.batch_size, 1)
-    config = dataclasses.replace(
-        config, steps_per_epoch=steps, batch_size=(config.batch_size + 1) // 2
+def _learn_guide(
+    p: LearnedProjection, samples: guide.Rows, start: Layers, config: train.Config
+) -> Layers:
+    steps = config.steps_per_epoch or max(len(samples) // config.batch_size, 1)
+    size = (config.batch_size + 1) // 2
+    chunks = -(-min(config.epochs * steps * size, _EXAMPLES) // _CHECKS)
+    flow, random = functools.partial(_flow, p), np.random.default_rng(config.seed)
+    tube = float(p.noise / p.scale) * samples.shape[1] ** 0.5
+    valid, *parts = (
+        guide.examples(samples, flow, tube, float(p._bound), _CHECKS, random)
+        for _ in range(1 + chunks)
     )
-    chunks = -(-min(config.epochs * steps * config.batch_size, _EXAMPLES) // _CHECKS)
-    data, valid = [], []
-    for p, samples in zip(projections, sample_sets):
-        tube = float(p.noise / p.scale) * samples.shape[1] ** 0.5
-        given = samples, functools.partial(_flow, p), tube, float(p._bound), _CHECKS
-        random = np.random.default_rng(config.seed)
-        held, *kept = (guide.examples(*given, random) for _ in range(1 + chunks))  # type: ignore[arg-type]
-        data.append(tuple(map(np.concatenate, zip(*kept))))
-        valid.append(held)
-    fitted = train.fit_many([start] * len(data), guide.loss, data, valid, config)
-    return [
-        dataclasses.replace(p, guide=layers, entry=_entry(p))
-        for p, (layers, _) in zip(projections, fitted)
-    ]
+    data = tuple(map(np.concatenate, zip(*parts)))
+    config = dataclasses.replace(config, steps_per_epoch=steps, batch_size=size)
+    return train.fit(start, guide.loss, data, valid, config)[0]
+
+
+def _checked(p: LearnedProjection, held_out: guide.Rows, samples: guide.Rows) -> LearnedProjection:
+    """Judge where it lands by the samples, from held-out ones and from between them."""
+    random = np.random.default_rng(0)
+    other = samples[random.integers(len(samples), size=len(held_out))]
+    shares = np.maximum(random.uniform(-0.5, 0.5, (len(held_out), 1)), 0).astype(np.float32)
+    stray = np.asarray(_stray(p, held_out + shares * (other - held_out))).mean()
+    if (relative := stray / samples.shape[1] ** 0.5) > _STRAY:
+        warnings.warn(
+            f"the learned projection lands off its samples, by {relative:.2g} of their radius or "
+            f"more on average. If the set has fine parts, give a noise below {p.noise:.2g}; or "
+            "else train for longer",
+            stacklevel=3,
+        )
+    return dataclasses.replace(p, error=jnp.maximum(p.error, p.scale * stray))
+
+
+@jax.jit
+def _stray(p: LearnedProjection, y: Float[Array, "n d"]) -> Float[Array, " n"]:
+    return p._beyond(p._land(y))
 
 
 _flow = jax.jit(LearnedProjection._flow)
-
-
-def _entry(p: LearnedProjection) -> float:
-    """Rounded, so that projections with the default noise have one structure."""
-    return min(float(f"{_HANDOVER * p.scale / p.noise:.3g}"), 1.0)
 
 
 def _loss(layers: Layers, batch: tuple[Array, Array], key: PRNGKeyArray | None) -> Array:

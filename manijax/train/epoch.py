@@ -104,7 +104,8 @@ class Epoch:
         everywhere = self._rows(key, count_rows(terrain.data))
 
         def within() -> Array:
-            inside = growth.region(terrain, self.row_losses(now.weights, frozen, terrain.data))
+            losses = self.row_losses(now.weights, frozen, terrain.data)
+            inside = growth.region(terrain, losses, now.epoch / max(self._growing_epochs, 1))
             chances = inside / inside.sum()
             return jax.random.choice(key, len(inside), everywhere.shape, p=chances)
 

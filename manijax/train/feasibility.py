@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, PyTree
 
 from manijax._core.watching import Watched
 from manijax.train import batches
-from manijax.train.layout import Layout, Weights
+from manijax.train.epoch import Epoch
+from manijax.train.layout import Weights
 from manijax.train.losses import Loss
 
 # A mean violation above this is worth a warning.
@@ -29,20 +30,22 @@ def is_constrained(model: Any) -> bool:
     return bool(_watched(model))
 
 
-def sample(data: PyTree, size: int) -> list[PyTree]:
+def _sample(data: PyTree, size: int) -> list[PyTree]:
     """Batches of one size, from rows that are spread evenly over ``data``."""
     rows = batches.count_rows(data)
     size = min(size, rows)
     count = -(-min(rows, _MOST_ROWS) // size)
     chosen = np.linspace(0, rows - 1, count * size).round().astype(int).reshape(count, size)
-    data = batches.streamed(data)
     return [jax.tree.map(jnp.asarray, batches.take(data, np.stack([k, k]))) for k in chosen]  # type: ignore[arg-type]
 
 
 def gauge(
-    layout: Layout, loss: Loss
-) -> Callable[[Weights, list[Any], list[PyTree]], Float[np.ndarray, " outputs"]]:
-    """A function that runs ``loss`` on batches, and gives each constrained output's violation."""
+    epoch: Epoch, loss: Loss, validated: bool
+) -> Callable[[Weights, list[Any], PyTree], Float[np.ndarray, " outputs"]]:
+    """A function that gives the violation of each constrained output on some rows of its data.
+
+    It calls the loss as validation does; or if there is none, as training does, with a key.
+    """
     seen: list[np.ndarray] = []
 
     def keep(violations: Array, real: Array) -> None:
@@ -55,14 +58,18 @@ def gauge(
 
     @jax.jit
     def run(weights: Weights, frozen: list[Any], batch: PyTree) -> None:
-        model = layout.merge(weights, frozen, training=False)
+        model = epoch.layout.merge(weights, frozen, training=False)
         for part in _watched(model):
             part.watcher = watcher
-        loss(model, batch, None)
+        if validated:
+            epoch.valid_loss(model, batch, None)
+        else:
+            key = jax.random.key(0)
+            loss(model, epoch.draw(jax.random.key(1)) if epoch.draw else batch, key)
 
-    def measure(weights: Weights, frozen: list[Any], given: list[PyTree]) -> np.ndarray:
+    def measure(weights: Weights, frozen: list[Any], data: PyTree) -> np.ndarray:
         seen.clear()
-        for batch in given:
+        for batch in [None] if data is None else _sample(data, epoch.config.batch_size):
             run(weights, frozen, batch)
         jax.effects_barrier()
         return np.concatenate([np.zeros(0), *seen])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
 from manijax.train import batches
 
@@ -21,7 +21,7 @@ SHARE = 0.8
 _FITTED = 0.7
 # Fewer neighbours may fit by chance.
 _NEIGHBOURS = 64
-# However ill the model fits, the best rows count as fitted, so that there is a start.
+# However ill the model fits, this share of the rows counts as fitted, so that there is a start.
 _LEAST = 0.1
 
 
@@ -49,16 +49,23 @@ def links(data: PyTree) -> tuple[Int[np.ndarray, "rows k"], Int[np.ndarray, " ro
     return nearest.astype(np.int32), csgraph.connected_components(graph, directed=False)[1]
 
 
-def region(terrain: Terrain, losses: Float[Array, " rows"]) -> Bool[Array, " rows"]:
-    """The fitted rows that a chain of fitted rows links to the best of their island."""
+def region(
+    terrain: Terrain, losses: Float[Array, " rows"], done: ArrayLike
+) -> Bool[Array, " rows"]:
+    """The fitted rows that a chain of fitted rows links to the best of their island.
+
+    The region stalls where the targets jump, or are noisy. So once a share ``done`` of the growth
+    is over, as large a share of the rows counts as fitted, and if fewer are linked, all count.
+    """
     _, neighbours, islands, start_loss = terrain
     local = jnp.nan_to_num(losses[neighbours].mean(1), nan=jnp.inf)
     best = jax.ops.segment_min(local, islands, len(local))[islands]
-    least = jnp.sort(local)[int(_LEAST * len(local))]
+    least = jnp.sort(local)[(jnp.maximum(_LEAST, done) * len(local)).astype(int)]
     fitted = local <= jnp.maximum(_FITTED * start_loss, least)
 
     def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
         inside = state[0] | fitted & state[0][neighbours].any(1)
         return inside, jnp.any(inside != state[0])
 
-    return jax.lax.while_loop(lambda state: state[1], spread, (local == best, jnp.array(True)))[0]
+    inside = jax.lax.while_loop(lambda state: state[1], spread, (local == best, jnp.array(True)))[0]
+    return inside | fitted & (done > jnp.maximum(inside.mean(), _LEAST))

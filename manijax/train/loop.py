@@ -1,9 +1,10 @@
 """The host's side of training: run epochs, show progress, and hand back the best weights."""
 
+import functools
 import logging
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -38,7 +39,8 @@ class History:
 
     ``violation`` and ``worst_violation`` are the mean and the largest ``violation`` of the returned
     model's constrained outputs: on validation data, or else on training data. They are None if the
-    model has no ``Transformer`` or ``Readout`` that is constrained to a set.
+    model has no ``Transformer`` or ``Readout`` that is constrained to a set, or if all its
+    outputs are NaN.
     """
 
     train_loss: list[float] = field(default_factory=list)
@@ -131,6 +133,8 @@ def fit_many(
         raise TypeError(f"optimizer must be like optax.adam(1e-3), got {optimizer!r}")
     if grow and (draw or any(v is None for v in valid)):
         raise ValueError("grow needs arrays to train on, and validation data")
+    if grow and isinstance(data[0], Mapping) and len(data[0]) > 1:
+        raise ValueError("grow cannot tell a dict's inputs: give the data as a tuple, inputs first")
 
     layouts = [Layout.of(model, trainable) for model in models]
     if any(layout.paths != layouts[0].paths for layout in layouts):
@@ -187,17 +191,16 @@ def fit_many(
             state, histories = found[0], [History(**fields) for fields in found[1]]
     best = _run(step, state, histories, config, saver)
 
-    results, gauge = [], feasibility.gauge(layout, epoch.valid_loss)
+    results, validated = [], valid[0] is not None
+    gauge = feasibility.gauge(epoch, loss, validated)
     for k, history in enumerate(histories):
         history.best_epoch = int(np.ravel(best.epoch)[k])
-        _conclude(history, validated=valid[k] is not None, scheduled=optimizer is None)
+        _conclude(history, validated=validated, scheduled=optimizer is None)
         own, kept = replace(layouts[k], carried=layout.carried), crowd.member(best.weights, k)
         results.append((own.merge(kept, frozen[k], training=False), history))
         if feasibility.is_constrained(models[k]) and history.ended != "interrupted":
-            rows = valid[k] if valid[k] is not None else batch() if draw else data[k]
-            whole = draw and valid[k] is None
-            sample = [rows] if whole else feasibility.sample(rows, config.batch_size)
-            _note_violations(history, gauge(kept, frozen[k], sample))
+            rows = crowd.member(sets[validated], k)
+            _note_violations(history, functools.partial(gauge, kept, frozen[k], rows))
     return results
 
 
@@ -212,7 +215,13 @@ def _conclude(history: History, *, validated: bool, scheduled: bool) -> None:
         warnings.warn(f"training stopped: {cause}; keeping the weights of {kept}", stacklevel=4)
 
 
-def _note_violations(history: History, violations: np.ndarray) -> None:
+def _note_violations(history: History, measure: Callable[[], np.ndarray]) -> None:
+    try:
+        violations = measure()
+    except (Exception, KeyboardInterrupt) as error:
+        # It runs the user's set and loss, and must never cost them the trained model.
+        logging.getLogger("manijax").warning("the violation was not measured: %.200r", error)
+        return
     if not violations.size:
         return
     history.violation, history.worst_violation = violations.mean().item(), violations.max().item()

@@ -32,13 +32,13 @@ def results(out):
 
 
 def test_projection(tmp_path):
-    projection.main(tmp_path, "smoke")
+    projection.main(tmp_path, "smoke", only=("sphere",))
     # Noise of 0.1 in one normal direction has a mean size of 0.1 √(2/π).
     assert results(tmp_path)["sphere/distance_before"] == pytest.approx(0.08, abs=0.005)
 
 
 def test_pairs(public_data, tmp_path):
-    pairs.main(public_data, tmp_path, "smoke")
+    pairs.main(public_data, tmp_path, "smoke", only=("so3",))
     assert results(tmp_path)["so3/violation"] < 1e-5
 
 

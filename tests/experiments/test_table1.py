@@ -3,11 +3,14 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from experiments.sampled import Trefoil
 from experiments.table1 import __main__ as table1
 from experiments.table1 import summary, systems, variants
 
@@ -53,21 +56,24 @@ def test_sphere_labels_match_a_solution_in_angles_that_stops_at_sinks(seed):
 
 
 def test_indices_follow_the_papers_mapping():
-    jobs = [table1.job(k, 50) for k in range(1, 1051)]
-    assert len(set(jobs)) == 1050
+    jobs = [table1.job(k, 50) for k in range(1, 1251)]
+    assert len(set(jobs)) == 1250
     assert jobs[:900] == [(variants.PAPER_VARIANTS[k % 18], k // 18) for k in range(900)]
-    for index in (0, 1051):
-        with pytest.raises(ValueError, match="from 1 to 1050"):
+    for index in (0, 1251):
+        with pytest.raises(ValueError, match="from 1 to 1250"):
             table1.job(index, 50)
 
 
-def test_the_papers_own_figures_bear_out_its_claims_but_one():
+def test_a_row_that_is_not_feasible_never_wins():
     scores = {
-        name: [{"mse": mse, "off_by": abs(size - 1)}]
+        name: {0: {"test_mse": mse, "off_by": abs(size - 1)}}
         for name, (mse, _, size) in summary.PUBLISHED.items()
     }
-    text = summary.takeaways(scores)
-    assert text.count("not borne out") == 1 and "not borne out (so3_projected: 2.03×)" in text
+    _, inside, exponential, learned = summary.takeaways(scores).splitlines()
+    # The least published errors are those of so3_regular and sphere_flow_no_int.
+    assert "sphere: yes (0.98×" in inside and "so3: no (2.03×" in inside
+    assert "so3: yes (0.95×" in exponential
+    assert learned.count("no, as it is not feasible") == 2
 
 
 def test_jobs_run_alone_are_skipped_and_gathered(tmp_path):
@@ -76,10 +82,18 @@ def test_jobs_run_alone_are_skipped_and_gathered(tmp_path):
     subprocess.run(script, env=os.environ | settings, check=True)
     (done,) = tmp_path.glob("jobs/smoke/*")
     written = done.stat().st_mtime_ns
-    chosen = "so3_regular", "sphere_flow", "sphere_probabilistic_known", "sphere_default"
+    chosen = "so3_regular", "sphere_probabilistic_known", "sphere_default"
     table1.main(tmp_path, "smoke", only=chosen)
     table1.main(tmp_path, "smoke", gather=True)
     metrics = json.loads((tmp_path / "results.json").read_text())["metrics"]
     assert done.name == "so3_regular-0.json" and done.stat().st_mtime_ns == written
     assert {key.split("/")[0] for key in metrics} == set(chosen)
     assert metrics["sphere_default/off_by"] < 1e-5 and (tmp_path / "table1.png").exists()
+
+
+def test_the_trefoils_projection_is_the_nearest_of_a_million_points():
+    t = np.linspace(0, 2 * np.pi, 1_000_000)
+    curve = np.c_[np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -np.sin(3 * t)] / 3
+    u = np.float32(curve[::10_000] + 0.05 * np.random.default_rng(0).normal(size=(100, 3)))
+    nearest = curve[KDTree(curve).query(u)[1]]
+    np.testing.assert_allclose(jax.jit(Trefoil().project)(u), nearest, atol=1e-4)

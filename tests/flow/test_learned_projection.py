@@ -67,6 +67,9 @@ def test_its_violation_is_near_the_true_distance(learned):
     radii = np.float32([0.1, 0.7, 0.95, 1, 1.05, 2, 30])
     u = CENTRE + RADIUS * radii[:, None] * np.float32([0.6, 0.8])
     np.testing.assert_allclose(learned.violation(u), abs(radii - 1), 0.1, 0.005)
+    layers, guide = jax.tree.map(np.zeros_like, (learned.layers, learned.guide))
+    idle = replace(learned, layers=layers, guide=guide)
+    np.testing.assert_allclose(idle.violation(u), abs(radii - 1), 0.1, 0.03)
 
 
 def test_transformations(learned):

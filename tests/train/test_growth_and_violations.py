@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from flax import nnx
 
@@ -14,9 +15,10 @@ def test_the_region_is_the_fitted_run_of_rows_around_each_islands_best():
     losses = np.ones(1200, np.float32)
     losses[100:400], losses[700:900], losses[1000:] = 0, 0.1, 0.5
     terrain = growth.Terrain(x, *growth.links(x), 1.0)
-    inside = np.asarray(jax.jit(growth.region)(terrain, losses))
+    inside = np.asarray(jax.jit(growth.region)(terrain, losses, 0.0))
     assert inside[100:400].all() and inside[1000:].all()
     assert not inside[:80].any() and not inside[420:1000].any()
+    assert jax.jit(growth.region)(terrain, losses, 0.5)[700:900].all()
 
 
 def test_growing_finds_the_count_of_turns_that_plain_training_misses():
@@ -48,3 +50,22 @@ def test_training_measures_real_outputs_through_any_loss_and_warns():
         model, history = train.fit(model, loss, data, valid, train.Config(epochs=1))
     assert (history.violation, history.worst_violation) == pytest.approx((0.2, 0.3), abs=1e-5)
     assert model.watcher is None
+
+
+def test_a_loss_that_needs_its_key_is_measured_and_a_failed_measure_costs_nothing(caplog):
+    class Own:
+        shape = (2,)
+
+        def project(self, u):
+            return jnp.clip(u, 0, 1)
+
+    def loss(model, x, key):
+        return model(x, x + jax.random.uniform(key, x.shape)).mean()
+
+    def fit():
+        model = nn.Readout(nn.Projected(Own()), 2, rngs=nnx.Rngs(0))
+        return train.fit(model, loss, pd.DataFrame(np.eye(2)), config=train.Config(epochs=1))[1]
+
+    assert fit().violation == 0
+    Own.violation = lambda self, x: np.maximum(-np.asarray(x), 0).max()
+    assert fit().violation is None and "not measured" in caplog.text
