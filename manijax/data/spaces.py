@@ -84,7 +84,8 @@ def _pair(table: Table) -> list[Factor]:
         if is_rough and pair[0] == "dipdir" and "dipdir" not in stated:
             continue
         if is_rough and pair[0] == "strike":
-            lean = np.sin(compass(table, side or 0) - np.radians(table.values(first)))
+            degrees = table.values(first)
+            lean = np.sin(compass(table, side or 0) - np.radians(degrees)) * (abs(degrees) <= 360)
             table.refuse(lean < -0.1, "the plane dips to the left of its strike: add 180° to such")
         kind = "direction" if "dec" in pair else "axis"
         return [Factor(kind, "trend", [first, second], OPTION if stated else HEADER, pair)]

@@ -48,7 +48,7 @@ def _head(text: Text, skip: int) -> dict[int, str]:
 
 
 def _divide_words(lines: list[str], plain: list[str]) -> tuple[Layout, Header, int, bool] | None:
-    """As `_divide`, for a table with no number at all, if most of its rows hold a compass point."""
+    """As `_divide`, for a table whose numbers cannot guide, if most rows hold a compass point."""
 
     def points(some: list[str], separator: str) -> int:
         return sum(any(math.isfinite(compass(c)) for c in cut(line, separator)) for line in some)
@@ -58,7 +58,7 @@ def _divide_words(lines: list[str], plain: list[str]) -> tuple[Layout, Header, i
         return None
     labels, first = cut(plain[0], separator), lines.index(plain[0])
     layout = Layout(separator, (False,) * len(labels), (True,) * len(labels), len(labels), ".")
-    if points(plain[:1], separator):
+    if points(plain[:1], separator) or any(map(is_value, labels)):
         return layout, Header(), first, False
     return layout, Header(list(map(parse, labels)), [first]), lines.index(plain[1]), False
 
@@ -70,11 +70,11 @@ def _divide(source: str, head: dict[int, str]) -> tuple[Layout, Header, int, boo
     plain = [line for line in filled if not COMMENT.match(line)]
     hashed_ids = [line for line in filled if re.match(r'"?#\d+"?[,;\s]', line)]
     layout = find_layout(plain, filled[:200]) or find_layout(hashed_ids, filled[:200])
+    if plain and (layout is None or layout.width == 1) and (words := _divide_words(lines, plain)):
+        return words
     if layout is None:
         if not plain:
             raise DataError(source, "holds no data")
-        if divided := _divide_words(lines, plain):
-            return divided
         raise DataError(source, "holds no rows of numbers", list(head)[lines.index(plain[0])])
     if layout.width > MAX_COLUMNS:
         raise DataError(source, f"is over the limit of {MAX_COLUMNS:,} columns")

@@ -207,6 +207,12 @@ def test_compass_points(table, header, others):
     np.testing.assert_allclose(read_points(path, layout=read.layout).points, read.points)
 
 
+def test_a_number_among_compass_points(table):
+    for header in "wd", "":
+        for cells, degrees in (["N", "NE", 20], [0, 45, 20]), ([20, "N", "NE"], [20, 0, 45]):
+            assert same_angles(read_points(table(header, cells), angles=1).points[:, 0], degrees)
+
+
 def test_a_table_with_no_header_is_known_by_numbers(table, tmp_path):
     path = table("", ["1e21", "1e21", "402d", "7"] * 2, list("GCAU") * 2, LON, WIND)
     with pytest.raises(DataError, match="--angles"):
