@@ -80,4 +80,5 @@ FORMAT_2 = {
     "guided_and_listed": lambda model: model(wave(2, 2)),
     "product": lambda model: model(wave(2, 2, 3)).log_prob(mixed(2)),
     "mixture": lambda model: model.log_prob(turns(2)),
+    "ensemble_and_rest": lambda model: model(np.arange(2)).log_prob(turns(2)[:, 0]),
 }

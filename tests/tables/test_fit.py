@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -206,3 +209,13 @@ def test_what_is_left_out_is_drawn_from_rows_like_the_rest(wind):
     hours = wind[0].draw_given(200, given={"site": "hill"})["hour"]
     own = wind[2]["hour"][wind[2]["site"] == "hill"]
     assert np.abs(hours[:, None] - own).min(1).max() < 1e-5
+
+
+def test_a_saved_model_gives_its_recorded_answers():
+    folder = Path(__file__).parents[1] / "fixtures/format2"
+    model, given = manijax.load(folder / "table"), {"depth": [0.5, 3.0], "rock": ["slate", "shale"]}
+    scores = model.log_prob([[0, 0.6, 0.8], [0.6, 0, -0.8]], given)
+    np.testing.assert_allclose(
+        scores, json.loads((folder / "outputs.json").read_text())["table"], atol=1e-4
+    )
+    assert (model.symmetry, model.rows, model.given["rock"]) == ("axis", 12, ("shale", "slate"))
