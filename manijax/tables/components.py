@@ -16,6 +16,7 @@ from manijax.density.base import (
     Rows,
     as_points,
     count_beams,
+    gather,
     leading,
     log_weights,
     own_rows,
@@ -54,7 +55,7 @@ class Components(Density):
         return own_rows(self.parts.batch_shape, self.weights.shape).reshape(self._flat.shape)
 
     def _chosen(self, index: Int[Array, "*some contexts"]) -> Density:
-        rows = self._rows[jnp.arange(len(self._flat)), index]
+        rows = self._rows[jnp.arange(self._flat.shape[0]), index]
         return self.parts.take(rows.reshape(*index.shape[:-1], *self.batch_shape))
 
     @jax.jit
@@ -72,21 +73,25 @@ class Components(Density):
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
         (choice_key, key), total = jax.random.split(key), jnp.cumsum(self._flat, -1)
-        share = total[:, -1] * (1 - jax.random.uniform(choice_key, (*shape, len(total))))
+        share = total[:, -1] * (1 - jax.random.uniform(choice_key, (*shape, total.shape[0])))
         x = self._chosen(jax.vmap(jnp.searchsorted, (0, -1), -1)(total, share)).sample(key)
         return x + 0 * total[:, -1].reshape(*self.batch_shape, *[1] * len(self.manifold.shape))
+
+    def _summits(self, count: int) -> Points:
+        """The modes of the ``count`` highest parts."""
+        heights = log_weights(self.weights) + self.parts.log_prob(self.parts.mode())
+        highest = lax.top_k(heights.reshape(self._flat.shape), min(count, heights.shape[-1]))[1]
+        return self._chosen(highest.T).mode()
 
     @functools.partial(jax.jit, static_argnames=("k", "beams"))
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """Of the modes of the highest parts, the distinct ones where the mixture is highest."""
-        count = min(max(count_beams(k, beams), 64), self.weights.shape[-1])
-        heights = log_weights(self.weights) + self.parts.log_prob(self.parts.mode())
-        highest = lax.top_k(heights.reshape(self._flat.shape), count)[1]
-        return best_peaks(self, self._chosen(highest.T).mode(), jnp.ones((), bool), k)
+        return best_peaks(self, self._summits(8 * count_beams(k, beams)), jnp.ones((), bool), k)
 
+    @jax.jit
     def mode(self) -> Points:
-        """The first of `top_k`."""
-        return self.top_k(1)[0][0]
+        summits = self._summits(32)
+        return gather(summits, self.log_prob(summits).argmax(0)[None])[0]
 
     def take(self, rows: Rows) -> Self:
         shared = len(self.parts.batch_shape) == 1

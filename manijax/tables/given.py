@@ -107,7 +107,7 @@ class Given:
             _missing(name, column := column.astype(float))
         except ValueError as error:
             raise ValueError(f"{name} must be a number: {error}") from None
-        if outside := np.count_nonzero(np.abs(column - (least + most) / 2) > 0.6 * (most - least)):
+        if outside := np.count_nonzero(np.abs(column - (least + most) / 2) > 0.75 * (most - least)):
             message = "%s is well outside %g to %g, its range in training, in %d of %d rows: "
             message += "the density there is a guess"
             logging.getLogger("manijax").warning(message, name, least, most, outside, len(column))

@@ -19,8 +19,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from manijax.density import Density, KernelEstimate
-from manijax.density.base import Best
+from manijax.density.base import Best, count_beams, gather
 from manijax.density.local import local_for
+from manijax.density.peaks import best_peaks
+from manijax.geometry.protocols import Points
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, embedded, factors
 from manijax.tables.sample import EVIDENCE, Sample, Scores, thinned
@@ -30,7 +32,8 @@ _RUNGS = 16
 # The bells that are kept, copies under a symmetry aside. They bound the cost of scoring a row.
 _BELLS = 2**16
 _NEIGHBOURS = (2, 16)
-_ROWS_IN_CLASS = 300
+_ROWS_IN_CLASS, _CLASSES = 300, 36
+_STEPS = 8
 _TRIALS, _TRIAL_PAIRS = 60, 4e6
 
 
@@ -42,13 +45,27 @@ def many_repeats(repeats: float, rows: float) -> bool:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Bells(KernelEstimate):
-    """The first rung is a spike on each row, for repeats. While those are rare, it is no peak."""
+    """With a search for peaks that is quick enough to run for each of many contexts."""
+
+    def _starts(self, count: int) -> tuple["Bells", Points]:
+        """This density without rare spikes for repeats, and points at even steps of its mass."""
+        weights, spikes = jnp.asarray(self.weights), jnp.asarray(self.rungs) == 0
+        weights *= ~(spikes & (jnp.sum(weights * spikes, -1, keepdims=True) < 0.2))
+        total, count = jnp.cumsum(weights, -1), count if self.batch_shape else 8 * count
+        shares = (jnp.arange(count) + 0.5) / count * total[..., -1:]
+        rows = jnp.vectorize(jnp.searchsorted, signature="(n),(k)->(k)")(total, shares)
+        return replace(self, weights=weights), jnp.asarray(self.points)[jnp.moveaxis(rows, -1, 0)]
 
     @functools.partial(jax.jit, static_argnames=("k", "beams"))
     def top_k(self, k: int, beams: int | None = None) -> Best:
-        weights, spikes = jnp.asarray(self.weights), jnp.asarray(self.rungs) == 0
-        rare = jnp.sum(weights * spikes, -1, keepdims=True) < 0.2
-        return KernelEstimate.top_k(replace(self, weights=weights * ~(spikes & rare)), k, beams)
+        smooth, starts = self._starts(4 * count_beams(k, beams))
+        peaks, scores = best_peaks(smooth, starts, jnp.ones((), bool), k)
+        return best_peaks(smooth, smooth._climbed(peaks, _STEPS), scores != -jnp.inf, k)
+
+    @jax.jit
+    def mode(self) -> Points:
+        smooth, starts = self._starts(16)
+        return smooth._climbed(gather(starts, smooth.log_prob(starts).argmax(0)[None]), _STEPS)[0]
 
 
 @jax.tree_util.register_dataclass
@@ -121,6 +138,10 @@ class _Ladder:
     def __init__(self, sample: Sample, copies: np.ndarray, units: np.ndarray) -> None:
         self.sample, found = sample, factors(sample.space, np.concatenate(copies))
         self.vectors = embedded(found, units).reshape(len(copies), len(sample), -1)
+        # Categories may differ in their spread, so each has classes of its own, if they are few.
+        codes = np.delete(sample.values, sample.columns.numbers, 1)
+        kinds = np.unique(np.c_[codes, np.zeros(len(codes))], axis=0, return_inverse=True)[1]
+        self.kinds = kinds * (kinds.max() < _CLASSES)
         distinct = np.unique(self.vectors[0], axis=0)
         gaps = KDTree(distinct).query(distinct[:: len(distinct) // 500 + 1], [2])[0]
         dim = sum(factor.dim for factor in found)
@@ -134,8 +155,8 @@ class _Ladder:
         self.log_peaks = np.asarray(_log_peaks(sample.space, self.widths), float)
 
     def classes(self, rows: np.ndarray, count: int) -> Int[np.ndarray, " rows"]:
-        """``count`` to the power of the number of `_NEIGHBOURS`, of equal sizes but for ties."""
-        classes = np.zeros(len(rows), int)
+        """Each kind of row, cut in ``count`` equal parts by each of the `_NEIGHBOURS`."""
+        classes = self.kinds[rows]
         if count > 1:
             tree = KDTree(np.concatenate(self.vectors[:, rows]))
             distances = tree.query(self.vectors[0, rows], [k + 1 for k in _NEIGHBOURS], eps=0.5)[0]
@@ -149,7 +170,7 @@ class _Ladder:
 
     def table(self, queries: np.ndarray, sharpness: np.ndarray, count: int) -> _Table:
         """Each of the ``queries`` sees only the rows of other folds."""
-        sample, size = self.sample, count ** len(_NEIGHBOURS)
+        sample, size = self.sample, (self.kinds.max() + 1) * count ** len(_NEIGHBOURS)
         terms, log_unit = np.zeros((len(queries), _RUNGS, size)), np.zeros(len(queries))
         for fold in np.unique(sample.folds[queries]):
             rows = np.flatnonzero(sample.folds != fold)
@@ -220,7 +241,8 @@ def fit_kernels(sample: Sample, rng: np.random.Generator) -> tuple[Kernels, Scor
     copies = sample.symmetry.copies(sample.points)
     units, sharpness = _settings(sample, copies, rng)
     ladder, held = _Ladder(sample, copies, units), sample.held
-    count = int(np.clip(np.sqrt(held.counts.sum() / _ROWS_IN_CLASS), 1, 6))
+    room = min(held.counts.sum() / _ROWS_IN_CLASS, _CLASSES) / (ladder.kinds.max() + 1)
+    count = max(int(np.sqrt(room)), 1)
     table = ladder.table(np.flatnonzero(sample.folds >= 0), sharpness, count)
     scores = held.crossed(lambda counts: table.scores(table.plain_shares(counts)))
 

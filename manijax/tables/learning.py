@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 from jaxtyping import ArrayLike, Float
 
 from manijax import nn, train
@@ -17,10 +16,9 @@ from manijax.tables.columns import Columns
 from manijax.tables.factors import checked
 from manijax.tables.methods import KERNELS, NETWORKS, STUDENTS, try_methods
 from manijax.tables.networks import default_config
+from manijax.tables.networks_alone import fit_alone
 from manijax.tables.sample import Sample, assign_folds
 from manijax.tables.symmetries import Symmetry
-
-_IMAGES = train.Config(epochs=20, steps_per_epoch=250, batch_size=64)
 
 
 def _space(points: np.ndarray) -> Round:
@@ -57,23 +55,6 @@ def _describe(context: Any) -> nn.Image | nn.Category | nn.Features | None:
     )
 
 
-class _Rows:
-    """Some rows of an array that stays on disk."""
-
-    def __init__(self, source: Any, rows: np.ndarray) -> None:
-        self.source, self.rows = source, rows
-        self.shape, self.dtype = (len(rows), *source.shape[1:]), source.dtype
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self.source[self.rows[rows]]
-
-
-def _part(array: Any, rows: np.ndarray) -> Any:
-    if array is None:
-        return None
-    return array[rows] if type(array) is np.ndarray else _Rows(array, rows)
-
-
 def _checked(points: ArrayLike, context: Any) -> tuple[np.ndarray, Any]:
     # Images on disk are told by their shape alone, as `np.ndim` would read them all.
     on_disk = len(getattr(context, "shape", ())) == 4 and not isinstance(context, jax.Array)
@@ -84,24 +65,11 @@ def _checked(points: ArrayLike, context: Any) -> tuple[np.ndarray, Any]:
     return np.asarray(points, np.float32), context
 
 
-def _from_images(
-    data: tuple[np.ndarray, Any],
-    valid: tuple[np.ndarray, Any] | None,
-    kind: nn.Image,
-    config: train.Config,
-    **options: Any,
-) -> tuple[nn.Ensemble, train.History]:
-    x, images = data
-    if valid is None:
-        held, kept = np.split(
-            np.random.default_rng(config.seed).permutation(len(x)), [len(x) // 10]
-        )
-        data, valid = ((x[rows], _part(images, rows)) for rows in (kept, held))
-    frame = np.asarray(SO3().sample(jax.random.key(config.seed), (1,)))
-    known, checks = ((c, np.einsum("ji,nj...->ni...", frame[0], x)) for x, c in (data, valid))
-    model = nn.DensityModel(_space(x), kind, width=96, depth=3, rngs=nnx.Rngs(config.seed))
-    model, history = train.fit(model, nn.DensityModel.loss, known, checks, config, **options)
-    return nn.Ensemble([model], frame, np.ones(1)), history
+def _is_of_format_1(checkpoint: str | PathLike[str]) -> bool:
+    # Orbax takes seconds to import.
+    from manijax.train.upgrade import holds_format_1
+
+    return holds_format_1(checkpoint)
 
 
 def _sample(
@@ -160,10 +128,10 @@ def learn_density(
     at_least(1 if valid else 10, points=len(x))
     if checks and _space(checks[0]) != space:
         raise ValueError(f"the validation points must have shape (n, *{space.shape})")
-    if isinstance(kind, nn.Image):
-        if members > 1:
-            raise ValueError(f"images take one member, got {members}")
-        return _from_images(data, checks, kind, config or _IMAGES, **options)
+    if isinstance(kind, nn.Image) and members > 1:
+        raise ValueError(f"images take one member, got {members}")
+    if isinstance(kind, nn.Image) or (checkpoint and _is_of_format_1(checkpoint)):
+        return fit_alone(space, kind, data, checks, members, config, **options)
     config = config or default_config(len(x), 0, True)
     sample = _sample(data, checks, Columns.of(kind), members, config.seed)
     trial = try_methods(sample, members, config, **options)

@@ -37,6 +37,8 @@ def notes(sample: Sample, trial: Trial) -> list[str]:
             f"Angles look rounded, to steps of up to {np.degrees(max(steps)):.3g}°, so no peak is "
             "made narrower than half a step."
         )
+    if np.bincount(checks.folds, checks.weights).max() > 0.6 * checks.weights.sum():
+        said.append("One group is most of the table, so the scores and credibility are rough.")
     folds = pd.Series(sample.folds).groupby(row_keys(sample.points)).nunique()
     repeated = folds[row_keys(checks.points)].to_numpy() > 1
     twins, how = _twins(checks, found), "repeat"
@@ -47,7 +49,8 @@ def notes(sample: Sample, trial: Trial) -> list[str]:
         return said
     note = f"{repeated.mean():.1%} of held-out rows {how} a training row"
     note += ", which flatters the scores"
-    if not repeated.all():
+    # Where most rows are near copies, the others are too.
+    if not repeated.all() and (how == "repeat" or repeated.mean() < 0.5):
         others = np.average(trial.scores[MIXTURE][~repeated], weights=checks.weights[~repeated])
         note += f": on the others the mixture has {others:.3f}"
     return [*said, f"{note}. If they are records of one thing, give groups."]

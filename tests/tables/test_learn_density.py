@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from scipy import stats
@@ -18,6 +19,10 @@ def test_it_learns_a_known_density_for_each_category(tmp_path):
     grid = np.asarray(sphere_grid(5), float)
     learned = np.asarray(both.log_prob(grid[:, None]))
     np.testing.assert_allclose(4 * np.pi * np.exp(learned).mean(0), 1, atol=0.01)
+    assert np.einsum("ni,ni->n", both.mode(), [truth.mu for truth in truths]).min() > 0.97
+    contexts = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.int32)
+    answers = jax.jit(lambda c: (model(c).mode(), model(c).sample(jax.random.key(0))))
+    assert [a.shape[1:] for a in jax.export.export(answers)(contexts).out_avals] == [(3,), (3,)]
     for truth, scores in zip(truths, learned.T):
         true = truth.logpdf(grid / np.linalg.norm(grid, axis=1, keepdims=True))
         assert 4 * np.pi * np.mean(np.exp(true) * (true - scores)) < 0.15

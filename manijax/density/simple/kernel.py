@@ -135,7 +135,7 @@ class KernelEstimate(Density):
         choice_key, key = jax.random.split(key)
         total = jnp.cumsum(weights, -1)
         share = total[:, -1] * (
-            1 - jax.random.uniform(choice_key, (*shape, len(total)), total.dtype)
+            1 - jax.random.uniform(choice_key, (*shape, total.shape[0]), total.dtype)
         )
         chosen = jax.vmap(jnp.searchsorted, (0, -1), -1)(total, share)
         widths = jnp.broadcast_to(self._spread(width), (len(known), local.dim))[chosen]
@@ -145,12 +145,18 @@ class KernelEstimate(Density):
     @functools.partial(jax.jit, static_argnames=("k", "beams"))
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """The peaks that mean shift reaches from 256 of the points, or ``beams`` if more."""
-        (known, width, weights), local = self._parameters(), local_for(self.manifold)
-        count, heights = min(max(count_beams(k, beams), _STARTS), len(known)), self._heights()
+        known, _, weights = self._parameters()
+        count = min(max(count_beams(k, beams), _STARTS), len(known))
         # By weight, and in a fixed random order among equals.
         order = np.random.default_rng(0).permutation(len(known))
         starts = known[jnp.asarray(order)[lax.top_k(weights[:, order], count)[1]]]
-        firmness = -2 * self._spread(jnp.log(width).mean(-1))
+        starts = starts.swapaxes(0, 1).reshape(count, *self.batch_shape, *known.shape[1:])
+        return best_peaks(self, self._climbed(starts, 40), jnp.ones((), bool), k)
+
+    def _climbed(self, starts: Points, steps: int) -> Points:
+        """Where ``steps`` of mean shift take points of shape (count, *batch, *point)."""
+        (known, width, _), local = self._parameters(), local_for(self.manifold)
+        heights, firmness = self._heights(), -2 * self._spread(jnp.log(width).mean(-1))
 
         def step(x: Points) -> Points:
             pull = jax.nn.softmax(self._terms(heights, x) + firmness)
@@ -159,11 +165,10 @@ class KernelEstimate(Density):
             return self.manifold.project(x + jnp.sum(pull * way, 2))
 
         def climb(x: Points) -> Points:
-            return lax.fori_loop(0, 40, lambda _, x: step(x), x)
+            return lax.fori_loop(0, steps, lambda _, x: step(x), x)
 
-        found = by_chunks(climb, starts.swapaxes(0, 1), _PAIRS // len(known))
-        found = found.reshape(count, *self.batch_shape, *local.shape)
-        return best_peaks(self, found, jnp.ones((), bool), k)
+        rows = starts.reshape(len(starts), heights.shape[0], *local.shape)
+        return by_chunks(climb, rows, _PAIRS // len(known)).reshape(starts.shape)
 
     def mode(self) -> Points:
         """The first of `top_k`."""
