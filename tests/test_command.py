@@ -40,6 +40,12 @@ def test_help_loads_nothing_heavy():
     assert "tyro" in loaded and not loaded & {"jax", "numpy", "pandas"}
 
 
+def test_loading_a_model_imports_nothing_slow_that_it_can_do_without():
+    script = "import sys, manijax.store; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"scipy.stats", "diffrax", "matplotlib", "orbax", "huggingface_hub"} & set(loaded)
+
+
 def cached(home, monkeypatch):
     """Compile and call one function in a new process, under the commands' cache."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(home))

@@ -1,6 +1,8 @@
 """The manual's examples run, its links lead somewhere, and its reference is the public API."""
 
+import functools
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +10,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
+from tyro.extras import SubcommandApp
 
 from manijax import train
+from manijax.cli import _commands
 from manijax.data import tumbling_body, write_tum
 from tests import reference_page
 
@@ -49,6 +53,26 @@ def test_the_examples_run(page, users_files, monkeypatch):
     for code in examples(page):
         code = code.replace("20_000", "500")
         exec(compile(code, page.name, "exec", dont_inherit=True), names)
+
+
+def without_effect(app):
+    """The commands, which take their arguments and do nothing."""
+    for spec in app._subcommands.values():
+        if isinstance(spec.target, SubcommandApp):
+            without_effect(spec.target)
+        else:
+            spec.target = functools.wraps(spec.target)(lambda *_, **__: None)
+    return app
+
+
+def test_the_commands_parse():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", " ")
+    blocks = "\n".join(re.findall(r"```\w*\n(.*?)```", text, re.DOTALL))
+    lines = re.findall(r"^(?:\$ )?manijax ([a-z].*)", blocks, re.MULTILINE)
+    app = without_effect(_commands())
+    assert len(lines) > 10
+    for line in lines:
+        app.cli(prog=line, args=shlex.split(line, comments=True))
 
 
 def test_links_lead_to_files():

@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
-from scipy import stats
 
 from manijax._core.arrays import expect, matmul, norm
 from manijax.data.trajectory import Trajectory, count_ticks, interpolate, rigid
@@ -179,8 +179,8 @@ def _baseline_scores(model: TwistForecaster, window: Window, error: np.ndarray) 
     log_scale, freedom = np.clip(log_scale, -16, 16), np.exp(weights[9])
     z = error * np.exp(-log_scale)
     log_volume = 2 * np.log(np.sinc(np.linalg.norm(error, axis=-1) / (2 * np.pi))) - np.log(8)
-    log_density = stats.multivariate_t(np.zeros(3), df=freedom).logpdf(z) - log_scale.sum(-1)
-    mass = stats.f.cdf(np.sum(z * z, -1) / 3, 3, freedom)
+    log_density = scipy.stats.multivariate_t(np.zeros(3), df=freedom).logpdf(z) - log_scale.sum(-1)
+    mass = scipy.stats.f.cdf(np.sum(z * z, -1) / 3, 3, freedom)
     return {"log_likelihood": log_density - log_volume, "mass": mass}
 
 

@@ -1,5 +1,7 @@
 """The ``manijax`` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -70,5 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if list(arguments) == ["--version"]:
         print(f"manijax {__version__}")
         return
+    # Or Python would spend most of a second on JAX's objects as it exits.
+    atexit.register(gc.freeze)
     with compiled_code(), doing(" ".join(["manijax", *arguments[:1]])):
         _run(arguments)

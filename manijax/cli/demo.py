@@ -14,11 +14,12 @@ def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
         out: The folder for the model, a held-out pose file and the plot.
         steps: Training steps.
     """
-    import rich
+    with doing("loading JAX"):
+        import rich
 
-    from manijax import forecast, save
-    from manijax.data import tumbling_body, write_tum
-    from manijax.forecast.overview import overview
+        from manijax import forecast, save
+        from manijax.data import tumbling_body, write_tum
+        from manijax.forecast.overview import overview
 
     out.mkdir(parents=True, exist_ok=True)
     with doing("simulating"):

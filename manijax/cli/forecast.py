@@ -62,10 +62,11 @@ def fit(
         steps: The network's training steps. By default they grow with the data, up to 4,000.
         overwrite: Replace a model that is already in the folder.
     """
-    import rich
+    with doing("loading JAX"):
+        import rich
 
-    from manijax import forecast, store
-    from manijax.forecast.timing import ROW_RATE
+        from manijax import forecast, store
+        from manijax.forecast.timing import ROW_RATE
 
     with doing("reading"):
         train, held = (

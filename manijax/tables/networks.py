@@ -10,7 +10,6 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 from scipy.special import logsumexp
-from scipy.stats import special_ortho_group
 
 from manijax import nn, train
 from manijax.density import CircularLogistics, Density, Logistics

@@ -258,7 +258,7 @@ def _run(
         logging.getLogger("manijax").warning("resuming after epoch %d", done)
     began = time.perf_counter() - max(history.seconds for history in histories)
     try:
-        with doing("training", "compiling", shown=config.progress) as stage:
+        with doing("training", "compiling, then an epoch", shown=config.progress) as stage:
             while done < config.epochs and any(h.ended == "finished" for h in histories):
                 state, table = step(state)
                 _record(histories, table, time.perf_counter() - began)
