@@ -4,6 +4,7 @@
 
 ``cpu`` has 32-pixel images and a transformer of width 96, and takes about 8 minutes a model.
 Expect a median error near 2°, and a higher log-likelihood from the default than from AQuaMaM.
+IPDF has too few negatives there to learn the task, so its row is no comparison: see --negatives.
 ``paper`` is the published size (14.01 and 4.32°), for a GPU. Run it again to resume it.
 """
 

@@ -9,6 +9,7 @@
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -39,9 +40,7 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         "fisher": lambda key, n: fisher.sample(key, (n,)),
         "point": lambda key, n: centre[None],
     }
-    # Clipped, a sharp component's large gradient would leave the mixture's weights none.
     config = train.Config(
-        clip_norm=1e6,
         epochs=1 if is_smoke else 20,
         steps_per_epoch=STEPS[preset],
         learning_rate=3e-3,
@@ -61,12 +60,15 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         }
         drawn = {"true": test} if target == "fisher" else {}
         for name, model in models.items():
+            # Logistics narrow without end on a point, and their gradient grows as they do. Clipping
+            # it would stop the mixture's weights from learning.
+            narrows = (name, target) == ("default", "point")
             model, _ = train.fit(
                 model,
                 nn.DensityModel.loss,
                 lambda key, draw=draw: (None, draw(key, 128)),
                 None,
-                config,
+                replace(config, clip_norm=1e6) if narrows else config,
             )
             results[f"{name}/{target}_log_likelihood"] = model().log_prob(scored).mean()
             count = 8 if is_smoke else max(len(test), 2000)
