@@ -163,7 +163,8 @@ def predict(
         modes: A CSV file to write, with the distinct poses that each image allows, and weights.
         sheet: An image file to draw the least certain predictions in.
         sheet_size: How many images the sheet shows.
-        boxes: A table that lists the folder's images, with any bbox_x, bbox_y, bbox_w, bbox_h.
+        boxes: A table of the folder's images, with bbox_x, bbox_y, bbox_w and bbox_h; and with
+            the camera's fx, fy, cx and cy, if the model was fitted with those.
         objects: The objects to take from a BOP scene; or the one that the images show.
         frames: A folder's images to use, as START:STOP:STEP, counted from 0.
     """

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -49,7 +51,9 @@ def _reading(path: Path, kind: str) -> Iterator[Any]:
 
 def symmetries(scene: Path) -> dict[str, Symmetries]:
     """From the ``models_info.json`` of the data set that a scene is in."""
-    above = [scene.absolute(), *scene.absolute().parents[:2]]
+    # A scene may be a link, in a split of one's own, to where its data set lies.
+    places = Path(os.path.abspath(scene)), scene.resolve()
+    above = [folder for place in places for folder in (place, *place.parents[:2])]
     patterns = ("models_info.json", "models*/models_info.json")
     found = [path for folder in above for p in patterns for path in sorted(folder.glob(p))]
     result: dict[str, Symmetries] = {}
@@ -75,6 +79,21 @@ def _box(info: dict[str, Any]) -> list[float]:
     """The whole object's if there is one. BOP writes -1 for a box that there is not."""
     boxes = (info[name] for name in ("bbox_obj", "bbox_visib") if name in info)
     return next((box for box in boxes if min(box[2], box[3]) > 0), [np.nan] * 4)
+
+
+def _beside(kind: str, path: Path, folder: Path) -> Path | None:
+    """Another file of a scene: with its poses, or with its images if those were moved."""
+    files = (at / f"scene_{kind}{sensor(path)}.json" for at in (path.parent, folder))
+    return next(filter(Path.exists, files), None)
+
+
+def _cameras(path: Path, frames: list[str]) -> np.ndarray:
+    with _reading(path, "scene_camera.json") as listed:
+        cameras = {frame.lstrip("0"): camera["cam_K"] for frame, camera in listed.items()}
+        k = np.array([np.reshape(cameras[frame.lstrip("0")], (3, 3)) for frame in frames], float)
+        if not np.allclose(k[:, 2], [0, 0, 1]) or not (k[:, [0, 1], [0, 1]] > 0).all():
+            raise ValueError("cam_K must be fx, 0, cx, 0, fy, cy, 0, 0, 1")
+        return k
 
 
 def objects_in(path: Path) -> set[str]:
@@ -112,14 +131,10 @@ def read_scene(path: Path, folder: Path, wanted: set[str] | None = None) -> Phot
             log.warning("%s: took the nearest rotation in %d row(s)", path, repaired)
     if unused := len(counts) - len({row[0] for row in rows}):
         log.warning("%s: dropped %d image(s) with no pose of the object", path, unused)
-    if (beside := path.with_name(f"scene_camera{sensor(path)}.json")).exists():
-        with _reading(beside, "scene_camera.json") as cameras:
-            k = np.array([np.reshape(cameras[row[0]]["cam_K"], (3, 3)) for row in rows], float)
-            if not np.allclose(k[:, 2], [0, 0, 1]) or not (k[:, [0, 1], [0, 1]] > 0).all():
-                raise ValueError("cam_K must be fx, 0, cx, 0, fy, cy, 0, 0, 1")
-            columns["cameras"] = k
+    if beside := _beside("camera", path, folder):
+        columns["cameras"] = _cameras(beside, [row[0] for row in rows])
     seen = np.ones(len(rows), bool)
-    if (beside := path.with_name(f"scene_gt_info{sensor(path)}.json")).exists():
+    if beside := _beside("gt_info", path, folder):
         with _reading(beside, "scene_gt_info.json") as infos:
             if odd := [row[0] for row in rows if len(infos[row[0]]) != counts[row[0]]]:
                 raise ValueError(f"image {odd[0]} has other objects than in {path.name}")
@@ -132,4 +147,40 @@ def read_scene(path: Path, folder: Path, wanted: set[str] | None = None) -> Phot
             log.warning("%s: left out %d object(s) that cannot be seen", beside, (~seen).sum())
     files = Folder(folder, sensor(path))
     paths = [files.image(row[0], path) if kept else "" for row, kept in zip(rows, seen)]
-    return replace(Photographs(paths, **columns)[seen], symmetries=symmetries(path.parent))
+    return replace(Photographs(paths, **columns)[seen], symmetries=symmetries(folder))
+
+
+def completed(found: Photographs) -> Photographs:
+    """A table's rows, with the cameras, boxes and symmetries of the scenes of their images.
+
+    A row with no box of its own takes its object's, and is left out unless there is just one.
+    """
+    if not len(found):
+        return found
+    boxes, cameras, visible = (np.array(a) for a in (found.boxes, found.cameras, found.visible))
+    kept, alike, places = np.ones(len(found), bool), {}, [Path(path) for path in found.paths]
+    folders: dict[Path, list[int]] = {}
+    for row, place in enumerate(places):
+        folders.setdefault(place.parent, []).append(row)
+    for images, rows in folders.items():
+        scene, own = images.parent, "".join(images.name.partition("_")[1:])
+        path = scene / f"scene_gt{own if any(scene.glob(f'scene_*{own}.json')) else ''}.json"
+        if not re.fullmatch(r"(rgb|gray)(_.+)?", images.name):
+            continue
+        alike |= symmetries(scene)
+        if np.isnan(cameras[rows]).any() and (beside := _beside("camera", path, scene)):
+            cameras[rows] = _cameras(beside, [places[row].stem for row in rows])
+        if np.isnan(boxes[rows]).any() and path.exists() and _beside("gt_info", path, scene):
+            known = read_scene(path, scene, set(found.objects) - {""} or None)
+            named = known.objects if any(found.objects[rows]) else [""] * len(known)
+            keys = list(zip(map(Path, known.paths), named))
+            counts = Counter(keys)
+            lone = {key: k for k, key in enumerate(keys) if counts[key] == 1}
+            for row in rows:
+                if (k := lone.get((places[row], found.objects[row]))) is None:
+                    kept[row] = False
+                else:
+                    boxes[row], visible[row] = known.boxes[k], known.visible[k]
+    if lost := (~kept).sum():
+        log.warning("left out %d row(s) that match no box, or several, in their scenes", lost)
+    return replace(found, boxes=boxes, cameras=cameras, visible=visible, symmetries=alike)[kept]

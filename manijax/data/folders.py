@@ -12,10 +12,14 @@ from manijax._core.errors import DataError
 _OTHER = (".pdf", ".h5", ".hdf", ".eps", ".ps", ".mpg", ".mpeg", ".bufr", ".grib", ".palm")
 
 
+def is_image(name: str) -> bool:
+    suffix = Path(name).suffix.lower()
+    return suffix in Image.registered_extensions() and suffix not in _OTHER
+
+
 def images_in(folder: Path) -> list[Path]:
-    kinds = Image.registered_extensions().keys() - set(_OTHER)
     files = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted(path for path in files if path.suffix.lower() in kinds and not path.is_dir())
+    return sorted(path for path in files if is_image(path.name) and not path.is_dir())
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,20 @@ class Folder:
         return images_in(self.root)
 
     @functools.cached_property
-    def _known(self) -> dict[str, Path]:
-        by_number = {path.stem.lstrip("0"): path for path in self.images}
-        return by_number | {name: path for path in self.images for name in (path.stem, path.name)}
+    def _known(self) -> dict[str, list[Path]]:
+        known: dict[str, list[Path]] = {}
+        for path in self.images:
+            for name in {path.name, path.stem, path.stem.lstrip("0")}:
+                known.setdefault(name, []).append(path)
+        return known
 
-    def image(self, name: str, source: Path, line: int | None = None) -> Path:
+    def image(self, name: str, source: object, line: int | None = None) -> Path:
         """The file that ``source`` means by ``name``."""
         for path in (self.root / name, self.root / name.replace("\\", "/")):
             if path.is_file():
                 return path
         if name and (found := self._known.get(name) or self._known.get(name.lstrip("0"))):
-            return found
+            if len(found) > 1:
+                raise DataError(source, f"image {name!r} may be {found[0]} or {found[1]}", line)
+            return found[0]
         raise DataError(source, f"{self.root} has no image {name!r}", line)

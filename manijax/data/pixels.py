@@ -1,5 +1,6 @@
 """Image files as arrays: upright, opaque, in 8 bits, and read only when they are asked for."""
 
+import functools
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from PIL import Image, ImageOps
 
 from manijax._core.arrays import at_least
 from manijax._core.errors import DataError
+from manijax.data.table import log
 
 MAX_SIZE = 1024
 # Behind what is transparent. Both a black and a white object show on it.
@@ -32,13 +34,21 @@ def _low_bytes(path: str | PathLike[str]) -> np.ndarray | None:
         return np.asarray(ImageOps.exif_transpose(image))
 
 
+@functools.cache
+def _announce(bits: int) -> None:
+    log.warning("took a deep image for one of %d bits, since its pixels fit in those", bits)
+
+
 def _eight_bits(values: np.ndarray) -> UInt8[np.ndarray, "..."]:
-    """Cameras write 10, 12 or 14 bits into 16. White is the first such depth that holds all."""
+    """Cameras write 10, 12 or 14 bits into 16. White is the first that holds all but hot pixels."""
     if not np.isfinite(values).all() or values.min() < 0:
         raise ValueError("it has pixels that are negative or not finite")
-    whites = [1] * (values.dtype.kind == "f") + [2**bits - 1 for bits in range(8, 65, 2)]
-    white = next((white for white in whites if values.max() <= white), values.max())
-    return np.rint(values * (255 / white)).astype(np.uint8)
+    bright = float(np.quantile(values, 0.999, method="higher"))
+    bits = max(2 * math.ceil(math.log2(bright + 1) / 2), 8)
+    white = 1 if values.dtype.kind == "f" and bright < 2 else 2**bits - 1
+    if white not in (1, 65535):
+        _announce(bits)
+    return np.rint(np.minimum(values * (255 / white), 255)).astype(np.uint8)
 
 
 def open_image(path: str | PathLike[str]) -> Image.Image:

@@ -25,9 +25,8 @@ def _download(name: str) -> Path:
     import huggingface_hub
 
     repository = NAMES.get(name, name)
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository) or Path(name).parent.name in (
-        path.name for path in Path().iterdir()
-    ):
+    is_local = "/" in name and Path(name).parent.exists()
+    if is_local or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository):
         names = ", ".join(NAMES)
         raise ValueError(f"--backbone {name} is no folder, and none of {names} or OWNER/MODEL")
     try:
@@ -49,8 +48,9 @@ def pretrained(name: str | PathLike[str] = "resnet18") -> ResNet | Dinov2:
     on the Hugging Face hub, of one of timm's plain ResNets or of a DINOv2. The encoder takes RGB in
     [0, 1], less (0.485, 0.456, 0.406) and over (0.229, 0.224, 0.225).
     """
-    given = Path(name).parent if Path(name).is_file() else Path(name)
-    folder = given if str(name) not in NAMES and given.is_dir() else _download(str(name))
+    folder = Path(name).parent if Path(name).name == _FILES[0] else Path(name)
+    if not folder.is_dir() or str(name) in NAMES and not (folder / _FILES[0]).exists():
+        folder = _download(str(name))
     if missing := [file for file in _FILES if not (folder / file).is_file()]:
         raise DataError(folder, f"has no {' and no '.join(missing)}")
     try:

@@ -43,7 +43,7 @@ class Calibration:
     @jax.jit
     def apply(self, guesses: Guesses, objects: Any, row: Any = 0) -> Peaks:
         """The density of one of `ROWS`."""
-        (peaks, novelty), owners = guesses, guesses.owners
+        peaks, novelty, owners = guesses.peaks, guesses.novelty, guesses.owners
         own, least, novel, sharpness, _, freedom = jnp.exp(self.tuning)[owners].T
         added = least**2 + jnp.square(novel * novelty[:, None, None])
         scales = jnp.sqrt(jnp.square(own * peaks.scales) + added)
@@ -55,8 +55,8 @@ class Calibration:
         logits += log_weights(shares * (1 - floors))[owners]
         # Past all that was validated the trend cannot be trusted, and the floor takes over.
         known = self.familiar[objects]
-        span = jnp.minimum(0.7 * (1 - known), 2 * known) + 1e-6
-        doubt = jnp.square(jnp.clip((novelty - known) / span, 0, 0.99))
+        span = 0.4 * jnp.minimum(1 - known, known) + 1e-6
+        doubt = jnp.clip((novelty - known) / span, 0, 0.99)
         floor = doubt + (1 - doubt) * jnp.sum(shares * floors)
         freedom = jnp.broadcast_to(freedom, logits.shape)
         return Peaks(
@@ -154,4 +154,5 @@ def calibrate(guesses: Guesses, objects: np.ndarray, poses: np.ndarray, count: i
             ratios = excess(replace(fitted, zooms=jnp.array(zooms)), row)
             for k, own in enumerate(ratios[objects == k] for k in range(count)):
                 zooms[row, k] *= np.exp(np.clip(shift(own), -1, 2) * len(own) / (len(own) + 40))
-    return replace(fitted, zooms=jnp.array(zooms))
+    # The same images set the other numbers, so new ones fit a little worse, and the more so if few.
+    return replace(fitted, zooms=jnp.array(zooms * (1 + 4 / n)))

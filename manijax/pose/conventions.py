@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from manijax.data import Photographs
 from manijax.pose.augment import warp
 from manijax.pose.memory import standardised
 from manijax.pose.symmetries import ObjectSymmetry
@@ -37,6 +38,11 @@ def from_file(poses: Rotations, convention: str) -> Rotations:
     return _flip(convention) * (poses.mT if convention.endswith("inverse") else poses)
 
 
+def along_rays(photographs: Photographs, convention: str) -> Rotations:
+    """The poses as each crop shows them, to a camera that is aimed at it."""
+    return (photographs.rays.mT @ from_file(photographs.poses, convention)).astype(np.float32)
+
+
 def to_file(poses: Rotations, convention: str) -> Rotations:
     poses = _flip(convention) * poses
     return poses.mT if convention.endswith("inverse") else poses
@@ -50,7 +56,7 @@ def _rolled(images: Any, angle: Any) -> Any:
     return turned[:, 3:-3, 3:-3]
 
 
-def check(images: np.ndarray, poses: Rotations, rays: Rotations, symmetry: ObjectSymmetry) -> None:
+def check(images: np.ndarray, photographs: Photographs, symmetry: ObjectSymmetry) -> None:
     """Refuse poses that another convention explains far better than the usual one.
 
     The evidence is each image that looks most like a rolled copy of another.
@@ -60,17 +66,18 @@ def check(images: np.ndarray, poses: Rotations, rays: Rotations, symmetry: Objec
     angle, other = np.divmod(likeness.reshape(n, -1).argmax(1), n)
     if (angle > 0).sum() < 12:
         return
-    turns = Rotation.from_rotvec(_ANGLES[angle, None] * [0, 0, 1]).as_matrix()
-    errors = {}
+    turns, errors = Rotation.from_rotvec(_ANGLES[angle, None] * [0, 0, 1]).as_matrix(), {}
     for convention in CONVENTIONS:
-        seen = rays.mT @ from_file(poses, convention)
-        errors[convention] = np.median(
-            np.asarray(symmetry.error_deg(seen, turns @ seen[other]))[angle > 0]
-        )
-    best = min(errors, key=errors.__getitem__)
-    if errors[best] < min(0.6 * errors["opencv"], 25):
+        seen = along_rays(photographs, convention)
+        errors[convention] = np.minimum(symmetry.error_deg(seen, turns @ seen[other]), 45)[
+            angle > 0
+        ]
+    best = min(errors, key=lambda convention: errors[convention].mean())
+    gains = errors["opencv"] - errors[best]
+    # By more than a degree, and by four standard errors.
+    if gains.mean() > max(1, 4 * gains.std() / len(gains) ** 0.5):
         raise ValueError(
             f"the poses seem to {_MEANINGS[best]}: read so, images that match after a roll differ "
-            f"by {errors[best]:.0f}°, and not by {errors['opencv']:.0f}°. "
+            f"by {errors[best].mean():.0f}°, and not by {errors['opencv'].mean():.0f}°. "
             f"Give --convention {best}, or --convention opencv to insist"
         )

@@ -109,22 +109,21 @@ def evaluate(model: Estimator, photographs: Photographs) -> Evaluation:
     if np.isnan(photographs.poses).any():
         raise ValueError("an evaluation needs the pose of every image")
     n, calibration = len(photographs), model.calibration
-    true = photographs.rays.mT @ conventions.from_file(photographs.poses, model.convention)
+    true = conventions.along_rays(photographs, model.convention)
     measures, (inside, novel, repeated) = np.empty((n, len(ROWS), 3)), np.empty((3, n), bool)
-    seen = {mark.tobytes() for mark in np.asarray(model.seen)}
     for chunk in model._chunks(photographs):
         rows, real = chunk.rows, slice(len(chunk.rows))
-        poses = true[np.resize(rows, len(chunk.objects))].astype(np.float32)
+        poses = true[np.resize(rows, len(chunk.objects))]
         measures[rows] = _measure(calibration, chunk.guesses, chunk.objects, poses)[real]
         inside[rows] = np.asarray(
             _in_region(calibration.apply(chunk.guesses, chunk.objects), poses)
         )[real]
         novel[rows] = unfamiliar(model, chunk)[real]
-        repeated[rows] = [mark.tobytes() in seen for mark in chunk.digests]
+        repeated[rows] = chunk.guesses.pixel_distance[real] < 0.01
+    repeated &= measures[:, ROWS.index("nearest_pixels"), 0] < 0.1
     if repeated.any():
-        log.warning(
-            "the model was fitted to %d of these %d images, which flatters it", repeated.sum(), n
-        )
+        message = "the model was fitted to %d or more of these %d images, which flatters it"
+        log.warning(message, repeated.sum(), n)
     warn_of_novelty(photographs, novel)
 
     scores = {name: _summary(measures[:, k]) for k, name in enumerate(ROWS)}
@@ -139,4 +138,5 @@ def evaluate(model: Estimator, photographs: Photographs) -> Evaluation:
             scores[name] = _summary(measures[rows, 0]) | {"nearest_median_deg": nearest}
     note = f"The model's smallest 90% region holds {inside.mean():.1%}.\n{_NOTE}"
     note += f"\nFitted to {model.about['images']}."
+    note += f" The nearest is of {sum(len(memory.images) for memory in model.memories):,}."
     return Evaluation(scores, measures[:, 0, 0], measures[:, 0, 1], note)

@@ -26,12 +26,12 @@ from manijax.pose.conventions import Convention
 from manijax.pose.evaluation import held_out
 from manijax.pose.memory import Memory
 from manijax.pose.methods import CHUNK, METHODS, chunks, guess, joined, look, small
-from manijax.pose.model import BLOCK, Estimator, digests
+from manijax.pose.model import BLOCK, Estimator, framing_of
 from manijax.pose.network import PoseNetwork
 from manijax.pose.splitting import Held, Split, hold_out
 from manijax.pose.symmetries import ObjectSymmetry
 
-_FEWEST, _BATCH = 12, 16
+_FEWEST, _BATCH, _EPOCH = 12, 16, 150
 # Crops that take no more bytes than this are kept in memory.
 _KEPT = 2**26
 # The most rows of one object's memory, and of all together.
@@ -56,14 +56,14 @@ class _Rows:
 
 @doing("reading the images")
 def _read_all(photographs: Photographs, size: int) -> tuple[Any, np.ndarray]:
-    """The crops and their digests. Each is read, so that a damaged one is named before training."""
-    crops, kept, marks = photographs.crops(size), [], []
+    """The crops and their thumbnails. All are read, so a damaged one is named before training."""
+    crops, kept, thumbnails = photographs.crops(size), [], []
     for start in range(0, len(crops), BLOCK):
         images = crops[start : start + BLOCK]
-        marks.append(digests(images))
+        thumbnails.append(small(images, 8))
         if math.prod(crops.shape) <= _KEPT:
             kept.append(images)
-    return np.concatenate(kept) if kept else crops, np.concatenate(marks)
+    return np.concatenate(kept) if kept else crops, np.concatenate(thumbnails)
 
 
 def _loss(symmetry: ObjectSymmetry, roll: float) -> Callable[..., Array]:
@@ -82,24 +82,18 @@ def _loss(symmetry: ObjectSymmetry, roll: float) -> Callable[..., Array]:
 
 
 def _remember(
-    network: PoseNetwork,
-    symmetry: ObjectSymmetry,
-    number: int,
-    images: Any,
-    poses: Any,
-    angles: np.ndarray,
+    network: PoseNetwork, symmetry: ObjectSymmetry, number: int, known: Any, roll: float, most: int
 ) -> Memory:
-    objects, parts = np.full(CHUNK, number), []
-    for angle in angles:
-        view = np.array([angle, 0], np.float32)
-        each = [
-            look(network, images[r], objects, symmetry[objects], view)[1]
-            for r, _ in chunks(len(images))
-        ]
-        parts.append(joined(each, len(images)))
+    """The images, then up to four rolled copies of each, as far as ``most`` rows allow."""
+    (images, poses), objects, parts = known, np.full(CHUNK, number), []
+    copies, which = np.divmod(np.arange(min(len(poses) * (5 if roll else 1), most)), len(poses))
+    angles = roll / 2 * ((copies + 1) // 2) * (-1) ** (copies + which)
+    views = np.stack([angles, 0 * angles], 1).astype(np.float32)
+    for rows, _ in chunks(len(which)):
+        seen = look(network, images[which[rows]], objects, symmetry[objects], views[rows])
+        parts.append(seen[1])
     turns = Rotation.from_rotvec(angles[:, None] * [0, 0, 1]).as_matrix()
-    rolled = (turns[:, None] @ poses).reshape(-1, 3, 3)
-    return Memory.of(small(images), rolled, joined(parts, len(rolled)))
+    return Memory.of(small(images), turns @ poses[which], joined(parts, len(which)))
 
 
 @doing("fitting the simple methods")
@@ -119,9 +113,7 @@ def _validate(
     most = min(_ROWS, max(_ALL_ROWS // network.objects, 256))
     for k in range(network.objects):
         rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(objects == k))[:most])
-        steps = min((most // len(rows) - 1) // 2, 2) if roll else 0
-        angles = roll * np.array([0, -0.5, 0.5, -1, 1])[: 1 + 2 * steps]
-        memories.append(_remember(network, symmetry, k, images[rows], poses[rows], angles))
+        memories.append(_remember(network, symmetry, k, (images[rows], poses[rows]), roll, most))
         scored = split.scored[objects[split.scored] == k]
         forget = [np.flatnonzero(split.groups[rows] == group) for group in split.groups[scored]]
         guesses.append(guess(network, memories[k], symmetry, views, k, images[scored], forget))
@@ -170,33 +162,30 @@ def fit(
         split: hold out single ``"frame"``s, or whole ``"sequence"``s. By default, sequences if each
             object is in four or more. A lone sequence is cut into runs of frames.
         roll_deg: how far images are turned in training, either way.
-        convention: what the poses mean. The default is ``"opencv"``, checked against the images.
+        convention: what the poses mean. The default is ``"opencv"``, unless the images deny it.
         checkpoint: a folder to keep the training's state in. The same call then resumes from it.
     """
     names, roll = _checked(photographs, size, roll_deg), math.radians(roll_deg)
     n, numbers = len(photographs), {name: k for k, name in enumerate(names)}
     steps = min(10 * n, max(1500, 3 * n), 4000 * len(names)) if steps is None else steps
     at_least(1, steps=steps)
-    objects, rays = np.array([numbers[name] for name in photographs.objects]), photographs.rays
+    objects = np.array([numbers[name] for name in photographs.objects])
     stated = [photographs.symmetries.get(name, symmetries.NONE) for name in names]
     stated = stated if symmetry is None else [symmetries.parse(symmetry)] * len(names)
     alike = ObjectSymmetry.of(stated)
-    poses = rays.mT @ conventions.from_file(photographs.poses, convention or "opencv")
-    poses = poses.astype(np.float32)
+    poses = conventions.along_rays(photographs, convention or "opencv")
     is_built = isinstance(backbone, nn.ResNet | nn.Dinov2)
     encoder: Any = backbone if is_built else nn.pretrained(backbone)  # type: ignore[arg-type]
 
-    images, marks = _read_all(photographs, size)
+    images, thumbnails = _read_all(photographs, size)
     if convention is None and roll:
         some = np.flatnonzero(objects == np.bincount(objects).argmax())[:512]
-        conventions.check(
-            small(images[some]), photographs.poses[some], rays[some], alike[objects[some[0]]]
-        )
-    held = hold_out(photographs, objects, marks, split, seed)
-    if len(held.scored) < 30:
-        log.warning("only %d images are held out, so the radii are rough", len(held.scored))
+        conventions.check(small(images[some]), photographs[some], alike[objects[some[0]]])
+    held = hold_out(photographs, objects, thumbnails, split, seed)
+    if (fewest := np.bincount(objects[held.scored]).min()) < 20:
+        log.warning("only %d images of an object are held out, so its radii are rough", fewest)
 
-    epochs = min(max(steps // 150, 1), 200)
+    epochs = min(max(steps // _EPOCH, 1), 200)
     config = train.Config(
         epochs=epochs,
         steps_per_epoch=steps // epochs,
@@ -217,7 +206,7 @@ def fit(
         config,
         trainable=lambda path, _: path[0] == "head" or encoder.is_late(path[1:]),
         checkpoint=checkpoint,
-        identity=(marks, poses, held.held, jax.tree.leaves((alike, encoder)), str(roll)),
+        identity=(thumbnails, poses, held.held, jax.tree.leaves((alike, encoder)), str(roll)),
     )
 
     views = np.array([[0, 0], [min(roll, 0.15), 1.5 / size]], np.float32)
@@ -233,4 +222,4 @@ def fit(
         "held_out": held_out(calibration, guesses, *truth),
     }
     parts = network, memories, alike, calibration, views
-    return Estimator(*parts, names, convention or "opencv", marks, about), history
+    return Estimator(*parts, names, convention or "opencv", framing_of(photographs), about), history

@@ -43,6 +43,14 @@ def standardised(images: UInt8[np.ndarray, "n size size 3"]) -> Float[np.ndarray
     return _unit(rows - rows.mean(1, keepdims=True))
 
 
+def _richness(images: UInt8[np.ndarray, "n size size 3"]) -> Float[np.ndarray, "n 2"]:
+    """How colourful and how sharp each image is, for its contrast."""
+    x = images.astype(np.int16)
+    colour = np.abs(x[..., :2] - x[..., 1:]).mean((1, 2, 3))
+    bends = sum(np.abs(np.diff(x[..., 1], 2, axis)).mean((1, 2)) for axis in (1, 2))
+    return np.stack([colour, bends], 1) / (x[..., 1].std((1, 2))[:, None] + 1)
+
+
 def _vectors(parts: Parts, centres: Sequence[Any]) -> Float[np.ndarray, "n features"]:
     """Unit vectors, whose product is the mean of the correlations at each depth."""
     units = [_unit(np.asarray(part) - np.asarray(centre)) for part, centre in zip(parts, centres)]
@@ -80,6 +88,7 @@ class Memory:
     @functools.cached_property
     def _ready(self) -> tuple[np.ndarray, ...]:
         arrays = standardised(self.images), self.features, self.inverse, self.poses
+        arrays += (_richness(np.asarray(self.images)).min(0),)  # type: ignore[assignment]
         return tuple(np.asarray(array).astype(np.float32, copy=False) for array in arrays)
 
     def _nearest(self, likeness: np.ndarray, allowed: np.ndarray) -> Neighbours:
@@ -110,7 +119,7 @@ class Memory:
         forget: Sequence[Int[np.ndarray, " _"]] | None = None,
     ) -> Recalled:
         """``forget`` has for each image the known images to do without, as if never seen."""
-        (pixels, features, inverse, poses), n = self._ready, len(self.images)
+        (pixels, features, inverse, poses, poorest), n = self._ready, len(self.images)
         vectors, last = _vectors(parts, self.centres), slice(-parts[-1].shape[1], None)
         kernel = np.exp(vectors @ features.T - 1)
         weights, allowed = kernel @ inverse, np.ones(kernel.shape, bool)
@@ -121,8 +130,8 @@ class Memory:
             weights[these] -= pull.T @ inverse[gone]
             allowed[np.ix_(these, gone)] = False
         near = poses[np.where(allowed, kernel, 0).argmax(1)]
-        # A picture of one colour lies amid all others, and yet shows nothing.
-        shown = np.ptp(images, axis=(1, 2)).max(1) > 2
+        # A blank, grey or blurred picture may lie amid the known ones, and yet show far less.
+        shown = (_richness(images) >= 0.5 * poorest).all(1)
         return Recalled(
             self._mean(weights * allowed, near, symmetry),
             np.sqrt(np.clip(1 - shown * np.sum(weights * kernel, 1), 1e-4, 1)),

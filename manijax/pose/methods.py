@@ -26,6 +26,7 @@ class Guesses(NamedTuple):
 
     peaks: Peaks
     novelty: Float[Array, " n"]
+    pixel_distance: Float[Array, " n"]
 
     @property
     def owners(self) -> Int[np.ndarray, " peaks"]:
@@ -48,9 +49,9 @@ def joined(trees: Sequence[Any], count: int) -> Any:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *trees)
 
 
-def small(images: Pixels) -> Pixels:
-    """At most 64 pixels across."""
-    n, factor = len(images), -(-images.shape[1] // 64)
+def small(images: Pixels, most: int = 64) -> Pixels:
+    """At most ``most`` pixels across."""
+    n, factor = len(images), -(-images.shape[1] // most)
     side = images.shape[1] // factor
     blocks = images[:, : side * factor, : side * factor].reshape(n, side, factor, side, factor, 3)
     return images if factor == 1 else blocks.mean((2, 4)).astype(np.uint8)
@@ -62,13 +63,13 @@ def look(
     images: Pixels,
     objects: Array,
     symmetry: ObjectSymmetry,
-    view: Float[Array, " 2"],
+    views: Float[Array, "n 2"],
 ) -> tuple[Peaks, list[Array]]:
     """The network on images that are rolled, and shifted down and right. Poses are turned back."""
-    ones = jnp.ones(len(images), jnp.float32)
-    seen = warp(images.astype(jnp.float32) / 255, view[0] * ones, ones, view[1] * ones[:, None])
+    angles, shifts = views[:, 0], jnp.repeat(views[:, 1:], 2, 1)
+    seen = warp(images.astype(jnp.float32) / 255, angles, jnp.ones_like(angles), shifts)
     peaks, parts = network(seen, objects, symmetry)
-    return peaks.turned(roll(-view[0])), parts
+    return peaks.turned(roll(-angles)), parts
 
 
 @jax.jit
@@ -81,7 +82,7 @@ def _side_by_side(views: list[Peaks], recalled: Recalled) -> Guesses:
     centres, scales, logits = (jnp.concatenate(arrays, -1) for arrays in zip(*found))
     freedom = jnp.full_like(logits, 4)
     peaks = Peaks(centres, scales, freedom, logits, views[0].floor, views[0].symmetry)
-    return Guesses(peaks, jnp.asarray(recalled.novelty))
+    return Guesses(peaks, *map(jnp.asarray, (recalled.novelty, recalled.by_pixels.distances[:, 0])))
 
 
 def guess(
@@ -95,6 +96,7 @@ def guess(
 ) -> Guesses:
     """For images of the object ``number``. The first of ``views`` is the image as it is."""
     objects, images = np.full(CHUNK, number), np.asarray(images)
+    views = np.repeat(views[:, None], CHUNK, 1)
     seen = [
         [look(network, images[rows], objects, symmetry[objects], view) for view in views]
         for rows, _ in chunks(len(images))

@@ -1,15 +1,15 @@
 """A fitted and calibrated model of the poses in photographs."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Float, Int
 
 from manijax.data import Photographs
+from manijax.data.table import log
 from manijax.density import Density
 from manijax.pose.calibration import Calibration
 from manijax.pose.conventions import Convention
@@ -21,12 +21,20 @@ from manijax.pose.symmetries import ObjectSymmetry
 
 # Images that are read and compared at a time.
 BLOCK = 8 * CHUNK
+Framing = Literal["whole images", "boxes", "boxes and cameras"]
 
 
-def digests(images: np.ndarray) -> UInt32[np.ndarray, "n 2"]:
-    """Numbers that tell one picture from another."""
-    each = b"".join(hashlib.sha256(image.tobytes()).digest()[:8] for image in images)
-    return np.frombuffer(each, "<u4").reshape(-1, 2)
+def framing_of(photographs: Photographs) -> Framing:
+    """How most of the crops are made."""
+    boxed = np.isfinite(photographs.boxes).all(1)
+    aimed = boxed & np.isfinite(photographs.cameras).all((1, 2))
+    return (
+        "boxes and cameras"
+        if aimed.mean() > 0.5
+        else "boxes"
+        if boxed.mean() > 0.5
+        else "whole images"
+    )
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,6 @@ class Chunk:
     """``rows`` of some photographs, and the guesses for them, filled up to one size."""
 
     rows: Int[np.ndarray, " some"]
-    digests: UInt32[np.ndarray, "some 2"]
     guesses: Guesses
     objects: Int[np.ndarray, " chunk"]
 
@@ -45,6 +52,8 @@ class Estimator:
 
     That is a density of the rotation from the object to a camera whose x is right, y down and z
     forward, whatever the files' ``convention``. ``manijax.save`` stores all that it needs.
+
+    Its other attributes are its inner parts.
 
     Attributes:
         objects: the names of the objects that it knows.
@@ -58,7 +67,7 @@ class Estimator:
     views: Float[np.ndarray, "views 2"]
     objects: tuple[str, ...]
     convention: Convention
-    seen: UInt32[np.ndarray, "n 2"]
+    framing: Framing
     about: Mapping[str, Any]
 
     def _numbers(self, photographs: Photographs) -> Int[np.ndarray, " n"]:
@@ -76,9 +85,22 @@ class Estimator:
             raise ValueError(f"{known}, {cause} --objects")
         return np.array([numbers[name] for name in photographs.objects])
 
+    def _check_framing(self, photographs: Photographs) -> None:
+        given = framing_of(photographs)
+        cause = f"the model was fitted to {self.framing}, and is given {given}"
+        # Such crops would look familiar, and each pose would be off by the angle of its ray.
+        if (self.framing, given) == ("boxes and cameras", "boxes"):
+            raise ValueError(f"{cause} alone: add the columns fx, fy, cx and cy")
+        if given != self.framing:
+            advice = ": give --boxes, unless they are crops" * (given == "whole images")
+            log.warning(
+                "%s%s; a pose may be off by its angle from the frame's centre", cause, advice
+            )
+
     def _chunks(self, photographs: Photographs) -> Iterator[Chunk]:
         """The guesses, which are of poses as seen along each crop's own ray."""
         numbers, crops = self._numbers(photographs), photographs.crops(self.network.size)
+        self._check_framing(photographs)
         symmetry, views = jax.device_get((self.symmetry, self.views))
         # Crops of one frame are read together, so that it is decoded once.
         step = BLOCK * min(len(set(numbers)), 8)
@@ -90,7 +112,7 @@ class Estimator:
                 for rows, real in chunks(len(own)):
                     guesses = take(found, rows)
                     taken = own[rows[:real]]
-                    yield Chunk(start + taken, digests(images[taken]), guesses, np.full(CHUNK, k))
+                    yield Chunk(start + taken, guesses, np.full(CHUNK, k))
 
     def __call__(self, photographs: Photographs) -> Density:
         rows, found = [], []

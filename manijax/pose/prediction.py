@@ -13,6 +13,7 @@ from manijax._core.arrays import at_least
 from manijax.data import Photographs
 from manijax.data.table import log
 from manijax.data.writing import write_csv
+from manijax.density.summaries import Modes
 from manijax.pose import conventions
 from manijax.pose.model import Chunk, Estimator
 
@@ -27,15 +28,14 @@ class Predictions:
     Attributes:
         radius_deg: around each pose, it holds the truth 9 times in 10, up to the symmetry.
         unfamiliar: whether an image is less like the known ones than any held-out image was.
-        modes: the distinct poses that an image allows, heaviest first, with their ``weights``.
+        modes: each image's distinct poses, as ``points`` and ``weights``, heaviest first.
     """
 
     photographs: Photographs
     poses: Float[np.ndarray, "n 3 3"]
     radius_deg: Float[np.ndarray, " n"]
     unfamiliar: Bool[np.ndarray, " n"]
-    modes: Float[np.ndarray, "n k 3 3"]
-    weights: Float[np.ndarray, "n k"]
+    modes: tuple[Modes, ...]
 
     def _write(self, path: Any, rows: np.ndarray, poses: np.ndarray, **more: np.ndarray) -> None:
         shown = self.photographs[rows]
@@ -55,13 +55,13 @@ class Predictions:
 
     def write_modes(self, path: str | PathLike[str]) -> None:
         """A CSV file with a row for each mode of each image, and its ``mode`` and ``weight``."""
-        if not self.weights.size:
+        if not self.modes:
             raise ValueError("there are no modes to write: ask `predict` for some with modes=")
-        rows, ranks = np.nonzero(
-            (self.weights >= _SLIGHT) | (np.arange(self.weights.shape[1]) == 0)
-        )
-        weights = self.weights[rows, ranks].round(4)
-        self._write(path, rows, self.modes[rows, ranks], mode=ranks + 1, weight=weights)
+        counts = [len(one.weights) for one in self.modes]
+        points, weights = map(np.concatenate, zip(*self.modes))
+        ranks = np.concatenate([1 + np.arange(count) for count in counts])
+        rows = np.repeat(np.arange(len(counts)), counts)
+        self._write(path, rows, points, mode=ranks, weight=weights.round(4))
 
 
 def unfamiliar(model: Estimator, chunk: Chunk) -> Bool[np.ndarray, " chunk"]:
@@ -69,12 +69,12 @@ def unfamiliar(model: Estimator, chunk: Chunk) -> Bool[np.ndarray, " chunk"]:
 
 
 def warn_of_novelty(photographs: Photographs, novel: np.ndarray) -> None:
-    # By chance alone, about one image in a hundred is.
-    if novel.mean() > 0.05:
+    if novel.any():
         log.warning(
-            "%d of %d image(s), such as %s, are less like the training images than any held-out "
-            "one was: their radii are widened, but nothing has checked them",
-            *(novel.sum(), len(novel), photographs.names[novel.argmax()]),
+            "%d of %d image(s) are less like the training images than any held-out one was, "
+            "so their radii are widened by a guess: %s%s",
+            *(novel.sum(), len(novel), ", ".join(photographs.names[novel][:5])),
+            ", ..." * bool(novel.sum() > 5),
         )
 
 
@@ -82,16 +82,18 @@ def predict(model: Estimator, photographs: Photographs, *, modes: int = 0) -> Pr
     """Each image's pose and 90% radius, and up to ``modes`` distinct poses that it allows."""
     at_least(0, modes=modes)
     n, rays = len(photographs), photographs.rays
-    poses, radius, novel = np.empty((n, 1 + modes, 3, 3)), np.empty(n), np.empty(n, bool)
-    weights = np.empty((n, modes))
+    poses, radius, novel, found = np.empty((n, 3, 3)), np.empty(n), np.empty(n, bool), {}
     for chunk in model._chunks(photographs):
         rows, real = chunk.rows, slice(len(chunk.rows))
         peaks, best, angles = model.calibration.answer(chunk.guesses, chunk.objects, 0)
-        poses[rows, 0], novel[rows] = np.asarray(best)[real], unfamiliar(model, chunk)[real]
+        poses[rows], novel[rows] = np.asarray(best)[real], unfamiliar(model, chunk)[real]
         radius[rows] = np.quantile(np.asarray(angles)[real], 0.9, 1)
         if modes:
-            each = jax.device_get(peaks.modes(modes))
-            poses[rows, 1:], weights[rows] = (a.swapaxes(0, 1)[real] for a in each)
+            points, weights = jax.device_get(peaks.modes(modes))
+            for k, row in enumerate(rows):
+                count = max(np.sum(weights[:, k] >= _SLIGHT), 1)
+                turned: Any = conventions.to_file(rays[row] @ points[:count, k], model.convention)
+                found[row] = Modes(turned, weights[:count, k].copy())
     warn_of_novelty(photographs, novel)
-    poses = conventions.to_file(rays[:, None] @ poses, model.convention)
-    return Predictions(photographs, poses[:, 0], radius, novel, poses[:, 1:], weights)
+    poses = conventions.to_file(rays @ poses, model.convention)
+    return Predictions(photographs, poses, radius, novel, tuple(found[k] for k in sorted(found)))

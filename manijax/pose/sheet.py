@@ -60,7 +60,7 @@ def contact_sheet(
     # A crop looks along its own ray, so that is the frame to draw in.
     belief: Any = model(shown)
     belief = belief.turned(shown.rays.mT)
-    true = shown.rays.mT @ conventions.from_file(shown.poses, model.convention)
+    true = conventions.along_rays(shown, model.convention)
     poses, samples = np.asarray(belief.mode()), np.asarray(belief.sample(jax.random.key(0), (300,)))
     radii = np.quantile(belief.angles_deg(poses), 0.9, 1)
     errors = np.asarray(belief.symmetry.error_deg(poses, true))

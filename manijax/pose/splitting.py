@@ -1,11 +1,15 @@
 """Which images to hold out from the network, to choose and calibrate on."""
 
+import re
 from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from manijax.data import Photographs
+from manijax.pose.memory import standardised
 
 Split = Literal["frame", "sequence"]
 _SHARE, _MOST = 0.25, 512
@@ -28,15 +32,37 @@ def _numbered(words: np.ndarray) -> Int[np.ndarray, " n"]:
     return np.array([numbers.setdefault(word, len(numbers)) for word in words])
 
 
+def _in_order(paths: np.ndarray) -> Int[np.ndarray, " n"]:
+    """Each file's place by name, with 2 before 10, however a table lists them."""
+    names = sorted(set(paths), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
+    places = {name: k for k, name in enumerate(names)}
+    return np.array([places[path] for path in paths])
+
+
+def _originals(poses: np.ndarray, thumbnails: np.ndarray) -> Int[np.ndarray, " n"]:
+    """For each picture, the first that it is a near-copy of: alike, and within a degree."""
+    q = Rotation.from_matrix(poses).as_quat()
+    tree, first = KDTree(np.concatenate([q, -q])), np.full(len(q), -1)
+    for k in range(len(q)):
+        if first[k] < 0:
+            near = np.array(tree.query_ball_point(q[k], np.radians(0.5)), int) % len(q)
+            near = near[first[near] < 0]
+            if len(near) > 1:
+                likeness = standardised(thumbnails[near]) @ standardised(thumbnails[k][None])[0]
+                first[near[likeness > 0.98]] = k
+            first[k] = k
+    return first
+
+
 def _groups(
-    photographs: Photographs, objects: np.ndarray, digests: np.ndarray, split: Split | None
+    photographs: Photographs, objects: np.ndarray, thumbnails: np.ndarray, split: Split | None
 ) -> tuple[np.ndarray, str]:
-    sequences, frames = _numbered(photographs.sequences), _numbered(photographs.paths)
+    sequences, frames = _numbered(photographs.sequences), _in_order(photographs.paths)
     fewest = min(len(set(sequences[objects == k])) for k in set(objects))
     if split == "frame" or split is None and fewest < 4:
-        # Copies of one picture go together, whatever their names.
-        first, copies = np.unique(digests, True, True, axis=0)[1:]
-        return frames[first][copies.ravel()], "frames at random"
+        # A burst of one view goes together, or it would pass for perfect prediction.
+        first = np.unique(frames, return_index=True)[1]
+        return _originals(photographs.poses[first], thumbnails[first])[frames], "frames at random"
     if fewest >= 4:
         return sequences, "whole sequences"
     runs = np.zeros(len(frames), int)
@@ -49,14 +75,14 @@ def _groups(
 def hold_out(
     photographs: Photographs,
     objects: np.ndarray,
-    digests: np.ndarray,
+    thumbnails: np.ndarray,
     split: Split | None,
     seed: int,
 ) -> Held:
     """A quarter of each object's images, or as near as whole groups allow; of many, fewer."""
     if split not in (None, "frame", "sequence"):
         raise ValueError(f"split must be 'frame' or 'sequence', got {split!r}")
-    groups, how = _groups(photographs, objects, digests, split)
+    groups, how = _groups(photographs, objects, thumbnails, split)
     rng, totals = np.random.default_rng(seed), np.bincount(objects)
     most = max(_MOST // len(totals), 64)
     counts = np.zeros((groups.max() + 1, len(totals)), int)

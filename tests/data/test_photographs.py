@@ -106,6 +106,27 @@ def test_a_table_may_give_boxes_cameras_objects_and_sequences(tmp_path):
     assert (found.objects[0], found.sequences[0]) == ("mug", "monday")
 
 
+def test_a_detectors_boxes_and_moved_poses_get_the_scenes_camera(tmp_path):
+    wanted = read_photographs(scene(tmp_path / "scene"))
+    (tmp_path / "found.csv").write_text("image,xmin,ymin,xmax,ymax\n7,80,50,90,70\n")
+    found = read_photographs(tmp_path / "scene", tmp_path / "found.csv", posed=False)
+    np.testing.assert_array_equal(found.crops(16).windows, wanted[1].crops(16).windows)
+    moved = (tmp_path / "scene/scene_gt.json").rename(tmp_path / "train.json")
+    np.testing.assert_array_equal(read_photographs(tmp_path / "scene", moved).rays, wanted.rays)
+    (tmp_path / "scene/poses.csv").write_text("image,bbox_x,bbox_y,bbox_w,bbox_h\n7,.5,.5,.2,.3")
+    with pytest.raises(DataError, match="must be in pixels"):
+        read_photographs(tmp_path / "scene", posed=False)
+
+
+def test_file_names_beat_numbers_and_a_number_must_mean_one_file(tmp_path):
+    for name in ("0.png", "1.png", "1.jpg"):
+        Image.new("RGB", (2, 2)).save(tmp_path / name)
+    (tmp_path / "poses.csv").write_text("frame,photo,qx,qy,qz,qw\n0,1.png,0,0,0,1\n1,0.png,0,0,0,1")
+    assert list(read_photographs(tmp_path).names) == ["1.png", "0.png"]
+    with pytest.raises(DataError, match="may be .*1.jpg or .*1.png"):
+        read_photographs(tmp_path, columns="image=frame")
+
+
 def deep_png(path, pixels):
     """Pillow cannot write 16-bit colour."""
 
@@ -129,6 +150,10 @@ def test_deep_images_are_scaled(tmp_path, white):
     deep_png(tmp_path / "colour.png", np.stack([deep, deep.T, deep], -1))
     files = [tmp_path / name for name in ("grey.png", "float.tif", "colour.png")]
     np.testing.assert_array_equal(ImageFiles(files, 2)[:][..., 1], [levels, levels, levels.T])
+    hot = np.tile(deep, (32, 32))
+    hot[0, 0] = 65535
+    Image.fromarray(hot).save(files[0])
+    assert ImageFiles(files, 64)[0][1, 0, 0] == 204
 
 
 def test_images_are_upright_opaque_and_whole(tmp_path):

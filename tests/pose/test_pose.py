@@ -1,6 +1,9 @@
 import json
+import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import create_autospec
 
 import numpy as np
 import pandas as pd
@@ -14,6 +17,7 @@ from manijax.pose import conventions, symmetries
 from manijax.pose.splitting import hold_out
 from tests.pose import photos
 
+ROOT = Path(__file__).parents[2]
 KNOWN, NEW = photos.poses(160, 0), photos.poses(192, 1)
 
 
@@ -34,12 +38,28 @@ def written(path):
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """One fit, of poses that take the camera to the object. Its backbone is then deleted."""
+    """One fit, of poses that take the camera to the object. It is stopped, and resumed."""
     home = tmp_path_factory.mktemp("pose")
     photos.folder(home / "known", KNOWN, KNOWN.mT)
     photos.folder(home / "new", NEW, NEW.mT)
-    tiny = ["--backbone", photos.backbone(home / "backbone"), "--size", 16, "--steps", 60]
-    run("fit", home / "known", "--out", home / "model", "--convention", "opencv-inverse", *tiny)
+    tiny = ["--backbone", photos.backbone(home / "backbone"), "--size", 16, "--steps", 20]
+    fit = "fit", home / "known", "--out", home / "model", "--convention", "opencv-inverse", *tiny
+    record, epochs = train.loop._record, []
+
+    def interrupt_once(*arguments):
+        epochs.append(len(arguments[0][0].elapsed))
+        if epochs == [0, 1]:
+            raise KeyboardInterrupt
+        record(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pose.fitting, "_EPOCH", 10)
+        patch.setattr(train.loop, "_record", interrupt_once)
+        with pytest.raises(SystemExit, match="130"), pytest.warns(match="interrupted"):
+            run(*fit)
+        assert manijax.load(home / "model").about["steps"] == 10
+        run(*fit)
+    assert epochs == [0, 1, 1]
     shutil.rmtree(home / "backbone")
     return home
 
@@ -55,7 +75,7 @@ def test_the_model_beats_the_nearest_image_and_its_radii_hold(home, capsys):
     assert 0.8 < scores["model/coverage_90"] < 0.99 and scores["model/region_coverage_90"] > 0.8
     assert not list((home / "model").glob("checkpoint*"))
     run("evaluate", home / "model", home / "known", "--frames", ":5")
-    assert "fitted to 5 of these 5" in capsys.readouterr().err
+    assert "fitted to 5 or more of these 5" in capsys.readouterr().err
 
 
 def test_predictions_are_written_in_the_training_files_convention(home, tmp_path):
@@ -83,24 +103,25 @@ def test_a_crop_is_turned_back_by_its_ray(home, monkeypatch):
     wanted = Rotation.from_euler("y", 45, degrees=True).as_matrix() @ straight.mT
     assert degrees(pose.predict(model, aside).poses.mT, wanted) < 0.01
     assert degrees(np.asarray(model(aside).mode()), wanted) < 0.01
+    with pytest.raises(ValueError, match="add the columns fx"):
+        pose.predict(replace(model, framing="boxes and cameras"), replace(aside, cameras=None))
     assert pose.evaluate(model, replace(aside, poses=wanted.mT)).errors_deg < 0.01
 
 
 def test_a_picture_of_something_else_gets_a_wide_radius(home, tmp_path, caplog):
     noise = np.random.default_rng(0).integers(0, 255, (16, 16, 3), np.uint8)
-    for name, pixels in (("noise.png", noise), ("blank.png", 0 * noise)):
+    grey = photos.pictures(NEW[:1])[0].max(-1)
+    for name, pixels in (("noise.png", noise), ("blank.png", 0 * noise), ("grey.png", grey)):
         photos.Image.fromarray(pixels).save(tmp_path / name)
     found = pose.predict(manijax.load(home / "model"), data.read_photographs(tmp_path, posed=False))
-    assert found.unfamiliar.all() and (found.radius_deg > 45).all() and "2 of 2" in caplog.text
+    assert found.unfamiliar.all() and (found.radius_deg > 45).all() and "3 of 3" in caplog.text
 
 
 @pytest.mark.parametrize("convention", conventions.CONVENTIONS)
 def test_the_images_tell_the_convention(convention):
-    labels, none = (
-        conventions.to_file(KNOWN, convention),
-        symmetries.ObjectSymmetry.of([symmetries.NONE]),
-    )
-    arguments = photos.pictures(KNOWN), labels, np.eye(3), none[0]
+    none = symmetries.ObjectSymmetry.of([symmetries.NONE])[0]
+    labelled = data.Photographs(range(160), conventions.to_file(KNOWN, convention))
+    arguments = photos.pictures(KNOWN), labelled, none
     if convention == "opencv":
         conventions.check(*arguments)
     else:
@@ -110,13 +131,16 @@ def test_the_images_tell_the_convention(convention):
 
 def test_what_is_held_out():
     frames, objects = np.arange(320) // 2, np.arange(320) % 2
-    marks = np.stack([np.arange(320)] * 2, 1)
-    video, scenes = data.Photographs(frames), data.Photographs(frames, sequences=frames // 20)
+    order, rng = np.random.default_rng(0).permutation(320), np.random.default_rng(1)
+    video, images = data.Photographs(frames, KNOWN[frames]), photos.pictures(KNOWN)[frames]
+    scenes = replace(video, sequences=frames // 20)
     for shown, split, block in ((video, None, 2), (video, "sequence", 20), (scenes, None, 40)):
-        held = hold_out(shown, objects, marks, split, 0).held.reshape(-1, block)
+        held = hold_out(shown[order], objects[order], images[order], split, 0).held
+        held = held[np.argsort(order)].reshape(-1, block)
         assert held.mean() == 0.25 and (held.all(1) == held.any(1)).all()
-    held = hold_out(video, objects, marks % 160, None, 0).held
-    np.testing.assert_array_equal(held[:160], held[160:])
+    bursts = data.Photographs(range(320), KNOWN[frames])
+    held = hold_out(bursts, 0 * objects, images + rng.normal(0, 2, images.shape), None, 0).held
+    np.testing.assert_array_equal(held[::2], held[1::2])
 
 
 def test_mistakes_are_named_before_training(home, tmp_path, capsys, monkeypatch):
@@ -142,3 +166,28 @@ def test_mistakes_are_named_before_training(home, tmp_path, capsys, monkeypatch)
     assert "150.png: cannot be read" in refused(*fit)
     (known / "150.png").unlink()
     assert "no image '150.png'" in refused(*fit)
+
+
+def test_the_manuals_example(home, monkeypatch, tmp_path):
+    (code,) = re.findall(
+        r"```py\n(.*?)```", (ROOT / "docs/images.md").read_text("utf-8"), re.DOTALL
+    )
+    for name in ("known", "new"):
+        photos.folder(tmp_path / name, NEW[:4], NEW[:4].mT)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pose, "fit", create_autospec(pose.fit))
+    pose.fit.return_value = manijax.load(home / "model"), None
+    exec(code, names := {})
+    assert np.median(degrees(np.asarray(names["samples"][:, 1]), NEW[1])) < 5
+
+
+def test_a_saved_model_keeps_its_answers(tmp_path):
+    """It knows two objects with a symmetry. The answers are from the version that saved it."""
+    saved = ROOT / "tests/fixtures/format2/pose_estimator"
+    model, wanted = manijax.load(saved), json.loads((saved / "answers.json").read_text())
+    new = data.read_photographs(photos.folder(tmp_path / "new", photos.poses(2, 5)))
+    found = pose.predict(model, replace(new, objects=["pen", "mug"]))
+    np.testing.assert_allclose(found.poses, wanted["poses"], atol=1e-3)
+    np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 0.02)
+    with pytest.raises(ValueError, match="knows the objects mug pen, so say which.*--objects"):
+        pose.predict(model, new)

@@ -1,0 +1,216 @@
+"""Five symmetric solids, after SYMSOL (Murphy et al. 2021): one pose an image, and no symmetry.
+
+    python -m experiments.solids --preset cpu --out out/solids
+
+The head of `manijax pose` learns each solid on 32-pixel images, and IPDF then learns on the same
+encoder. ``cpu`` takes about 15 minutes of one core. ``paper`` has ResNet-50 at 224 pixels, for a
+GPU, and resumes. The images are our own, so published figures are not comparable.
+"""
+
+import dataclasses
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import tyro
+from flax import nnx
+from jaxtyping import Array, Float
+from matplotlib.figure import Figure
+
+from experiments.report import UNITS, Preset, Seed, report
+from manijax import nn, train
+from manijax.data.solids import SYMMETRIES, Solid, render_solid
+from manijax.geometry import SO3, quaternion, so3
+from manijax.nn.linear import linear
+from manijax.pose import symmetries
+from manijax.pose.network import PeakHead
+from manijax.pose.peaks import Peaks
+from manijax.pose.symmetries import ObjectSymmetry
+
+Rotations = Float[Array, "n 3 3"]
+Images = Float[Array, "n size size 1"]
+_FEATURES, _SAMPLES = 256, 2400
+# A true mode is found if this angle around it holds a quarter of its fair share of the samples.
+_FOUND_DEG = 15
+# A point of the body that no symmetry leaves in place, so that each mode has its own spot on a map.
+_MARK = np.array([0.17, 0.74, 0.65])
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The published sizes. Without a ``backbone``, a small encoder starts from random weights."""
+
+    steps: int = 100_000
+    ipdf_steps: int = 100_000
+    batch: int = 128
+    rate: float = 1e-4
+    size: int = 224
+    backbone: str | None = "resnet50"
+    peaks: int = 1536
+    hidden: int = 256
+    negatives: int = 4095
+    level: int = 5
+    tests: int = 5000
+
+
+PRESETS = {
+    "smoke": Settings(2, 2, 4, 1e-3, 8, None, 384, 8, 3, 0, 4),
+    "cpu": Settings(3000, 1500, 128, 3e-3, 32, None, 384, 64, 31, 3, 64),
+    "paper": Settings(),
+}
+
+
+def _fold(x: Array, patch: int) -> Array:
+    """Each square of cells as one cell."""
+    n, side = len(x), x.shape[1] // patch
+    return x.reshape(n, side, patch, side, -1).swapaxes(2, 3).reshape(n, side, side, -1)
+
+
+class Encoder(nnx.Module):
+    def __init__(self, s: Settings, rngs: nnx.Rngs) -> None:
+        self.backbone = nn.pretrained(s.backbone) if s.backbone else None
+        self.patches = nnx.List(() if s.backbone else (linear(16, 32, rngs), linear(128, 64, rngs)))
+        size = jax.eval_shape(self._map, jnp.zeros((1, s.size, s.size, 1))).size
+        self.layers = nnx.List([linear(size, 384, rngs), linear(384, _FEATURES, rngs)])
+        self.norms = nnx.List(nnx.BatchNorm(n, momentum=0.9, rngs=rngs) for n in (384, _FEATURES))
+
+    def _map(self, images: Images) -> Array:
+        x = 4 * images - 1.5
+        if self.backbone is not None:
+            x = self.backbone(jnp.repeat(x, 3, -1))
+            return jax.image.resize(x, (len(x), 4, 4, x.shape[-1]), "linear")
+        for layer, patch in zip(self.patches, (4, 2)):
+            x = jax.nn.relu(layer(_fold(x, patch)))
+        return x
+
+    def __call__(self, images: Images) -> Float[Array, "n features"]:
+        x = self.norms[0](self.layers[0](self._map(images).reshape(len(images), -1)))
+        return self.norms[1](self.layers[1](jax.nn.relu(x)))
+
+
+def _peaks(head: PeakHead, features: Array) -> Peaks:
+    objects = np.zeros(len(features), int)
+    return head(features, objects, ObjectSymmetry.of([symmetries.NONE])[objects])  # type: ignore[arg-type]
+
+
+def trained(solid: Solid, s: Settings, seed: int, folder: Path | None) -> dict[str, Any]:
+    """Each method's encoder and head, and its CPU seconds.
+
+    IPDF starts from the encoder that ours has trained, which spares it the slow start.
+    """
+    rngs, models = nnx.Rngs(seed), {}
+
+    def loss(model: tuple[Encoder, Any], r: Rotations, key: Array) -> Array:
+        features = model[0](render_solid(solid, r, s.size))
+        if isinstance(model[1], nn.IPDF):
+            return model[1].loss((features, r), key)
+        return -_peaks(model[1], features).log_prob(r).mean()
+
+    def fit(name: str, model: tuple[Encoder, Any], steps: int, trainable: Any = ...) -> Encoder:
+        epochs, began = max(steps // 300, 1), time.process_time()
+        config = train.Config(
+            epochs=epochs, steps_per_epoch=steps // epochs, learning_rate=s.rate, seed=seed
+        )
+        model, _ = train.fit(
+            model,
+            loss,
+            lambda key: SO3().sample(key, (s.batch,)),
+            config=config,
+            trainable=trainable,
+            checkpoint=folder and folder / f"{solid}_{name}",
+        )
+        models[name] = *model, time.process_time() - began
+        return model[0]
+
+    encoder = fit("ours", (Encoder(s, rngs), PeakHead(_FEATURES, s.peaks, rngs=rngs)), s.steps)
+    sizes: dict[str, Any] = {"hidden": s.hidden, "negatives": s.negatives, "depth": 1}
+    ipdf = nn.IPDF(nn.Features(_FEATURES), rngs=rngs, **sizes)
+    fit("ipdf", (encoder, ipdf), s.ipdf_steps, ... if s.backbone else lambda path, _: path[0] == 1)
+    return models
+
+
+def _symmetry(solid: Solid) -> ObjectSymmetry:
+    return ObjectSymmetry.of([symmetries.parse(SYMMETRIES[solid])])[0]
+
+
+def alike(solid: Solid) -> Float[np.ndarray, "k 3 3"]:
+    """The turns that leave a solid as it is. Of a continuous family, one every 30°."""
+    turns, axes = symmetries.parse(SYMMETRIES[solid])
+    spins = so3.exp(np.arange(12)[:, None] * np.pi / 6 * axes) if len(axes) else np.eye(3)[None]
+    return (turns[:, None] @ np.asarray(spins)).reshape(-1, 3, 3)
+
+
+def coverage(solid: Solid, samples: Float[Array, "count n 3 3"], true: Rotations) -> dict[str, Any]:
+    """The samples' mean angle to the nearest true pose, and the share of true modes found."""
+    q, lanes = quaternion.from_matrix(true), jnp.moveaxis(quaternion.from_matrix(samples), 0, -1)
+    modes = np.asarray(quaternion.from_matrix(np.asarray(true)[:, None] @ alike(solid)))
+    near = np.abs(modes @ np.asarray(lanes)) > np.cos(np.radians(_FOUND_DEG) / 2)
+    spread = np.degrees(jax.jit(ObjectSymmetry.angles)(_symmetry(solid), q, lanes)).mean(1)
+    return {"spread_deg": spread, "modes_found": (near.mean(2) * modes.shape[1] > 0.25).mean(1)}
+
+
+def scores(solid: Solid, encoder: Encoder, head: Any, s: Settings) -> tuple[dict[str, float], Any]:
+    """The means over the test poses; and the first of those, with its samples."""
+    test, key, rows, first = (
+        SO3().sample(jax.random.key(1), (s.tests,)),
+        jax.random.key(2),
+        [],
+        None,
+    )
+    for r in np.split(test, max(s.tests // 8, 1)):
+        features = jax.jit(Encoder.__call__)(encoder, render_solid(solid, r, s.size))
+        if isinstance(head, nn.IPDF):
+            score = head.log_prob(features, r, s.level)
+            samples = head.sample(key, features, _SAMPLES, s.level)
+        else:
+            peaks = jax.jit(_peaks)(head, features)
+            score, samples = peaks.log_prob(r), peaks.sample(key, (_SAMPLES,))
+        rows.append({"log_likelihood": score} | coverage(solid, samples, r))
+        first = first or (np.asarray(r[0]), np.asarray(samples[:, 0]))
+    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}, first
+
+
+def figure(shown: dict[Solid, tuple[np.ndarray, np.ndarray]], size: int) -> Figure:
+    """A column for each solid: its image, over a map of where each sample puts a marked point."""
+    result = Figure((2.6 * len(shown), 3.1), 100, layout="constrained")
+    grid = result.add_gridspec(2, len(shown), height_ratios=(1, 1.15))
+    for k, (solid, (true, samples)) in enumerate(shown.items()):
+        axes = result.add_subplot(grid[0, k], title=solid)
+        axes.imshow(render_solid(solid, true, size)[..., 0], cmap="gray", vmin=0, vmax=1)
+        axes.set_axis_off()
+        axes = result.add_subplot(grid[1, k], projection="mollweide", xticks=[], yticks=[])
+        for r, is_true in ((samples, False), (true @ alike(solid), True)):
+            x, y, z = (r @ _MARK / np.linalg.norm(_MARK)).T
+            place = np.arctan2(y, x), np.arcsin(z.clip(-1, 1))
+            if is_true:
+                axes.scatter(*place, s=42, fc="none", ec="k", lw=0.6)
+            else:
+                axes.scatter(*place, s=2, lw=0, c="C3", alpha=0.5)
+    return result
+
+
+def main(
+    out: Path, preset: Preset = "cpu", solids: tuple[Solid, ...] = tuple(SYMMETRIES), seed: Seed = 0
+) -> None:
+    s, results, shown = PRESETS[preset], {}, {}
+    out.mkdir(parents=True, exist_ok=True)
+    for solid in solids:
+        folder = out / "checkpoints" if preset == "paper" else None
+        for name, (encoder, head, seconds) in trained(solid, s, seed, folder).items():
+            row, first = scores(solid, encoder, head, s)
+            results |= {
+                f"{solid}_{name}/{k}": v for k, v in (row | {"cpu_seconds": seconds}).items()
+            }
+            print(solid, name, row, f"{seconds:.0f} s", file=sys.stderr)
+            shown.setdefault(solid, first)
+        figure(shown, s.size).savefig(out / "solids.png")
+    note = f"{UNITS} The images are our own, so published figures are not comparable."
+    report(out, {"preset": preset, "seed": seed, "settings": s}, results, note=note)
+
+
+if __name__ == "__main__":
+    tyro.cli(main, description=__doc__)
