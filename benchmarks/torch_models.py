@@ -50,6 +50,7 @@ class _Block(tn.Module):
     def __init__(self, ours: Any) -> None:
         super().__init__()
         self.heads, self.drop, self.gelu = ours.heads, tn.Dropout(ours.dropout), tn.GELU("tanh")
+        self.qkv: Any
         self.norm, self.qkv, self.mix = _layers([ours.attention_norm, ours.qkv, ours.mix])
         norm, expand, contract = _layers([ours.feed_norm, ours.expand, ours.contract])
         self.feed = tn.Sequential(norm, expand, self.gelu, self.drop, contract, self.drop)

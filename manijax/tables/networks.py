@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 from scipy.special import logsumexp
@@ -80,7 +81,7 @@ def fit_networks(
     homes = sample.points[rng.integers(len(sample), size=members)]
     frames = homes
     if isinstance(space, Sphere):
-        turns = [special_ortho_group.rvs(space.d, random_state=rng) for _ in homes]
+        turns = [scipy.stats.special_ortho_group.rvs(space.d, random_state=rng) for _ in homes]
         frames = np.array(turns, np.float32)
 
     def seen(k: int, part: Sample, size: int) -> tuple[Any, ...]:
