@@ -2,8 +2,8 @@
 
     python -m experiments.table1 --preset cpu --out out/table1
 
-``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and takes about an hour
-and a half. Each job leaves a file in OUT/jobs, and a rerun skips those that have one.
+``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and should take about
+two CPU hours. Each job leaves a file in OUT/jobs, and a rerun skips those that have one.
 ``table1.sbatch`` runs the jobs as a SLURM array.
 """
 
