@@ -3,7 +3,7 @@
     python -m experiments.solids --preset cpu --out out/solids
 
 The head of `manijax pose` learns each solid on 32-pixel images, and IPDF then learns on the same
-encoder. ``cpu`` takes about 15 minutes of one core. ``paper`` has ResNet-50 at 224 pixels, for a
+encoder. ``cpu`` takes about 10 minutes of one core. ``paper`` has ResNet-50 at 224 pixels, for a
 GPU, and resumes. The images are our own, so published figures are not comparable.
 """
 
@@ -55,11 +55,13 @@ class Settings:
     negatives: int = 4095
     level: int = 5
     tests: int = 5000
+    # The most scores in a step of IPDF, which sets its batch.
+    pairs: int = 128 * 4096
 
 
 PRESETS = {
     "smoke": Settings(2, 2, 4, 1e-3, 8, None, 384, 8, 3, 0, 4),
-    "cpu": Settings(3000, 1500, 128, 3e-3, 32, None, 384, 64, 31, 3, 64),
+    "cpu": Settings(900, 600, 128, 3e-3, 32, None, 384, 64, 127, 3, 64, 4096),
     "paper": Settings(),
 }
 
@@ -111,6 +113,7 @@ def trained(solid: Solid, s: Settings, seed: int, folder: Path | None) -> dict[s
         return -_peaks(model[1], features).log_prob(r).mean()
 
     def fit(name: str, model: tuple[Encoder, Any], steps: int, trainable: Any = ...) -> Encoder:
+        batch = min(s.batch, s.pairs // (s.negatives + 1)) if name == "ipdf" else s.batch
         epochs, began = max(steps // 300, 1), time.process_time()
         config = train.Config(
             epochs=epochs, steps_per_epoch=steps // epochs, learning_rate=s.rate, seed=seed
@@ -118,7 +121,7 @@ def trained(solid: Solid, s: Settings, seed: int, folder: Path | None) -> dict[s
         model, _ = train.fit(
             model,
             loss,
-            lambda key: SO3().sample(key, (s.batch,)),
+            lambda key: SO3().sample(key, (batch,)),
             config=config,
             trainable=trainable,
             checkpoint=folder and folder / f"{solid}_{name}",
@@ -182,7 +185,8 @@ def figure(shown: dict[Solid, tuple[np.ndarray, np.ndarray]], size: int) -> Figu
         axes = result.add_subplot(grid[0, k], title=solid)
         axes.imshow(render_solid(solid, true, size)[..., 0], cmap="gray", vmin=0, vmax=1)
         axes.set_axis_off()
-        axes = result.add_subplot(grid[1, k], projection="mollweide", xticks=[], yticks=[])
+        axes = result.add_subplot(grid[1, k], projection="mollweide")
+        axes.set(xticks=[], yticks=[])
         for r, is_true in ((samples, False), (true @ alike(solid), True)):
             x, y, z = (r @ _MARK / np.linalg.norm(_MARK)).T
             place = np.arctan2(y, x), np.arcsin(z.clip(-1, 1))
@@ -194,9 +198,18 @@ def figure(shown: dict[Solid, tuple[np.ndarray, np.ndarray]], size: int) -> Figu
 
 
 def main(
-    out: Path, preset: Preset = "cpu", solids: tuple[Solid, ...] = tuple(SYMMETRIES), seed: Seed = 0
+    out: Path,
+    preset: Preset = "cpu",
+    solids: tuple[Solid, ...] = tuple(SYMMETRIES),
+    steps: int | None = None,
+    ipdf_steps: int | None = None,
+    negatives: int | None = None,
+    seed: Seed = 0,
 ) -> None:
-    s, results, shown = PRESETS[preset], {}, {}
+    given: dict[str, Any] = {"steps": steps, "ipdf_steps": ipdf_steps, "negatives": negatives}
+    s = dataclasses.replace(PRESETS[preset], **{k: v for k, v in given.items() if v})
+    results: dict[str, float] = {}
+    shown: dict[Solid, Any] = {}
     out.mkdir(parents=True, exist_ok=True)
     for solid in solids:
         folder = out / "checkpoints" if preset == "paper" else None

@@ -4,8 +4,8 @@
 
 LINEMOD's training and test frames interleave in one video. This drops from the cat's training
 frames all that lie in a 60° wedge around it, and scores the test frames inside and outside that
-wedge. ``cpu`` is `manijax pose fit`'s default, and takes about 6 minutes of one core. ``paper``
-has 128 pixels and 10,000 steps.
+wedge. ``cpu`` has a fifth of `manijax pose fit`'s steps, and takes about 2 minutes of one core.
+``paper`` has 128 pixels and 10,000 steps.
 """
 
 from pathlib import Path
@@ -21,7 +21,7 @@ from manijax.data import Photographs, read_photographs
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {"size": 16, "steps": 2},
-    "cpu": {},
+    "cpu": {"steps": 300},
     "paper": {"size": 128, "steps": 10_000},
 }
 
