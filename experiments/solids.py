@@ -164,7 +164,7 @@ def scores(solid: Solid, encoder: Encoder, head: Any, s: Settings) -> tuple[dict
         [],
         None,
     )
-    for r in np.split(test, max(s.tests // 8, 1)):
+    for r in jnp.split(test, max(s.tests // 8, 1)):
         features = jax.jit(Encoder.__call__)(encoder, render_solid(solid, r, s.size))
         if isinstance(head, nn.IPDF):
             score = head.log_prob(features, r, s.level)

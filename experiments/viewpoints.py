@@ -46,7 +46,7 @@ def main(
         for part in ("train", "test")
     )
     model, _ = pose.fit(known[~in_wedge(known)], backbone=backbone, seed=seed, **PRESETS[preset])
-    results = {}
+    results: dict[str, float] = {}
     for side, shown in (("seen", new[~in_wedge(new)]), ("unseen", new[in_wedge(new)])):
         scored = pose.evaluate(model, shown)
         results |= {f"{side}_{key}": value for key, value in scored.metrics().items()}
