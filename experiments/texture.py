@@ -2,8 +2,9 @@
 
     python -m experiments.texture --preset cpu --data DIR --out out/texture
 
-DIR holds ebsd/twins.ctf, DC06_2uniax.ang and eclogite.ctf. Each map is cut into squares, and each
-third of those is tested in turn; in ``paper``, each fifth. ``cpu`` takes about 10 minutes.
+DIR holds ebsd/twins.ctf, DC06_2uniax.ang and eclogite.ctf. Each map is cut into squares, and up
+to 1,500 points from a third of those are tested. ``cpu`` takes about 5 minutes. ``paper`` tests
+each third in turn.
 """
 
 from pathlib import Path
@@ -24,13 +25,13 @@ MAPS = {
 
 
 def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
-    results, figures, folds = {}, {}, 5 if preset == "paper" else 3
+    results, figures = {}, {}
     for name, (file, phase) in list(MAPS.items())[: 1 if preset == "smoke" else None]:
         table, rows = read_points(data / "ebsd" / file, phase=phase), []
         assert table.groups is not None
         regions = np.random.default_rng(seed).permutation(table.groups.max() + 1)[table.groups]
-        for fold in range(1 if preset == "smoke" else folds):
-            row, model = one_split(table, regions % folds == fold, seed, grouped=True, given=False)
+        for fold in range(3 if preset == "paper" else 1):
+            row, model = one_split(table, regions % 3 == fold, seed, grouped=True, given=False)
             index = tables.texture_index(model.density(), halfwidth_deg=10)
             rows.append(row | {"texture_index_10_deg": index})
         results |= averaged(name, rows)
