@@ -28,7 +28,8 @@ from manijax.geometry import Sphere
 
 Directions = Float[np.ndarray, "n 3"]
 FILES = {"volcano": "volerup", "earthquake": "quakes_all", "flood": "flood", "fire": "fire"}
-CONCENTRATIONS = np.geomspace(1, 1e7, 15)
+# The last three are about as narrow as our own spikes on repeated rows.
+CONCENTRATIONS = np.geomspace(1, 10**8.5, 18)
 
 
 def kernel_scores(known: Directions, x: Directions) -> Float[np.ndarray, "bandwidths n"]:
@@ -42,16 +43,22 @@ def kernel_scores(known: Directions, x: Directions) -> Float[np.ndarray, "bandwi
     return sums + np.log(heights)[:, None]
 
 
-def one_split(points: Directions, seed: int) -> tuple[dict[str, float], tables.TableModel]:
+def baselines(known: Directions, valid: Directions, test: Directions) -> dict[str, np.ndarray]:
+    """Test scores of the bandwidths' mixture, without and with the narrowest."""
+    checks, scores, found = kernel_scores(known, valid), kernel_scores(known, test), {}
+    for prefix, count in (("kernel_", -3), ("narrow_kernel_", None)):
+        found[prefix] = logsumexp(scores[:count], 0, mixing_weights(checks[:count])[:, None])
+    return found
+
+
+def one_split(points: Directions, seed: int) -> tuple[dict[str, Any], tables.TableModel]:
     shuffled = np.random.default_rng(seed).permutation(points)
     known, valid, test = np.split(shuffled, [int(0.8 * len(points)), int(0.9 * len(points))])
     started = time.process_time()
     model = tables.fit(known, Sphere(3), seed=seed)
-    row = {"fit_cpu_seconds": time.process_time() - started}
-    shares = mixing_weights(kernel_scores(known, valid))
-    ours, kernels = model.log_prob(test), logsumexp(kernel_scores(known, test), 0, shares[:, None])
-    new = KDTree(known).query(test)[0] > 1e-9
-    for prefix, scores in (("", ours), ("kernel_", kernels)):
+    row: dict[str, Any] = {"fit_cpu_seconds": time.process_time() - started}
+    ours, new = model.log_prob(test), KDTree(known).query(test)[0] > 1e-9
+    for prefix, scores in ({"": ours} | baselines(known, valid, test)).items():
         row |= {f"{prefix}nll": -scores.mean(), f"{prefix}nll_new": -scores[new].mean()}
     row["network_share"] = model.comparison.get("network", {"weight": 0})["weight"]
     row["coverage_90"] = np.mean(model.credibility(test, log_prob=ours) <= 0.9)

@@ -25,7 +25,8 @@ MAPS = {
 
 
 def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
-    results, figures = {}, {}
+    results: dict[str, float] = {}
+    figures = {}
     for name, (file, phase) in list(MAPS.items())[: 1 if preset == "smoke" else None]:
         table, rows = read_points(data / "ebsd" / file, phase=phase), []
         assert table.groups is not None

@@ -3,7 +3,7 @@
     python -m experiments.torsions --preset cpu --data DIR --out out/torsions
 
 DIR holds torsions/rna.tsv. A tenth is tested: every tenth row, without and with its base given, and
-then a tenth of the structures. ``cpu`` and ``paper`` are the same, and take about 6 minutes.
+then a tenth of the structures. ``cpu`` and ``paper`` are the same, and take about 5 minutes.
 Expect -5.4 for every tenth row.
 """
 
@@ -17,14 +17,13 @@ from experiments.report import Preset, Seed, report
 from experiments.tabulated import NOTE, one_split
 from manijax import plot
 from manijax.data import read_points
-from manijax.geometry import Torus
 
 
 def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
-    table = read_points(data / "torsions/rna.tsv", angles="3-9", given=2, groups=1)
-    if preset == "smoke":
-        few = {"points": table.points[:60, :2], "groups": np.arange(60), "given": {}}
-        table = dataclasses.replace(table, space=Torus(2), **few)  # type: ignore[arg-type]
+    angles, rows = ("3-4", 60) if preset == "smoke" else ("3-9", None)
+    table = read_points(data / "torsions/rna.tsv", angles=angles, given=2, groups=1)
+    assert table.groups is not None
+    table = dataclasses.replace(table, points=table.points[:rows], groups=table.groups[:rows])
     assert table.groups is not None
     tenth = np.arange(len(table.points)) % 10 == 0
     # A few ribosomes hold most rows, so structures are drawn until they make up a tenth.
@@ -36,7 +35,8 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         "rows_given_base": (tenth, False, True),
         "structures": (structures, True, False),
     }
-    results, models = {}, []
+    results: dict[str, float] = {}
+    models = []
     for name, (tested, grouped, given) in list(splits.items())[: 1 if preset == "smoke" else 3]:
         row, model = one_split(table, tested, seed, grouped=grouped, given=given)
         results |= {f"{name}/{key}": value for key, value in row.items()}
