@@ -40,7 +40,9 @@ def _log_sum(terms: Float[Array, "*batch n"]) -> Scalars:
     top = lax.stop_gradient(terms.max(-1))
     gaps = terms - jnp.where(jnp.isfinite(top), top, 0)[..., None]
     gaps -= lax.stop_gradient(jnp.maximum(gaps, 0))
-    return top + jnp.log(jnp.maximum(jnp.exp(gaps).sum(-1), 0.5))
+    total = jnp.exp(gaps).sum(-1)
+    # XLA's `maximum` may drop a NaN.
+    return top + jnp.log(jnp.where(total < 0.5, 0.5, total))
 
 
 @jax.tree_util.register_dataclass
