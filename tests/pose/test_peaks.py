@@ -88,7 +88,7 @@ def test_forgetting_images_is_fitting_without_them(row):
     rng = np.random.default_rng(0)
     vectors = rng.normal(0, 0.2, (30, 3))
     poses = Rotation.from_rotvec(vectors).as_matrix()
-    images = rng.integers(0, 255, (30, 2, 2, 3), np.uint8)
+    images = rng.integers(0, 255, (30, 8, 8, 3), np.uint8)
     features = np.float32(np.cos(vectors @ rng.normal(0, 3, (3, 40)) + rng.uniform(0, 6, 40)))
     # The symmetric object's labels are any of the three that look alike.
     labels = poses @ symmetries.parse(NAMES[row])[0][rng.integers(0, 1 + 2 * row, 30)]
