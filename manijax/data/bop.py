@@ -158,7 +158,8 @@ def completed(found: Photographs) -> Photographs:
     if not len(found):
         return found
     boxes, cameras, visible = (np.array(a) for a in (found.boxes, found.cameras, found.visible))
-    kept, alike, places = np.ones(len(found), bool), {}, [Path(path) for path in found.paths]
+    alike: dict[str, Any] = {}
+    kept, places = np.ones(len(found), bool), [Path(path) for path in found.paths]
     folders: dict[Path, list[int]] = {}
     for row, place in enumerate(places):
         folders.setdefault(place.parent, []).append(row)

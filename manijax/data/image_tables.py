@@ -113,7 +113,8 @@ def from_table(
     path: Path, root: Path, wanted: set[str] | None, stated: Stated, posed: bool, framed: bool
 ) -> Photographs:
     """The rows of the ``wanted`` objects; with poses if ``posed``, and boxes if ``framed``."""
-    table, columns = open_table(path, stated), {}
+    table = open_table(path, stated)
+    columns: dict[str, Any] = {}
     column = _image_column(table)
     if posed:
         rotation = rotation_columns(table, skip=1)
