@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tyro.conf import Positional
 
 from manijax.cli.inspect import show_points
+from manijax.cli.models import load_as
 from manijax.cli.reading import AS_NAMED, AS_WRITTEN, PointFlags, ReadingFlags
 
 if TYPE_CHECKING:
@@ -18,14 +19,9 @@ _NATS = "in nats, with angles in radians, a sphere's area 4π and the rotations'
 
 
 def _load(path: Path) -> "TableModel":
-    from manijax import load
     from manijax.tables import TableModel
 
-    model = load(path)
-    if not isinstance(model, TableModel):
-        kind = type(model).__name__
-        raise ValueError(f"{path}: holds a {kind}, not a model from `manijax density fit`")
-    return model
+    return load_as(TableModel, path, "manijax density fit")
 
 
 def _uniform(layout: Mapping[str, Any]) -> float:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tyro.conf import Positional
 
+from manijax.cli.models import load_as
 from manijax.cli.reading import AS_WRITTEN, Reading, ReadingFlags
 
 if TYPE_CHECKING:
@@ -18,14 +19,9 @@ if TYPE_CHECKING:
 
 
 def _load(path: Path) -> "Estimator":
-    from manijax import load
     from manijax.pose import Estimator
 
-    model = load(path)
-    if not isinstance(model, Estimator):
-        kind = type(model).__name__
-        raise ValueError(f"{path}: holds a {kind}, not a model from `manijax pose fit`")
-    return model
+    return load_as(Estimator, path, "manijax pose fit")
 
 
 def _read(

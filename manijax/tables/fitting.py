@@ -74,7 +74,7 @@ def fit(
         raise ValueError(f"point {bad.argmax()} is not finite")
     at_least(0, seed=seed)
     counts, codes = _weights(weights, len(x)), _groups(groups, len(x))
-    Given.of(given or {}, len(x))
+    inputs = Given.of(given or {}, len(x))
     if not (used := counts > 1e-12).all():
         x, counts, codes = x[used], counts[used], pd.factorize(codes[used])[0]
         given = {name: np.asarray(column)[used] for name, column in (given or {}).items()}
@@ -83,7 +83,9 @@ def fit(
         raise ValueError(
             "all rows are in one group, so none can be held out: give 2 groups or more"
         )
-    inputs, symmetries = Given.of(given or {}, len(x)), Symmetry.named(space, symmetry, layout)
+    # Rows without weight bring no categories, and set no scale.
+    inputs = inputs if used.all() else Given.of(given or {}, len(x))
+    symmetries = Symmetry.named(space, symmetry, layout)
     folds = assign_folds(codes, np.random.default_rng(seed))
     sample = Sample.of(symmetries, inputs.columns, x, inputs.values(given, len(x)), counts, folds)
 
