@@ -88,8 +88,17 @@ class LearnedProjection:
         if not self.guide:
             return self._flow(y)
         y *= (self._bound / jnp.maximum(norm(y), self._bound))[..., None]
-        y = lax.scan(lambda y, _: (y + perceptron(self.guide, y), None), y, length=_PASSES)[0]
-        return self._flow(y, self.entry)
+
+        def guide(state: tuple[Vectors, Vectors], _: None) -> tuple[tuple[Vectors, Vectors], None]:
+            step = perceptron(self.guide, state[0])
+            return (state[0] + step, step), None
+
+        y, last = lax.scan(guide, (y, y), length=_PASSES)[0]
+        # Once on the set, a step is the guide's error alone, which every pass has added. Take it
+        # back, unless it is so long that it is a true step, and would leave the flow's tube.
+        drift = _PASSES * last
+        size = jnp.mean(drift**2, -1, keepdims=True) / (self.entry * self.noise / self.scale) ** 2
+        return self._flow(y - drift / (1 + size**2), self.entry)
 
     def _beyond(self, y: Vectors) -> Float[Array, "*batch"]:
         """How much further ``y`` is from the samples than they are from each other, if at all."""

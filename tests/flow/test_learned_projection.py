@@ -47,6 +47,15 @@ def test_it_lands_near_the_nearest_point_and_knows_how_near(learned):
     assert distance(replace(learned, solver="midpoint", steps=8).project(u)) < 0.2 * distance(u)
 
 
+def test_the_guide_moves_a_point_of_the_set_no_more_than_algorithm_2_does(learned):
+    x = circle(1, 500)
+    guided, alone = (
+        np.linalg.norm(p.project(x) - x, axis=1).mean()
+        for p in (learned, replace(learned, guide=()))
+    )
+    assert guided < alone
+
+
 def test_it_knows_its_tube(learned):
     assert learned.outside(circle(1, 500, 0.1)).mean() < 0.01
     far = CENTRE + RADIUS * np.float32([[0, 0], [2, 0], [-50, 80], [1e20, 0], [np.nan, 0]])
