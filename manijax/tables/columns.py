@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from manijax import nn
+from manijax._core.arrays import AnyArray
 
 Values = Float[Array, "*batch columns"]
 
@@ -57,12 +58,12 @@ class Columns:
             return np.asarray(values * np.array(self.source.scale) + self.source.mean, np.float32)
         return values if self.sizes else None
 
-    def spread(self, values: Values) -> Float[Array, "*batch size"]:
-        """With a 0 or a 1 for each category."""
+    def spread(self, values: Float[AnyArray, "*batch columns"]) -> Float[Array, "*batch size"]:
+        """With a 0 or a 1 for each category. NumPy's arrays stay NumPy's."""
         columns = np.repeat(np.arange(len(self.sizes)), [size or 1 for size in self.sizes])
         codes = np.array([c for size in self.sizes for c in range(size) or [-1]], int)
         own = values[..., columns]
-        return jnp.where(codes < 0, own, (own == codes) + 0 * own)
+        return own.__array_namespace__().where(codes < 0, own, (own == codes) + 0 * own)
 
     def tokens(self, context: Array) -> Float[Array, "*batch 1 size"]:
         gains = np.repeat(np.sqrt(np.maximum(self.sizes, 1)), np.maximum(self.sizes, 1))

@@ -18,6 +18,7 @@ from manijax.tables.methods import KERNELS, NETWORKS, STUDENTS, try_methods
 from manijax.tables.networks import default_config
 from manijax.tables.networks_alone import fit_alone
 from manijax.tables.sample import Sample, assign_folds
+from manijax.tables.scoring import in_batches
 from manijax.tables.symmetries import Symmetry
 
 
@@ -89,8 +90,10 @@ def _sample(
             raise ValueError("the validation points need a context if the points have one")
         x, folds = np.concatenate([x, valid[0]]), np.repeat([-1, 0], [count, len(valid[0])])
         context = None if context is None else np.concatenate([context, valid[1]])
-    values = np.zeros((len(x), 0), np.float32) if context is None else columns.values(context)
-    if (bad := ~np.isfinite(values := np.asarray(values)).all(1)).any():
+    values = np.zeros((len(x), 0), np.float32)
+    if context is not None:
+        values = in_batches(jax.jit(columns.values), context, size=4096)
+    if (bad := ~np.isfinite(values).all(1)).any():
         raise ValueError(f"validation point {bad.argmax() - count} has an unknown context")
     sample = Sample.of(Symmetry(_space(x)), columns, x, values, np.ones(len(x)), folds)
     return dataclasses.replace(sample, kept=np.arange(len(x)) < count)

@@ -17,6 +17,7 @@ from manijax.density import CircularLogistics, Density, Logistics
 from manijax.density.charts.product import chart_for
 from manijax.density.local import local_for
 from manijax.geometry import Sphere
+from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, factors
 from manijax.tables.sample import Sample, Scores, by_weight
 from manijax.tables.scoring import in_batches, row_scores
@@ -45,20 +46,24 @@ def default_config(rows: int, seed: int, progress: bool) -> train.Config:
     return train.Config(epochs=20, steps_per_epoch=steps, seed=seed, progress=progress, **rates)
 
 
-def _network(sample: Sample, seed: int) -> nn.DensityModel:
-    columns, kinds = sample.columns, chart_for(sample.space).entries
+@functools.partial(jax.jit, static_argnames=("space", "columns"))
+def _network(space: Any, columns: Columns, seed: np.uint32, x: Array) -> nn.DensityModel:
+    """Untrained, in the units of ``x``. Outside `jit`, each layer would compile a few programs."""
+    kinds = chart_for(space).entries
     heads = {"bounded": Logistics, "angle": CircularLogistics}
     # Many narrow components, which move slowly, suit few coordinates and fixed contexts.
     size = (48, 0.02) if len(kinds) <= 4 and not columns.numbers else (16, 1.0)
-    return nn.DensityModel(
-        sample.space,
+    model = nn.DensityModel(
+        space,
         columns.source or (columns if columns.sizes else None),
         conditional=tuple(head(*size) for kind, head in heads.items() if kind in kinds),
         width=32,
         depth=1,
         frequencies=8,
-        rngs=nnx.Rngs(seed),
+        rngs=nnx.Rngs(jax.random.key(seed)),
     )
+    model.measure(x)
+    return model
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -96,17 +101,20 @@ def fit_networks(
     held = min(np.bincount(checks.folds).max(), 2048)
     data = [seen(k, sample[sample.folds != fold], known) for k, fold in enumerate(folds)]
     valid = [seen(k, checks[checks.folds == fold], held) for k, fold in enumerate(folds)]
-    models = [_network(sample, config.seed * members + k) for k in range(members)]
-    for model, (_, x) in zip(models, data):
-        model.measure(x)
+    seeds = (config.seed * members + np.arange(members)).astype(np.uint32)
+    models = [_network(space, sample.columns, seed, x) for seed, (_, x) in zip(seeds, data)]
     fitted = train.fit_many(models, nn.DensityModel.loss, data, valid, config, **options)
     models, histories = map(list, zip(*fitted))
 
+    def mixed(some: slice) -> Networks:
+        weights = np.full(len(models[some]), 1 / len(models[some]))
+        arrays = jax.device_put((frames[some], weights))
+        return Networks(nn.Ensemble(models[some], *arrays), sample.symmetry)
+
     scores = np.full((members, len(checks)), -np.inf)
-    for k, model in enumerate(models):
-        alone = Networks(nn.Ensemble([model], frames[k][None], np.ones(1)), sample.symmetry)
+    for k in range(members):
         rows = np.flatnonzero(checks.folds == folds[k])
-        score = functools.partial(row_scores, alone)
+        score = functools.partial(row_scores, mixed(slice(k, k + 1)))
         scores[k, rows] = in_batches(score, checks.points[rows], checks.contexts(rows))
-    networks = Networks(nn.Ensemble(models, frames, np.full(members, 1 / members)), sample.symmetry)
-    return networks, histories, logsumexp(scores, 0) - np.log(np.bincount(folds))[checks.folds]
+    held_out = logsumexp(scores, 0) - np.log(np.bincount(folds))[checks.folds]
+    return mixed(slice(None)), histories, held_out

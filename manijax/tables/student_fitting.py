@@ -123,15 +123,15 @@ def _ladder(sample: Sample) -> _Ladder:
     return _Ladder(members, *np.array(mixtures)[members, 1:].T)
 
 
-def _fitted(sample: Sample, ladder: _Ladder, room: int, rng: np.random.Generator) -> Peaks:
-    """The mixtures, started at random rows. Rows are padded to ``room``, to compile once."""
+def _fitted(sample: Sample, ladder: _Ladder, rng: np.random.Generator) -> Peaks:
+    """The mixtures, started at random rows. Rows are padded to `_ROWS`, to compile once."""
     members, columns, counts = ladder.members, sample.columns, sample.counts
     starts = rng.choice(len(sample), len(members), p=counts / counts.sum())
     # Each fold cuts the copies apart at another place, so no seam stays in the average.
     x = sample.symmetry.folded(sample.points, sample.points[starts[0]])
     found = factors(sample.space, x)
     spread, floor = by_coordinate(found, [[factor.spread for factor in found], sample.floors])
-    contexts = in_batches(jax.jit(columns.spread), sample.values, size=room)
+    contexts = columns.spread(sample.values)
     usual = np.average(contexts, 0, counts) + 1e-6 if columns.sizes else np.zeros(0)
     sizes, dim, numbers = np.bincount(members)[members, None], len(spread), len(columns.numbers)
     start = dict(
@@ -143,7 +143,7 @@ def _fitted(sample: Sample, ladder: _Ladder, room: int, rng: np.random.Generator
         usual=0.9 * contexts[starts] + 0.1 * usual,
         variance=np.ones((len(members), numbers)),
     )
-    rows = np.arange(room).reshape(-1, _CHUNK)
+    rows = np.arange(_ROWS).reshape(-1, _CHUNK)
     own, used = rows % len(sample), -(-len(sample) // _CHUNK)
     chunks = x[own], sample.values[own], counts[own] * (rows == own)
     given = start, (floor, usual, ladder.breadth[:, None] * spread), chunks
@@ -161,11 +161,10 @@ def fit_students(
     """The average over the folds of ``sample``, and the score of each row of ``checks``."""
     ladder, folds = _ladder(sample), sample.fold_count
     members, sizes = ladder.members, np.bincount(ladder.members)
-    room = min(2 ** int(np.ceil(np.log2(max(len(sample), _CHUNK)))), _ROWS)
     each, scores = [], np.zeros((len(sizes), len(checks)))
     for fold in range(folds):
         known = sample[sample.folds != fold].at_most(_ROWS, rng)
-        each.append(peaks := _fitted(known, ladder, room, rng))
+        each.append(peaks := _fitted(known, ladder, rng))
         equal = jax.device_put((members, np.ones(len(sizes), np.float32)))
         model = Students(tuple(peaks), equal[0], equal[1], sample.columns, sample.symmetry)
         own = checks.folds == fold

@@ -13,6 +13,7 @@ from manijax.density import Density, Symmetrised
 from manijax.density.symmetrised import turned
 from manijax.geometry import SE3, SO3, Product, Sphere, symmetry
 from manijax.tables.factors import embedded, factors
+from manijax.tables.scoring import in_batches
 
 Points = Float[np.ndarray, "n *point"]
 AXIS = "axis"
@@ -74,13 +75,14 @@ class Symmetry:
 
     @functools.partial(jax.jit, static_argnums=0)
     def _copies(self, x: Any) -> Any:
+        shape = x.shape
         for group, factor in self._groups:
             x = jax.vmap(functools.partial(turned, self.space, x, factor=factor))(group)
-        return x
+        return x.reshape(-1, *shape).swapaxes(0, 1)
 
     def copies(self, x: Points) -> Float[np.ndarray, "order n *point"]:
         """All the points that look like each."""
-        return np.asarray(self._copies(x)).reshape(-1, *x.shape) if self._groups else x[None]
+        return in_batches(self._copies, x, size=512).swapaxes(0, 1) if self._groups else x[None]
 
     def folded(self, x: Points, home: Points) -> Points:
         """Of each point's copies, the nearest to ``home``, which is one point."""

@@ -9,12 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from manijax.train import batches
+from manijax.train import batches, devices
 
 
 def _on_device(a: Any) -> jax.Array:
     # `jnp.asarray` compiles a program for each shape of NumPy array.
     return jax.device_put(a) if isinstance(a, np.ndarray) else jnp.asarray(a)
+
+
+def _stack(*arrays: Any) -> jax.Array:
+    # So does `jnp.stack`, but NumPy holds no random keys.
+    return jnp.stack(arrays) if devices.is_key(arrays[0]) else jax.device_put(np.stack(arrays))
+
+
+@jax.jit
+def _member(tree: PyTree, k: int) -> PyTree:
+    return jax.tree.map(lambda a: a[k], tree)
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class Crowd:
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
         if self.size == 1:
             return jax.tree.map(_on_device, trees[0])
-        return jax.tree.map(lambda *a: jnp.stack([jnp.asarray(b) for b in a]), *trees)
+        return jax.tree.map(_stack, *trees)
 
     def rows(self, sets: Sequence[PyTree]) -> PyTree:
         """`stack` for data. That of one model may stay on disk."""
@@ -47,4 +57,4 @@ class Crowd:
         return function if self.size == 1 else jax.vmap(function, axes)
 
     def member(self, tree: PyTree, k: int) -> PyTree:
-        return tree if self.size == 1 else jax.tree.map(lambda a: a[k], tree)
+        return tree if self.size == 1 else _member(tree, k)
