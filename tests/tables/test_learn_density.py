@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -9,11 +12,26 @@ from manijax import plot, train
 from manijax.density import sphere_grid
 
 
-def test_it_learns_a_known_density_for_each_category(tmp_path):
+@pytest.fixture
+def compiled():
+    """The names of the programs that a new process would have compiled by now."""
+    names = []
+
+    def note(event, _, fun_name="", **__):
+        names.extend([fun_name] * event.endswith("backend_compile_duration"))
+
+    jax.clear_caches()
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
+def test_it_learns_a_known_density_for_each_category_in_few_programs(tmp_path, compiled):
     truths = stats.vonmises_fisher([0, 0, 1], 50), stats.vonmises_fisher([0.6, -0.8, 0], 5)
     points = np.concatenate([truth.rvs(1000, random_state=0) for truth in truths])
     config = train.Config(epochs=5, steps_per_epoch=80, learning_rate=1e-2)
     model, _ = manijax.learn_density(points, np.repeat([0, 1], 1000), members=2, config=config)
+    assert len(compiled) == 11, compiled
     manijax.save(tmp_path, model)
     both = manijax.load(tmp_path)(np.arange(2))
     grid = np.asarray(sphere_grid(5), float)
@@ -26,6 +44,22 @@ def test_it_learns_a_known_density_for_each_category(tmp_path):
     for truth, scores in zip(truths, learned.T):
         true = truth.logpdf(grid / np.linalg.norm(grid, axis=1, keepdims=True))
         assert 4 * np.pi * np.mean(np.exp(true) * (true - scores)) < 0.15
+
+
+def test_a_checkpoint_of_format_1_ends_as_it_would_have(tmp_path, caplog):
+    """The first release wrote it after one epoch, and went on to these numbers."""
+    archive = Path(__file__).parents[1] / "fixtures/checkpoints/1-learn-density.tar.gz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    turn = np.arange(20) / 10
+    x = np.c_[0.6 * np.cos(turn), 0.6 * np.sin(turn), np.full(20, 0.8)]
+    # A step of this decay clears most weights, so the archive is small.
+    rates = {"schedule": "plateau", "learning_rate": 0.25, "weight_decay": 4}
+    config = train.Config(epochs=2, steps_per_epoch=1, **rates)
+    model, history = manijax.learn_density(x, members=2, config=config, checkpoint=tmp_path)
+    assert caplog.messages == ["resuming after epoch 1"]
+    np.testing.assert_allclose(history.train_loss, [3.17764, 2.73339], atol=1e-3)
+    np.testing.assert_allclose(model.weights, [0.4314, 0.5686], atol=2e-3)
+    np.testing.assert_allclose(model().log_prob(x[:3]), [-1.8777, -0.044, -1.0523], atol=0.01)
 
 
 @pytest.mark.parametrize(
