@@ -1,4 +1,9 @@
-"""A mixture of thousands of densities of one kind, which samples as fast as one of them."""
+"""A mixture of thousands of densities of one kind, which samples as fast as one of them.
+
+`density.Mixture` asks each member in turn, as a member may be a network, or of another kind. Here
+the parts are one batch, so a sample is drawn from its own part alone, and only the highest parts
+are searched for a peak.
+"""
 
 import functools
 import math
