@@ -38,7 +38,7 @@ def step(flax: bool) -> float:
 def build(flax: bool) -> float:
     """Building a default density model and a default transformer."""
     if flax:
-        mock.patch("manijax.nn.linear._lecun_normal", nnx.initializers.lecun_normal()).start()
+        mock.patch("manijax.nn.linear.lecun_normal", nnx.initializers.lecun_normal()).start()
     began = time.process_time()
     density = nn.DensityModel(SO3(), nn.Features(4), rngs=nnx.Rngs(0))
     jax.block_until_ready((density, nn.Transformer(nn.Projected(SO3()), rngs=nnx.Rngs(0))))

@@ -58,7 +58,7 @@ class Dinov2(nnx.Module):
         width, _, patch, _ = weights[f"{embed}.weight"].shape
         depth = len({name.split(".")[2] for name in weights if name.startswith("encoder.layer.")})
         grid = math.isqrt(weights[places].shape[1] - 1)
-        network = Dinov2(width, depth, heads, patch, grid, rngs=nnx.Rngs(0))
+        network = nnx.eval_shape(lambda: Dinov2(width, depth, heads, patch, grid, rngs=nnx.Rngs(0)))
         kernel = weights[f"{embed}.weight"].transpose(2, 3, 1, 0)
         fill(network.embed.kernel, kernel.reshape(-1, width))
         fill(network.embed.bias, weights[f"{embed}.bias"])

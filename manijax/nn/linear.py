@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 _CUT_DEVIATION = 0.87962566103423978
 
 
-def _lecun_normal(key: PRNGKeyArray, shape: Any, dtype: Any = float) -> Float[Array, "in out"]:
+def lecun_normal(key: PRNGKeyArray, shape: Any, dtype: Any = float) -> Float[Array, "in out"]:
     # Each new size of draw takes half a second to compile, so layers share a few sizes.
     # The numbers are Flax's. benchmarks/flax_parts.py compares the times.
     count = math.prod(shape)
@@ -24,7 +24,7 @@ def _lecun_normal(key: PRNGKeyArray, shape: Any, dtype: Any = float) -> Float[Ar
 def linear(inputs: int, outputs: int, rngs: nnx.Rngs, narrow: bool = False) -> nnx.Linear:
     """With ``narrow``, its products run in bfloat16."""
     dtype = jnp.bfloat16 if narrow else None
-    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=_lecun_normal, rngs=rngs)
+    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=lecun_normal, rngs=rngs)
 
 
 def zero_linear(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:

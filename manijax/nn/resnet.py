@@ -8,6 +8,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from manijax.nn.linear import lecun_normal
+
 Map = Float[Array, "batch rows columns channels"]
 
 
@@ -16,10 +18,8 @@ class _Layer(nnx.Module):
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rngs) -> None:
         self.stride = stride
-        # JAX would compile a draw for each shape, which takes longer than all else in loading.
-        noise = np.random.default_rng(np.asarray(jax.random.key_data(rngs())))
-        kernel = noise.standard_normal((size, size, inputs, outputs), np.float32)
-        self.kernel = nnx.Param(jnp.asarray(kernel * (2 / (size * size * inputs)) ** 0.5))
+        kernel = 2**0.5 * lecun_normal(rngs(), (size * size * inputs, outputs), jnp.float32)
+        self.kernel = nnx.Param(kernel.reshape(size, size, inputs, outputs))
         self.norm = nnx.BatchNorm(outputs, momentum=0.9, use_running_average=True, rngs=rngs)
 
     def __call__(self, x: Map) -> Map:
@@ -42,7 +42,7 @@ def fill(variable: nnx.Variable | None, value: np.ndarray) -> None:
     assert variable is not None
     if variable.shape != value.shape:
         raise ValueError(f"expected an array of shape {variable.shape}, got {value.shape}")
-    variable.set_value(jnp.asarray(np.asarray(value, np.float32)))
+    variable.set_value(jax.device_put(np.asarray(value, np.float32)))
 
 
 class _Residual(nnx.Module):
@@ -98,7 +98,7 @@ class ResNet(nnx.Module):
             for k in (1, 2, 3)
         )
         width, bottleneck = len(weights["conv1.weight"]), "layer1.0.conv3.weight" in weights
-        network = ResNet(depths, width, bottleneck, rngs=nnx.Rngs(0))
+        network = nnx.eval_shape(lambda: ResNet(depths, width, bottleneck, rngs=nnx.Rngs(0)))
         network.stem.fill(weights, "conv1", "bn1")
         for i, blocks in enumerate(network.stages, 1):
             for j, block in enumerate(blocks):

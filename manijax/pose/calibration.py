@@ -95,6 +95,11 @@ def _scores(tuning: Array, plain: Calibration, batch: Any, counts: Array) -> tup
     return jax.grad(total, has_aux=True)(tuning)
 
 
+def _single(numbers: Any) -> Array:
+    # `jnp.asarray` would compile a program for each shape.
+    return jax.device_put(np.array(numbers, np.float32))
+
+
 @doing("calibrating")
 def calibrate(guesses: Guesses, objects: np.ndarray, poses: np.ndarray, count: int) -> Calibration:
     """From held-out images of ``count`` objects.
@@ -106,7 +111,7 @@ def calibrate(guesses: Guesses, objects: np.ndarray, poses: np.ndarray, count: i
     batches = [(take((guesses, objects, poses), rows), real) for rows, real in chunks(n)]
     familiar = [guesses.novelty[objects == k].max() for k in range(count)]
     arrays = np.tile(_START, (methods, 1)), np.ones(methods), np.ones((len(ROWS), count)), familiar
-    plain = Calibration(*(jnp.asarray(np.asarray(a, np.float32)) for a in arrays))
+    plain = Calibration(*map(_single, arrays))
 
     def score(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tuning = flat.reshape(methods, -1).astype(np.float32)
@@ -127,11 +132,11 @@ def calibrate(guesses: Guesses, objects: np.ndarray, poses: np.ndarray, count: i
     tuning[:, 5] = np.log(2 * np.rint(np.exp(tuning[:, 5]) / 2))
     # Each image counts many times, or the share that every method is granted would widen the radii.
     weights = mixing_weights(np.tile(score(tuning)[0], 10))
-    fitted = replace(plain, tuning=jnp.asarray(tuning, "f4"), weights=jnp.asarray(weights, "f4"))
+    fitted = replace(plain, tuning=_single(tuning), weights=_single(weights))
 
-    def excess(calibration: Calibration, row: int) -> np.ndarray:
+    def excess(zooms: np.ndarray, row: int) -> np.ndarray:
         """The log of each error over each level's radius."""
-        each = []
+        calibration, each = replace(fitted, zooms=_single(zooms)), []
         for (guessed, which, true), _ in batches:
             peaks, found, angles = calibration.answer(guessed, which, row)
             errors = np.asarray(peaks.symmetry.error_deg(found, true))
@@ -147,12 +152,12 @@ def calibrate(guesses: Guesses, objects: np.ndarray, poses: np.ndarray, count: i
     for row in range(len(ROWS)):
         # A radius grows less than the scales do, so the zoom takes a few rounds.
         for _ in range(3):
-            zooms[row] *= np.exp(shift(excess(replace(fitted, zooms=jnp.array(zooms)), row)))
+            zooms[row] *= np.exp(shift(excess(zooms, row)))
             zooms = zooms.clip(1 / 2, 8)
         if count > 1:
             # An object's own errors count for more, the more of them there are.
-            ratios = excess(replace(fitted, zooms=jnp.array(zooms)), row)
+            ratios = excess(zooms, row)
             for k, own in enumerate(ratios[objects == k] for k in range(count)):
                 zooms[row, k] *= np.exp(np.clip(shift(own), -1, 2) * len(own) / (len(own) + 40))
     # The same images set the other numbers, so new ones fit a little worse, and the more so if few.
-    return replace(fitted, zooms=jnp.array(zooms * (1 + 4 / n)))
+    return replace(fitted, zooms=_single(zooms * (1 + 4 / n)))

@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from manijax.data import Photographs
 from manijax.pose.augment import warp
 from manijax.pose.memory import standardised
+from manijax.pose.methods import in_chunks
 from manijax.pose.symmetries import ObjectSymmetry
 
 Convention = Literal["opencv", "opengl", "opencv-inverse", "opengl-inverse"]
@@ -49,10 +50,10 @@ def to_file(poses: Rotations, convention: str) -> Rotations:
 
 
 @jax.jit
-def _rolled(images: Any, angle: Any) -> Any:
+def _rolled(images: Any, angles: Any) -> Any:
     n = len(images)
     images = jax.image.resize(images.astype(jnp.float32), (n, 24, 24, 3), "linear")
-    turned = warp(images, jnp.full(n, angle), jnp.ones(n), jnp.zeros((n, 2)))
+    turned = warp(images, angles, jnp.ones(n), jnp.zeros((n, 2)))
     return turned[:, 3:-3, 3:-3]
 
 
@@ -61,17 +62,19 @@ def check(images: np.ndarray, photographs: Photographs, symmetry: ObjectSymmetry
 
     The evidence is each image that looks most like a rolled copy of another.
     """
-    n, rolled = len(images), [standardised(_rolled(images, angle)) for angle in _ANGLES]
+    n = len(images)
+    rolled = [standardised(in_chunks(_rolled, images, np.full(n, angle))) for angle in _ANGLES]
     likeness = np.stack([rolled[0] @ one.T - 3 * np.eye(n) for one in rolled], 1)
     angle, other = np.divmod(likeness.reshape(n, -1).argmax(1), n)
     if (angle > 0).sum() < 12:
         return
     turns, errors = Rotation.from_rotvec(_ANGLES[angle, None] * [0, 0, 1]).as_matrix(), {}
+    # With a row for each image, as calibration has it, so that one program serves both.
+    each = jax.tree.map(lambda array: np.repeat(array[None], n, 0), symmetry)
     for convention in CONVENTIONS:
         seen = along_rays(photographs, convention)
-        errors[convention] = np.minimum(symmetry.error_deg(seen, turns @ seen[other]), 45)[
-            angle > 0
-        ]
+        apart = in_chunks(ObjectSymmetry.error_deg, each, seen, np.float32(turns @ seen[other]))
+        errors[convention] = np.minimum(apart, 45)[angle > 0]
     best = min(errors, key=lambda convention: errors[convention].mean())
     gains = errors["opencv"] - errors[best]
     # By more than a degree, and by four standard errors.

@@ -1,5 +1,6 @@
 """Scoring the model beside each method alone, up to the symmetry."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from manijax.data import Photographs
 from manijax.data.table import log
 from manijax.pose import conventions
 from manijax.pose.calibration import ROWS, Calibration
-from manijax.pose.methods import Guesses, chunks, joined, take
+from manijax.pose.methods import Guesses, in_chunks
 from manijax.pose.model import Estimator
 from manijax.pose.peaks import Peaks
 from manijax.pose.prediction import unfamiliar, warn_of_novelty
@@ -55,8 +56,7 @@ def _summary(measures: Float[np.ndarray, "n 3"]) -> dict[str, float]:
 
 
 def held_out(calibration: Calibration, guesses: Guesses, objects: Any, poses: Any) -> Scores:
-    batches = (take((guesses, objects, poses), rows) for rows, _ in chunks(len(poses)))
-    measures = joined([_measure(calibration, *batch) for batch in batches], len(poses))
+    measures = in_chunks(functools.partial(_measure, calibration), guesses, objects, poses)
     return {name: _summary(measures[:, k]) for k, name in enumerate(ROWS)}
 
 
@@ -115,9 +115,8 @@ def evaluate(model: Estimator, photographs: Photographs) -> Evaluation:
         rows, real = chunk.rows, slice(len(chunk.rows))
         poses = true[np.resize(rows, len(chunk.objects))]
         measures[rows] = _measure(calibration, chunk.guesses, chunk.objects, poses)[real]
-        inside[rows] = np.asarray(
-            _in_region(calibration.apply(chunk.guesses, chunk.objects), poses)
-        )[real]
+        peaks = calibration.answer(chunk.guesses, chunk.objects, 0)[0]
+        inside[rows] = np.asarray(_in_region(peaks, poses))[real]
         novel[rows] = unfamiliar(model, chunk)[real]
         repeated[rows] = chunk.guesses.pixel_distance[real] < 0.01
     repeated &= measures[:, ROWS.index("nearest_pixels"), 0] < 0.1

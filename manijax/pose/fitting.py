@@ -18,7 +18,6 @@ from manijax._core.arrays import at_least
 from manijax._core.progress import doing
 from manijax.data import Photographs
 from manijax.data.table import log
-from manijax.geometry import SO3
 from manijax.pose import conventions, symmetries
 from manijax.pose.augment import augment
 from manijax.pose.calibration import calibrate
@@ -125,7 +124,9 @@ def _checked(photographs: Photographs, size: int, roll_deg: float) -> tuple[str,
     at_least(16, size=size)
     if not 0 <= roll_deg <= 180:
         raise ValueError(f"--roll must be from 0 to 180 degrees, got {roll_deg}")
-    if (bad := ~(np.asarray(SO3().violation(photographs.poses)) < 0.02)).any():
+    r = np.where(np.isfinite(photographs.poses).all((1, 2), keepdims=True), photographs.poses, 0)
+    off = np.maximum(np.abs(r.mT @ r - np.eye(3)).max((1, 2)), np.abs(np.linalg.det(r) - 1))
+    if (bad := off >= 0.02).any():
         raise ValueError(
             f"{photographs.names[bad.argmax()]} has no pose, or one that is no rotation"
         )
@@ -198,8 +199,14 @@ def fit(
         (_Rows(images, rows), objects[rows], poses[rows])
         for rows in (np.flatnonzero(~held.held), held.scored)
     )
+
+    # One program draws the first weights, where each layer would compile several.
+    @jax.jit
+    def untrained(encoder: nn.ResNet | nn.Dinov2) -> PoseNetwork:
+        return PoseNetwork(encoder, size, len(names), rngs=nnx.Rngs(seed))
+
     network, history = train.fit(
-        PoseNetwork(encoder, size, len(names), rngs=nnx.Rngs(seed)),
+        untrained(encoder),
         _loss(alike, roll),
         known,
         valid,
@@ -218,7 +225,7 @@ def fit(
         "images": f"{n:,} at {size} pixels, {held.held.sum():,} of them held out as {held.how}",
         "steps": len(history.train_loss) * (steps // epochs),
         "symmetry": {name or "object": symmetries.describe(s) for name, s in zip(names, stated)},
-        "weights": {m: round(float(w), 3) for m, w in zip(METHODS, calibration.weights)},
+        "weights": {m: round(w, 3) for m, w in zip(METHODS, calibration.weights.tolist())},
         "held_out": held_out(calibration, guesses, *truth),
     }
     parts = network, memories, alike, calibration, views

@@ -1,6 +1,6 @@
 """What each method makes of an image, before calibration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -47,6 +47,12 @@ def take(tree: Any, rows: Any) -> Any:
 
 def joined(trees: Sequence[Any], count: int) -> Any:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *trees)
+
+
+def in_chunks(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function`` of arguments with a row for each image, whose count then compiles nothing."""
+    count = len(jax.tree.leaves(arguments)[0])
+    return joined([function(*take(arguments, rows)) for rows, _ in chunks(count)], count)
 
 
 def small(images: Pixels, most: int = 64) -> Pixels:

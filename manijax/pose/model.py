@@ -1,6 +1,6 @@
 """A fitted and calibrated model of the poses in photographs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from manijax.density import Density
 from manijax.pose.calibration import Calibration
 from manijax.pose.conventions import Convention
 from manijax.pose.memory import Memory
-from manijax.pose.methods import CHUNK, Guesses, chunks, guess, joined, take
+from manijax.pose.methods import CHUNK, Guesses, chunks, guess, in_chunks, joined, take
 from manijax.pose.network import PeakHead, PoseNetwork
 from manijax.pose.peaks import Peaks
 from manijax.pose.symmetries import ObjectSymmetry
@@ -114,14 +114,17 @@ class Estimator:
                     taken = own[rows[:real]]
                     yield Chunk(start + taken, guesses, np.full(CHUNK, k))
 
-    def __call__(self, photographs: Photographs) -> Density:
+    def _each(self, photographs: Photographs, function: Callable[[Chunk], Any]) -> Any:
+        """What ``function`` makes of each chunk, on the host, with a row for each photograph."""
         rows, found = [], []
         for chunk in self._chunks(photographs):
-            peaks = jax.device_get(self.calibration.apply(chunk.guesses, chunk.objects))
-            found.append(take(peaks, slice(len(chunk.rows))))
+            found.append(take(jax.device_get(function(chunk)), slice(len(chunk.rows))))
             rows.append(chunk.rows)
-        peaks = joined(found, len(photographs)).take(np.argsort(np.concatenate(rows)))
-        return peaks.turned(photographs.rays)
+        return take(joined(found, len(photographs)), np.argsort(np.concatenate(rows)))
+
+    def __call__(self, photographs: Photographs) -> Density:
+        peaks = self._each(photographs, lambda c: self.calibration.apply(c.guesses, c.objects))
+        return jax.device_put(in_chunks(Peaks.turned, peaks, photographs.rays))
 
     def __repr__(self) -> str:
         return f"Estimator(objects={self.objects}, size={self.network.size})"

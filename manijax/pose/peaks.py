@@ -59,6 +59,7 @@ class Peaks(Density):
         even = self.scales.mean(-2, keepdims=True)
         return jnp.where(self.symmetry.spins[..., None, None], even, self.scales)
 
+    @jax.jit
     def turned(self, r: Float[Array, "*#batch 3 3"]) -> "Peaks":
         """The density of ``r @ x``."""
         q = quaternion.from_matrix(r)[..., None, :]

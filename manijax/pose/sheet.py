@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from manijax._core.arrays import at_least
 from manijax.data import Photographs
 from manijax.pose import conventions
+from manijax.pose.methods import in_chunks
 from manijax.pose.model import Estimator
+from manijax.pose.peaks import Peaks
+from manijax.pose.symmetries import ObjectSymmetry
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,6 +43,11 @@ def draw(axes: Any, image: Any, samples: Any, pose: Any = None, true: Any = None
     axes.set_axis_off()
 
 
+@jax.jit
+def _samples(peaks: Peaks) -> Float[Array, "n samples 3 3"]:
+    return peaks.sample(jax.random.key(0), (300,)).swapaxes(0, 1)
+
+
 def contact_sheet(
     model: Estimator, photographs: Photographs, badness: Float[ArrayLike, " n"], count: int = 24
 ) -> "Figure":
@@ -58,19 +66,19 @@ def contact_sheet(
         )
     shown = photographs[np.argsort(-np.asarray(badness), kind="stable")[:count]]
     # A crop looks along its own ray, so that is the frame to draw in.
-    belief: Any = model(shown)
-    belief = belief.turned(shown.rays.mT)
     true = conventions.along_rays(shown, model.convention)
-    poses, samples = np.asarray(belief.mode()), np.asarray(belief.sample(jax.random.key(0), (300,)))
-    radii = np.quantile(belief.angles_deg(poses), 0.9, 1)
-    errors = np.asarray(belief.symmetry.error_deg(poses, true))
+    peaks, poses, angles = model._each(
+        shown, lambda chunk: model.calibration.answer(chunk.guesses, chunk.objects, 0)
+    )
+    samples, radii = in_chunks(_samples, peaks), np.quantile(angles, 0.9, 1)
+    errors = in_chunks(ObjectSymmetry.error_deg, peaks.symmetry, poses, true)
 
     columns = min(len(shown), max(6, math.isqrt(len(shown))))
     rows = math.ceil(len(shown) / columns)
     figure = Figure((max(2 * columns, 7), 2.3 * rows + 0.5), 100, layout="constrained")
     for k, image in enumerate(shown.crops(160)[:]):
         axes, known = figure.add_subplot(rows, columns, k + 1), np.isfinite(errors[k])
-        draw(axes, image, samples[:, k], poses[k], true[k] if known else None)
+        draw(axes, image, samples[k], poses[k], true[k] if known else None)
         name = PurePath(shown.names[k]).name[-22:] + f" ({shown.objects[k]})" * bool(
             shown.objects[k]
         )

@@ -71,3 +71,5 @@ CLASSES = {
         TwistForecaster,
     )
 }
+# Modules whose every array is saved. Loading only traces these, and draws no first weights.
+WHOLLY_SAVED = ("Dinov2", "PoseNetwork", "ResNet")

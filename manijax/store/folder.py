@@ -111,7 +111,7 @@ def _load(folder: Path, own: list[Any], like: Any) -> Any:
     if hashlib.sha256(data).hexdigest() != config["sha256"]:
         raise ValueError("the weights are damaged: their checksum does not match")
     config, arrays = upgraded(config, _read_arrays(data))
-    reader = Reader(arrays, config["modes"], own)
+    reader = Reader(arrays, config["modes"], [one for one in own if one is not None])
     if like is None:
         return reader.build(config["model"], "model")
     if not isinstance(like, nnx.Module):

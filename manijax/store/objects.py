@@ -14,7 +14,7 @@ from flax import nnx
 from manijax import __version__
 from manijax.density import Density
 from manijax.store import modules
-from manijax.store.classes import CLASSES
+from manijax.store.classes import CLASSES, WHOLLY_SAVED
 
 
 def _parameters(cls: type) -> list[inspect.Parameter]:
@@ -93,6 +93,8 @@ class Reader:
             return jax.device_put(self.arrays[spec["array"]])
         if "map" in spec:
             return self._each(spec["map"], place, in_module)
+        if spec.get("class") in WHOLLY_SAVED and not (in_module or self.own):
+            return self.filled(nnx.eval_shape(lambda: self._new(spec, place, False)), place)
         value = (self._own if "custom" in spec else self._new)(spec, place, in_module)
         outermost = isinstance(value, nnx.Module) and not in_module
         return self.filled(value, place) if outermost else value

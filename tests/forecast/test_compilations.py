@@ -1,37 +1,24 @@
-import collections
-
 import jax
 import pytest
 
 from manijax.cli import main
 from manijax.data import tumbling_body, write_tum
 from manijax.forecast.fitting import _steps
+from tests.compilations import recording
 
 
 @pytest.fixture
 def programs(tmp_path):
     """Runs a command as a new process would: what it needs, and how many the cache lacked."""
-    needed, lacked = [], []
-
-    def timed(event, _, fun_name="", **__):
-        needed.extend([fun_name] * event.endswith("backend_compile_duration"))
-
-    def counted(event, **_):
-        lacked.extend([event] * event.endswith("cache_misses"))
 
     def run(command, seconds):
         write_tum(tmp_path / "body.tum", tumbling_body(0, seconds=seconds))
-        for record in (needed, lacked):
-            record.clear()
         jax.clear_caches()
-        main(command.format(file=tmp_path / "body.tum", out=tmp_path / f"{seconds}").split())
-        return collections.Counter(needed), len(lacked)
+        with recording() as found:
+            main(command.format(file=tmp_path / "body.tum", out=tmp_path / f"{seconds}").split())
+        return found.needed, found.lacked
 
-    jax.monitoring.register_event_duration_secs_listener(timed)
-    jax.monitoring.register_event_listener(counted)
-    yield run
-    jax.monitoring.unregister_event_duration_listener(timed)
-    jax.monitoring.unregister_event_listener(counted)
+    return run
 
 
 @pytest.mark.parametrize(

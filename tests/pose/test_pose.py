@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import create_autospec
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,10 +16,13 @@ from manijax import data, pose, train
 from manijax.cli import main
 from manijax.pose import conventions, symmetries
 from manijax.pose.splitting import hold_out
+from tests.compilations import recording
 from tests.pose import photos
 
 ROOT = Path(__file__).parents[2]
 KNOWN, NEW = photos.poses(160, 0), photos.poses(192, 1)
+# The programs of a fit, and of opening its model.
+COMPILED = {}
 
 
 def run(*words):
@@ -55,13 +59,26 @@ def home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pose.fitting, "_EPOCH", 10)
         patch.setattr(train.loop, "_record", interrupt_once)
-        with pytest.raises(SystemExit, match="130"), pytest.warns(match="interrupted"):
-            run(*fit)
-        assert manijax.load(home / "model").about["steps"] == 10
+        jax.clear_caches()
+        with recording() as programs:
+            with pytest.raises(SystemExit, match="130"), pytest.warns(match="interrupted"):
+                run(*fit)
+            assert manijax.load(home / "model").about["steps"] == 10
+        COMPILED.update(programs.needed)
         run(*fit)
     assert epochs == [0, 1, 1]
     shutil.rmtree(home / "backbone")
     return home
+
+
+def test_a_fit_compiles_each_program_once_and_predicting_needs_no_other(home, tmp_path):
+    assert sum(COMPILED.values()) == len(COMPILED) <= 12, COMPILED
+    with recording() as programs:
+        for frames in (":1", ":21"):
+            run(
+                "predict", home / "model", home / "new", "--frames", frames, "--out", tmp_path / "a"
+            )
+    assert not programs.needed
 
 
 def test_the_model_beats_the_nearest_image_and_its_radii_hold(home, capsys):
@@ -124,6 +141,9 @@ def test_the_images_tell_the_convention(convention):
     arguments = photos.pictures(KNOWN), labelled, none
     if convention == "opencv":
         conventions.check(*arguments)
+        with recording() as programs:
+            conventions.check(arguments[0][:150], labelled[:150], none)
+        assert not programs.needed
     else:
         with pytest.raises(ValueError, match=f"Give --convention {convention},"):
             conventions.check(*arguments)
