@@ -195,10 +195,7 @@ def fit(
         weight_decay=0.05,
         seed=seed,
     )
-    known, valid = (
-        (_Rows(images, rows), objects[rows], poses[rows])
-        for rows in (np.flatnonzero(~held.held), held.scored)
-    )
+    rows, truth = np.flatnonzero(~held.held), (objects[held.scored], poses[held.scored])
 
     # One program draws the first weights, where each layer would compile several.
     @jax.jit
@@ -208,8 +205,8 @@ def fit(
     network, history = train.fit(
         untrained(encoder),
         _loss(alike, roll),
-        known,
-        valid,
+        (_Rows(images, rows), objects[rows], poses[rows]),
+        (images[held.scored], *truth),
         config,
         trainable=lambda path, _: path[0] == "head" or encoder.is_late(path[1:]),
         checkpoint=checkpoint,
@@ -218,7 +215,6 @@ def fit(
 
     views = np.array([[0, 0], [min(roll, 0.15), 1.5 / size]], np.float32)
     memories, guesses = _validate(network, alike, views, roll, (images, objects, poses), held)
-    truth = objects[held.scored], poses[held.scored]
     calibration = calibrate(guesses, *truth, len(names))
     about = {
         "backbone": type(backbone).__name__ if is_built else str(backbone),

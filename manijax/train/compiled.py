@@ -25,11 +25,13 @@ def _convolves(node: Any) -> bool:
 
 
 def _by_steps(epoch: Epoch, crowd: Crowd, axes: Any) -> Advance:
-    def one(now: Current, frozen: list[Array], data: PyTree, plan: PyTree, k: Array) -> Any:
-        return epoch.step(now, frozen, data, jax.tree.map(lambda a: a[k], plan))
+    def fetch(data: PyTree, plan: PyTree, k: Array) -> Any:
+        return epoch.fetch(data, jax.tree.map(lambda a: a[k], plan))
 
     plan = jax.jit(crowd.map(epoch.plan, (0, axes, 0)))
-    step = jax.jit(crowd.map(one, (0, axes, 0, 0, None)), donate_argnums=0)
+    # Apart from the data and its reading, a step can be kept compiled, and serves any length.
+    batch = jax.jit(crowd.map(fetch, (0, 0, None)))
+    step = jax.jit(crowd.map(epoch.update, (0, axes, 0, 0, 0)), donate_argnums=0)
     finish = jax.jit(crowd.map(epoch.finish, (0, 0, axes, 0, 0, 0)), donate_argnums=0)
 
     def advance(
@@ -37,7 +39,7 @@ def _by_steps(epoch: Epoch, crowd: Crowd, axes: Any) -> Advance:
     ) -> tuple[State, Report]:
         planned, losses = plan(now, frozen, data), []
         for k in range(planned.rates.shape[-1]):
-            now, loss = step(now, frozen, data, planned, k)
+            now, loss = step(now, frozen, *batch(data, planned, k))
             losses.append(jax.device_get(loss))
         return finish(now, best, frozen, valid, np.stack(losses, -1), planned.rates)
 

@@ -124,7 +124,7 @@ class Epoch:
         chosen = jnp.arange(-(-rows // size) * size).reshape(-1, size) % rows
         return lax.map(lambda k: jax.vmap(one)(take(data, k[None])), chosen).ravel()[:rows]
 
-    def _update(
+    def update(
         self, now: Current, frozen: list[Array], batch: PyTree, key: PRNGKeyArray, rate: Array
     ) -> tuple[Current, Array]:
         def run(params: PyTree) -> tuple[Array, Weights]:
@@ -183,12 +183,11 @@ class Epoch:
         rates = optimisers.rate(self.config, done, now.plateau.scale)
         return Plan(rows, jax.random.split(step_key, (steps, 2)), rates)
 
-    def step(
-        self, now: Current, frozen: list[Array], data: PyTree, own: Plan
-    ) -> tuple[Current, Array]:
+    def fetch(self, data: PyTree, own: Plan) -> tuple[PyTree, PRNGKeyArray, Array]:
+        """One step's batch, key and rate, for `update`."""
         data = data.data if self.grow else data
         batch = spread(self.draw(own.keys[0]) if self.draw else take(data, own.rows))  # type: ignore[arg-type]
-        return self._update(now, frozen, batch, own.keys[1], own.rates)
+        return batch, own.keys[1], own.rates
 
     def finish(
         self,
@@ -212,7 +211,9 @@ class Epoch:
         self, now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
     ) -> tuple[State, Report]:
         plan = self.plan(now, frozen, data)
-        now, losses = lax.scan(lambda now, own: self.step(now, frozen, data, own), now, plan)
+        now, losses = lax.scan(
+            lambda now, own: self.update(now, frozen, *self.fetch(data, own)), now, plan
+        )
         return self.finish(now, best, frozen, valid, losses, plan.rates)
 
 

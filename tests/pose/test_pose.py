@@ -72,7 +72,7 @@ def home(tmp_path_factory):
 
 
 def test_a_fit_compiles_each_program_once_and_predicting_needs_no_other(home, tmp_path):
-    assert sum(COMPILED.values()) == len(COMPILED) <= 12, COMPILED
+    assert sum(COMPILED.values()) == len(COMPILED) == 12, COMPILED
     with recording() as programs:
         for frames in (":1", ":21"):
             run(
