@@ -3,14 +3,15 @@
 import codecs
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from manijax.data.units import Dimension, per_base
 
 QuaternionOrder = Literal["xyzw", "wxyz"]
 Columns = str | Mapping[str, str | int]
+Names = str | int | Sequence[str | int]
 
 ENTRIES = [f"r{i}{j}" for i in "123" for j in "123"]
 # How many columns each role takes.
@@ -47,6 +48,20 @@ class Options(TypedDict, total=False):
     encoding: str
     track: str | None
     topic: str | None
+
+
+class PointOptions(Options, total=False):
+    """The further keywords of `read_points`, which says what each means."""
+
+    angles: Names
+    given: Names
+    categories: Names
+    ignore: Names
+    weights: str | int | None
+    groups: Names | None
+    phase: str | int | None
+    symmetry: str | None
+    layout: Mapping[str, Any] | None
 
 
 def flag(option: str, value: str) -> str:

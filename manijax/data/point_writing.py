@@ -9,17 +9,56 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
-from manijax.data import factors
+from manijax.data.factors import AXIAL, ROTATIONS, TO_POLE, Entry, axes, heading
 from manijax.data.point_files import PointTable
 from manijax.data.writing import write_blocks
 
 _BLOCK = 100_000
 
 
-def _size(entry: factors.Entry) -> int:
+def _size(entry: Entry) -> int:
     is_torus = entry["form"] == "torus"
-    return len(entry["columns"]) if is_torus else 9 if entry["form"] in factors.ROTATIONS else 3
+    return len(entry["columns"]) if is_torus else 9 if entry["form"] in ROTATIONS else 3
+
+
+def _cells(points: Float[np.ndarray, "rows *point"], entry: Entry) -> list[np.ndarray]:
+    """The inverse of `point_reading.read`: an array for each of the entry's columns."""
+    form = entry["form"]
+    if form in ROTATIONS:
+        points = points.reshape(-1, 3, 3) @ axes(entry).T
+    if form == "vector":
+        return list(points.T)
+    if form == "quaternion":
+        return list(Rotation.from_matrix(points).as_quat(canonical=True).T)
+    if form == "matrix" and len(entry["columns"]) == 1:
+        return [np.array([" ".join(f"{value:.9g}" for value in m.flat) for m in points])]
+    if form == "matrix":
+        return list(points.reshape(-1, 9).T)
+    if form == "rotvec":
+        return list((Rotation.from_matrix(points).as_rotvec() * entry["per_radian"]).T)
+    wraps, roles = np.array(entry["from_zero"]), tuple(entry.get("roles", ()))
+    if form == "angles":
+        radians = Rotation.from_matrix(points).as_euler(entry["sequence"], suppress_warnings=True)
+        radians = radians[:, np.argsort(entry["order"])]
+        wraps[entry["order"][1]] = False
+    elif form == "torus":
+        radians = (points + math.pi) % (2 * math.pi) - math.pi
+    else:
+        # An axis is written by its lower end.
+        is_down = entry["kind"] == "axis"
+        x, y, z = np.where(points[:, 2:] > 0, -points, points).T if is_down else points.T
+        up = np.arctan2(z, np.hypot(x, y))
+        radians = np.stack(
+            [up, np.arctan2(y, x)] if form == "place" else [np.arctan2(x, y), -up], 1
+        )
+        if "dip" in roles:
+            strike = (radians[:, 0] - TO_POLE[roles[0]] + math.pi) % (2 * math.pi) - math.pi
+            radians = np.stack([strike, math.pi / 2 + up], 1)
+    radians = radians * np.sign(entry["per_radian"])
+    radians = np.where(wraps, radians % (2 * math.pi), radians) / (2 if roles == AXIAL else 1)
+    return list((radians * np.abs(entry["per_radian"])).T)
 
 
 def write_points(
@@ -47,7 +86,7 @@ def write_points(
                 for name, values in (given or {}).items()
             ]
             for entry, part in zip(layout["factors"], np.split(flat[rows], cuts, 1)):
-                columns += zip(entry["numbers"], entry["columns"], factors.cells(part, entry))
+                columns += zip(entry["numbers"], entry["columns"], _cells(part, entry))
             columns.sort(key=lambda column: column[0])
             frame = pd.DataFrame(dict(enumerate(values for *_, values in columns)))
             yield frame.set_axis([name for _, name, _ in columns], axis=1)
@@ -61,7 +100,7 @@ def write_scores(
     """Write every row of a file as it is written, with ``scores`` for those that were usable."""
     table, body = read._whole, read._whole.body
     assert body is not None
-    names = [factors.heading(table, k) for k in range(table.width)]
+    names = [heading(table, k) for k in range(table.width)]
     names = [new if old.text else "" for new, old in zip(names, table.names)] + names[
         len(table.names) :
     ]
