@@ -18,6 +18,9 @@ from jaxtyping import Array
 
 from manijax._core.arrays import AnyArray
 
+# Up to this many items, a loop over them is too short to be worth a thread.
+_FEW = 256
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -53,7 +56,7 @@ def _value(*arguments: Array, rule: Rule) -> Array:
 
 def _value_on_cpu(*arguments: Array, rule: Rule) -> Array:
     items = math.prod(arguments[0].shape[:-2])
-    if not (rule.lanes and isinstance(items, int) and 0 < items <= 8):
+    if not (rule.lanes and isinstance(items, int) and 0 < items <= _FEW):
         return rule.value(*arguments)
     # Launching each loop would cost more than its arithmetic. XLA cannot thread such a call.
     result = jax.jit(rule.value)(*arguments)
