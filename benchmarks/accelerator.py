@@ -35,9 +35,10 @@ _KERNELS = {
     "vectors": ("quaternion.*", "sphere.*"),
     "matrices": ("stiefel.*", "psd.*", "spd.*"),
 }
-_EXPERIMENTS = ("toy", "peak", "projection", "sphere_mixture", "bingham")
+_EXPERIMENTS = ("toy", "peak", "projection", "solids", "sphere_mixture", "bingham")
 _WITH_DATA = (
     "trajectories",
+    "viewpoints",
     "earth",
     "torsions",
     "texture",
