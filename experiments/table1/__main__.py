@@ -53,6 +53,7 @@ def main(
     epochs: int | None = None,
     data: Path | None = None,
     exact_labels: bool = False,
+    batch_size: int | None = None,
 ) -> None:
     """Args:
     out: The folder for the jobs, the table and the figure.
@@ -65,8 +66,9 @@ def main(
     epochs: The most epochs for all but the default's own budget, if not the preset's.
     data: Train on the authors' pairs, in DATA/pairs. Runs then differ in their weights alone.
     exact_labels: With --data, replace the authors' end points on SO(3) by exact ones.
+    batch_size: For all but the default's own budget, if not 128.
     """
-    changes: dict[str, Any] = {"data_sets": runs, "epochs": epochs}
+    changes: dict[str, Any] = {"data_sets": runs, "epochs": epochs, "batch_size": batch_size}
     settings = replace(PRESETS[preset], **{k: v for k, v in changes.items() if v is not None})
     if unknown := set(only) - {variant.name for variant in VARIANTS}:
         raise ValueError(f"no variant is named {', '.join(sorted(unknown))}")
@@ -77,6 +79,7 @@ def main(
 
     def file(variant: Variant, number: int) -> Path:
         cut = f"_{epochs}_epochs" if epochs else ""
+        cut += f"_batch_{batch_size}" if batch_size else ""
         return out / "jobs" / f"{preset}{source}{cut}" / f"{variant.name}-{number}.json"
 
     def splits(variant: Variant, number: int) -> systems.Splits:

@@ -53,13 +53,14 @@ UNGUIDED_VARIANTS = tuple(Variant(s, "flow_unguided_no_int", HORIZONS[s]) for s 
 
 @dataclass(frozen=True)
 class Settings:
-    """The paper's Tables 2 and 3. ``sizes`` is ours, as it gives none."""
+    """The paper's Tables 2 and 3. It gives no ``sizes``, and batches of 32 to 128."""
 
     data_sets: int = 50
     sizes: tuple[int, int, int] = (4000, 800, 1200)
     depth: int = 4
     epochs: int = 500
     default_epochs: int = 300
+    batch_size: int = 128
 
 
 PRESETS = {
@@ -99,7 +100,7 @@ def run(
 ) -> list[dict[str, Any]]:
     """Train one variant on these data sets, together. Each gets its scores and its loss curve."""
     began, own = time.process_time(), variant.model == "default"
-    config = replace(_TABLE_3, epochs=settings.epochs)
+    config = replace(_TABLE_3, epochs=settings.epochs, batch_size=settings.batch_size)
     options: dict[str, Any] = {"depth": settings.depth}
     if own:
         config = train.Config(epochs=settings.default_epochs, progress=False)
