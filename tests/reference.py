@@ -56,12 +56,10 @@ def value(f, x):
 
 
 def jacobian(f, x):
-    h = mp.mpf(10) ** -20 * (float(np.abs(x).max()) or 1)
+    """One side is enough: with so short a step, the error is far below float64's rounding."""
+    h, here = mp.mpf(10) ** -30 * (float(np.abs(x).max()) or 1), f(_exact(x))
     units = np.eye(x.size).reshape(x.size, *x.shape)
-    columns = [
-        _rounded((f(_exact(x) + h * _exact(e)) - f(_exact(x) - h * _exact(e))) / (2 * h))
-        for e in units
-    ]
+    columns = [_rounded((f(_exact(x) + h * _exact(e)) - here) / h) for e in units]
     return np.stack(columns, -1).reshape(*columns[0].shape, *x.shape)
 
 

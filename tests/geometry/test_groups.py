@@ -7,6 +7,7 @@ from scipy.stats import kstest, special_ortho_group
 
 from manijax.geometry import SO, SO3, MatrixGroup, quaternion, se3, so3, son, sphere, stiefel
 from tests import reference as ref
+from tests.geometry.derivatives import quickly
 
 RANDOM = np.random.default_rng(0)
 AXIS = np.array([2, -3, 6]) / 7
@@ -20,13 +21,12 @@ def test_exp_and_its_derivatives_match_mpmath(name):
     inputs = np.float32([lift(a * AXIS) for a in [*SHORT, np.pi, 3.2, 2 * np.pi, 10, 30]])
     direction = np.float32(RANDOM.normal(size=inputs.shape[1]))
 
-    def measure(v):
-        return group.exp(v), jax.jacrev(group.exp)(v), jax.hessian(group.exp)(v)
-
-    for v, value, jacobian, hessian in zip(inputs, *jax.jit(jax.vmap(measure))(inputs)):
+    trained = jax.jit(jax.vmap(lambda v: (group.exp(v), jax.jacrev(group.exp)(v))))(inputs)
+    hessians = quickly(jax.vmap(jax.hessian(group.exp)))(inputs)
+    for v, value, jacobian, hessian in zip(*jax.device_get((inputs, *trained, hessians))):
         ref.assert_close(value, ref.value(ref.mp_exp, v), 1e-6 if v[-1] < 3 else 1e-5)
         ref.assert_close(jacobian, ref.jacobian(ref.mp_exp, v), 1e-5)
-        second = np.asarray(hessian) @ direction @ direction
+        second = hessian @ direction @ direction
         ref.assert_close(second, ref.curvature(ref.mp_exp, v, direction), 1e-4)
 
 
@@ -41,9 +41,8 @@ def test_log_inverts_exp_with_its_derivatives(name):
     def round_trip(v):
         return group.log(group.exp(v))
 
-    first, second = jax.jit(
-        jax.vmap(lambda v: (jax.jacrev(round_trip)(v), jax.hessian(round_trip)(v)))
-    )(inputs)
+    first = np.asarray(jax.jit(jax.vmap(jax.jacrev(round_trip)))(inputs))
+    second = quickly(jax.vmap(jax.hessian(round_trip)))(inputs)
     assert np.abs(first - np.eye(inputs.shape[1])).max() < 1e-5
     assert np.abs(second).max() < 1e-4
 

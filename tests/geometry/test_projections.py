@@ -9,6 +9,7 @@ from scipy.stats import special_ortho_group
 
 from manijax.geometry import TracePSD, psd, se3, so3, son, sphere, stiefel
 from tests import reference as ref
+from tests.geometry.derivatives import quickly
 
 RANDOM = np.random.default_rng(0)
 
@@ -61,13 +62,12 @@ def test_values_and_derivatives_match_mpmath(name):
     inputs = np.array(inputs, np.float32)
     direction = RANDOM.normal(size=inputs.shape[1:]).astype(np.float32)
 
-    def measure(u):
-        def slope(u):
-            return jax.jvp(project, (u,), (direction,))[1]
+    def along(f):
+        return lambda u: jax.jvp(f, (u,), (direction,))[1]
 
-        return project(u), jax.jacrev(project)(u), *jax.jvp(slope, (u,), (direction,))
-
-    for u, value, jacobian, slope, second in zip(inputs, *jax.jit(jax.vmap(measure))(inputs)):
+    trained = jax.jit(jax.vmap(lambda u: (project(u), jax.jacrev(project)(u))))(inputs)
+    forward = quickly(jax.vmap(lambda u: jax.jvp(along(project), (u,), (direction,))))(inputs)
+    for u, value, jacobian, slope, second in zip(*jax.device_get((inputs, *trained, *forward))):
         wanted = ref.jacobian(exact, u)
         ref.assert_close(value, ref.value(exact, u), 1e-5)
         ref.assert_close(jacobian, wanted, 1e-3)
@@ -163,7 +163,7 @@ def test_second_derivatives_survive_a_scan():
         return jax.lax.scan(lambda total, k: (total + energy(k * u), None), 0.0, jnp.ones(1))[0]
 
     exact = ref.curvature(ROTATION, np.eye(3), np.tri(3))
-    hessian = jax.jit(jax.jacrev(jax.grad(scanned)))(jnp.eye(3))
+    hessian = quickly(jax.jacrev(jax.grad(scanned)))(np.eye(3))
     along = np.einsum("ijkl,ij,kl", hessian, np.tri(3), np.tri(3))
     assert along == pytest.approx(np.sum(exact * np.arange(9).reshape(3, 3)), 1e-4)
 
