@@ -78,7 +78,9 @@ def _labels(line: str, layout: Layout) -> tuple[tuple[bool, int], list[str]] | N
         words = [cell for cell in cells if not is_missing(cell)]
         if len(cells) < min(layout.width, 2) or 2 * len(words) < min(len(cells), layout.needed):
             continue
-        if not words or any(map(is_value, cells)) or _is_units(cells):
+        # A row of units repeats some. "degrees", or "day,hour", are the names of a narrow table.
+        are_names = len(set(cells)) == len(cells) == layout.width < 4 and "".join(cells).isalpha()
+        if not words or any(map(is_value, cells)) or (_is_units(cells) and not are_names):
             continue
         fits = layout.has_width(cells)
         sure = fits and separator == layout.separator != " " and not COMMENT.match(line)
@@ -94,7 +96,7 @@ def _labels(line: str, layout: Layout) -> tuple[tuple[bool, int], list[str]] | N
 def _units(line: str, layout: Layout) -> list[str] | None:
     """The line as a row of units below the names, if it is one."""
     for _, cells in _cuts(line, layout):
-        if len(cells) == 1:
+        if len(cells) == 1 and not dimension_of(cells[0]):
             cells = [match[0] for match in BRACKETS.finditer(line)]
         words = [cell for cell in cells if not is_missing(cell)]
         if any(is_value(cell) and cell != "1" for cell in cells) or not layout.has_width(cells):
@@ -142,6 +144,7 @@ def _qualified(labels: Sequence[str], groups: Sequence[Sequence[str]]) -> list[s
 def find_header(above: Sequence[str], layout: Layout) -> Header:
     """The line whose labels are best understood, or else the nearest that fits the rows."""
     found = {k: fit for k, line in enumerate(above) if (fit := _labels(line, layout))}
+    found = {k: fit for k, fit in found.items() if not _is_units(fit[1])} or found
     if not found:
         return Header()
 

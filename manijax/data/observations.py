@@ -14,7 +14,7 @@ from manijax.data import roles, rotations, widths
 from manijax.data.names import split_words
 from manijax.data.options import Options, QuaternionOrder, Stated
 from manijax.data.roles import RotationColumns
-from manijax.data.table import Table
+from manijax.data.table import Mask, Table
 from manijax.data.table_files import read_table
 from manijax.data.units import per_base
 
@@ -112,6 +112,37 @@ def is_reversed(table: Table, role: str, column: int) -> bool:
     return bool(words & {negative, negative[0]}) and not words & {positive, positive[0]}
 
 
+def _hemispheres(
+    table: Table, role: str, column: int, values: Float[np.ndarray, " rows"]
+) -> tuple[int, Mask] | None:
+    """The column of a receiver's N and S, or E and W, and where it is south or west."""
+    quantity, _, positive, negative = _PLACES[role]
+    words = [positive, positive[0], negative, negative[0]]
+    named = rf"\b({role}|{quantity}|hemi?(sphere)?|{positive[0]} ?{negative[0]})\b"
+    some, unsure = table.take(slice(None, None, len(table) // 1000 + 1)), None
+    for k in sorted(range(table.width), key=lambda k: k != column + 1):
+        seen = np.array([""]) if table.is_numeric(k) else np.char.lower(some.column(k).astype(str))
+        if 2 * np.isin(seen, words).sum() <= (seen != "").sum():
+            continue
+        sides = np.char.lower(table.column(k).astype(str))
+        if not (is_negative := np.isin(sides, words[2:])).any():
+            continue
+        name = table.name(k).text
+        is_named = re.search(named, " ".join(split_words(name)))
+        if (is_named or k == column + 1) and np.isin(sides, [*words, ""]).all():
+            cause = f"column {k + 1} does not say on which side the {quantity} is"
+            table.refuse((sides == "") & (values > 0), cause)
+            if name and not is_named:
+                cause = f"{name} was taken to say where the {quantity} is {negative}"
+                table.doubt(f"{cause}: if it does not, move it away from the {quantity}")
+            return k, is_negative
+        unsure = k
+    if unsure is not None and (values >= 0).all():
+        cause = f"every {quantity} was read as {positive}, but column {unsure + 1} has {negative}"
+        table.doubt(f"{cause}: if that is its hemisphere, give each {quantity} its sign")
+    return None
+
+
 def _degrees(table: Table, role: str, column: int, unit: str) -> Float[np.ndarray, " rows"]:
     """A latitude in degrees north, or a longitude in degrees east."""
     quantity, largest, positive, negative = _PLACES[role]
@@ -123,12 +154,9 @@ def _degrees(table: Table, role: str, column: int, unit: str) -> Float[np.ndarra
     is_negative = is_reversed(table, role, column)
     why = f"in {unit}, {negative if is_negative else positive}"
     values = -values if is_negative else values
-    # A receiver's log has the hemisphere in the next column.
-    if column + 1 < table.width and not table.is_numeric(column + 1):
-        sides = np.char.lower(table.text(column + 1).astype(str))
-        if np.isin(sides, [positive, negative, positive[0], negative[0]]).all():
-            values = np.where(np.isin(sides, [negative, negative[0]]), -np.abs(values), values)
-            why = f"in {unit}, with the side in the next column"
+    if found := _hemispheres(table, role, column, values):
+        values = np.where(found[1], -np.abs(values), values)
+        why = f"in {unit}, with the side in column {found[0] + 1}"
     cause = f"the {quantity}, in column {column + 1}, is past {largest}°"
     table.refuse(np.abs(values) > largest + 1e-9, cause)
     table.explain(quantity, [column], why)

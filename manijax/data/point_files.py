@@ -125,6 +125,9 @@ def points_of(
     described = (
         layout["given"] if layout else [contexts.describe(table, k, k in named) for k in context]
     )
+    names = [entry["name"] for entry in described]
+    if alike := [name for name in names if names.count(name) > 1]:
+        raise DataError(table.source, f"two given columns are named {alike[0]!r}: rename one")
     every = contexts.read(sieve, context, described)
     heavy = weighing.read_weights(sieve, weighted) if weighted else None
     heavy = weighing.weights_as_before(table, layout) if layout and not weighted else heavy

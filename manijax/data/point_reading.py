@@ -20,6 +20,8 @@ _DEGREES = 180 / math.pi
 _TURN = 2 * math.pi + 1e-3
 # An index, a residue such as i+1, or a range.
 _NO_UNIT = re.compile(r"[\W\d]*|[in]\W*\d*|\W*\d+ to \W*\d+")
+# Such as "0.1 deg", "tens of degrees" or "deg*10", where the angle's word is not the whole unit.
+_SCALED = re.compile(r"(?i)\b(tens|tenths|hundredths)\b|^(10+|0\.0*1) ?(deg|°|rad)|[*x×/] ?10+$")
 _NAMES = {
     "place": ("lat", "lon"),
     "vector": ("x", "y", "z"),
@@ -44,7 +46,7 @@ def _unstated(table: Table, factor: Factor, columns: Sequence[int]) -> tuple[lis
         cause = f"the angles {names} were read in degrees, but all lie within ±2π, like radians"
         table.doubt(f"{cause}: give --angle-unit rad if they are, or deg if not")
     if not factor.like and any(dimension_of(table.name(k).unit) == "time" for k in columns):
-        table.doubt(f"{names} were read in degrees: for hours of a day, give --angle-unit 15deg")
+        table.doubt(f"read {names} in degrees: for the hours of a day, give --angle-unit 15deg")
     is_degrees = np.allclose(sizes, _DEGREES)
     return sizes, "in degrees, as no unit is stated" if is_degrees else "in the model's unit"
 
@@ -57,10 +59,14 @@ def _units(table: Table, factor: Factor) -> tuple[list[float], str]:
         name = table.name(k)
         # Only a bracket holds a unit that is not known: in wind_dir_10m, the metres are none.
         said = BRACKETS.findall(heading(table, k))[-1:]
-        words = [word for word in split_words(name.text)[1:] if dimension_of(word) == "angle"]
+        words = split_words(name.text)
+        words = [word for word in words[1:] or words if dimension_of(word) == "angle"]
         unit = [*words[-1:], *(w for w in said if not _NO_UNIT.fullmatch(w)), ""][0]
         unit = name.unit if dimension_of(name.unit) == "angle" else unit
-        unit = next((word for word in split_words(unit) if dimension_of(word) == "angle"), unit)
+        if scaled := next(filter(_SCALED.search, said), None):
+            unit = scaled
+        else:
+            unit = next((word for word in split_words(unit) if dimension_of(word) == "angle"), unit)
         alone = replace(table, names=[replace(name, unit=unit)] * table.width)
         if found := alone.unit([k], "angle"):
             sizes[k] = found[0][0]
@@ -95,6 +101,10 @@ def _place(table: Table, factor: Factor) -> tuple[np.ndarray, Entry]:
         (per_base(unit, "angle") or 1) * (-1 if observations.is_reversed(table, role, k) else 1)
         for role, k, unit in zip(("lat", "lon"), factor.columns, units)
     ]
+    if not table.names and factor.like.get("form") == "place":
+        # With no header to say so, it counts south or west if the model's table did.
+        north, east = np.sign(factor.like["per_radian"])
+        points *= [1, east, north]
     entry = _ranges(table.numbers(factor.columns), sizes, False)
     return points, entry | {"from_zero": [False, bool(entry["from_zero"][1])]}
 

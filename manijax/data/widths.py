@@ -167,6 +167,20 @@ def _check_count(table: Table) -> None:
     table.doubt(f"column 1 was taken as seconds, but may count frames: {options}")
 
 
+def _check_first(table: Table) -> None:
+    """A time and a place in a plane take as many columns as a position."""
+    steps = np.diff(table.take(slice(1000)).values(0))
+    if len(steps) < 10 or table.given.keys() & {"x", "position", "time", "frame"}:
+        return
+    if (steps > 0).all() and np.mean(np.abs(steps / np.median(steps) - 1) < 0.05) > 0.9:
+        timed, placed = (
+            table.option({"time": 0, "x": 1, "y": 2, "z": None}),
+            {"position": [0, 1, 2]},
+        )
+        cause = "column 1 was taken as x, but rises as evenly as a time"
+        table.doubt(f"{cause}: give {timed} if it is one, or {table.option(placed)} if not")
+
+
 def by_width(table: Table) -> tuple[RotationColumns, int | None]:
     """The rotation, with any position, and the time's column."""
     form, given = _FORMATS.get(table.width), roles.given_rotation(table)
@@ -186,6 +200,8 @@ def by_width(table: Table) -> tuple[RotationColumns, int | None]:
         if form.timed:
             _check_count(table)
         return roles.matrix(table, turn, why), time
+    if table.width == 7:
+        _check_first(table)
     # Nanoseconds in 8 columns are as often EuRoC's order as TUM's, and seconds in 17 the same.
     is_usual = _is_in_seconds(table) == (table.width == 8) or (
         table.width == 17 and len(table) == 1

@@ -2,6 +2,9 @@
 
 Results have the distribution's batch axes. Volumes are out of π² on SO(3), 4π on S², and 2π for an
 angle. A product's is that of its factors multiplied, with lengths in their own unit.
+
+A region reaches no further than its samples, so it holds ``count / (count + 1)`` at most, whatever
+``mass`` is: for more than 0.999, raise ``count``.
 """
 
 import functools

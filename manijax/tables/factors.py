@@ -1,6 +1,7 @@
 """A table's space, taken apart into the factors that each have a scale of their own."""
 
 import functools
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,6 +125,10 @@ def checked(space: Any, points: Any) -> Float[np.ndarray, "n *point"]:
     if (bad := np.isfinite(faults) & (faults > 0.05)).any():
         kind = {Sphere: "a unit vector", SO3: "a rotation"}.get(type(space), f"on {space!r}")
         raise ValueError(f"point {bad.argmax()} is not {kind}")
+    some = factors(space, np.nan_to_num(x[:: len(x) // 1000 + 1], posinf=0, neginf=0))
+    if any(f.is_round and np.abs(f.written).sum() > 2 * np.pi * f.written.size for f in some):
+        message = "the angles were taken as radians, but their mean size is past 2π, like degrees"
+        logging.getLogger("manijax").warning(message)
     return x
 
 

@@ -74,7 +74,7 @@ def sample_file(
     if count > MOST_SAMPLES:
         raise ValueError(f"count is over the limit of {MOST_SAMPLES:,}")
     layout = layout_of(model)
-    values = model.draw_given(count, seed, given)
+    values = model.draw_given(count, given, seed)
     data.write_points(out, model.sample(count, values or None, seed=seed), layout, values)
 
 

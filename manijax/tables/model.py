@@ -167,7 +167,7 @@ class TableModel:
             rarity[rows] += np.interp(-scores[rows], -own[place], np.linspace(0, 1, count))
         return rarity
 
-    def draw_given(self, count: int, seed: int = 0, given: Named | None = None) -> dict[str, Any]:
+    def draw_given(self, count: int, given: Named | None = None, seed: int = 0) -> dict[str, Any]:
         """``given``, with the names that it leaves out drawn from rows of the table like it:
         of the same categories, and among the fifth with the nearest numbers."""
         at_least(1, count=count)
@@ -190,8 +190,8 @@ class TableModel:
         return self.inputs.named(values[rows]) | given
 
     def sample(self, count: int, given: Named | None = None, seed: int = 0) -> Points:
-        """New points, for the values of ``draw_given(count, seed, given)``."""
-        values = self.inputs.values(self.draw_given(count, seed, given), count)
+        """New points, for the values of ``draw_given(count, given, seed)``."""
+        values = self.inputs.values(self.draw_given(count, given, seed), count)
         key = jax.random.key(seed)
         keys = (jax.random.fold_in(key, batch) for batch in range(count))
         if (values != values[0]).any():

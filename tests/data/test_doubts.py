@@ -194,3 +194,19 @@ def test_a_title_is_mathtext_only_if_it_is_a_formula(title, is_formula):
 def test_years_are_not_taken_for_seconds(read):
     with pytest.raises(DataError, match="'yr' in 'time_yr' is not a known unit"):
         read(timed("time_yr", [0, 0.5, 1]))
+
+
+def test_a_hemisphere_that_is_missing_or_unsure(file, caplog):
+    with pytest.raises(DataError, match="line 3: column 2 does not say on which side"):
+        read_locations(file("lat,ns,lon\n33,S,70\n34,,71"))
+    points = read_locations(file("lat,lon,lane,aspect\n33,70,W,S\n34,71,E,N")).points
+    assert np.sign(points[0, 1:]).tolist() == [-1, 1]
+    assert "lane was taken" in caplog.text and "but column 4 has south" in caplog.text
+
+
+def test_an_even_first_column_of_seven_may_be_a_time(read, caplog):
+    text = "\n".join(f"{k / 10},2,3,0,0,0.6,0.8" for k in range(12))
+    read(text, quaternion_order="xyzw", columns="position=1-3")
+    assert "taken as x" not in caplog.text
+    assert read(text, quaternion_order="xyzw").poses[1, 0, 3] == 0.1
+    assert "--columns time=1,x=2,y=3,z=none" in caplog.text

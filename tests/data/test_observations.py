@@ -17,6 +17,7 @@ TURN = Rotation.from_quat([0, 0, 0.6, 0.8]).as_matrix()
         "lat (rad),lon\n0.5235987755982988,1.5707963267948966\n-1.5707963267948966,0",
         'place,lat (N/S),lon (E/W)\n"two\nlines",30,90\nb,-90,0',
         "lat,ns,lon,ew\n30,N,270,W\n90,S,0,E",
+        "GPSLatitude,GPSLongitude,E/W,GPSLatitudeRef\n30,270,West,North\n90,0,,South",
         "decimalLatitude [degE7],decimalLongitude [degE7]\n300000000,900000000\n-900000000,0",
         "id,lat,lon\n#1,30,90\n#2,−90,0",
         "lon,lat\ndeg,deg\n90,30\n0,-90",

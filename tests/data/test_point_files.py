@@ -337,3 +337,31 @@ def test_inspect_shows_points(table, capsys):
     main(["inspect", str(table("phi,psi", LON, WIND)), "--angles", "phi", "psi", "--json"])
     (facts,) = json.loads(capsys.readouterr().out)
     assert (facts["kind"], facts["rows"]) == ("points", 8)
+
+
+def test_a_scaled_unit_is_not_taken_for_degrees(table):
+    assert same_angles(read_points(table("wind (0.1 deg)", 10 * WIND), angles=1).points[:, 0], WIND)
+    for unit in ("tens of degrees", "deg*10"):
+        with pytest.raises(DataError, match="--angle-unit"):
+            read_points(table(f"wind ({unit})", WIND / 10), angles=1)
+
+
+def test_a_table_with_no_header_counts_west_if_the_models_did(table):
+    layout = read_points(table("lat,lon (deg W)", LAT, LON)).layout
+    points = read_points(table("", LAT, LON), layout=layout).points
+    np.testing.assert_allclose(points, place(LAT, -LON), atol=1e-9)
+
+
+def test_no_given_column_hides_another_of_its_name(table):
+    with pytest.raises(DataError, match="two given columns are named 'v'"):
+        read_points(table("wind,v,v", WIND, LAT, LON), angles=1, given=[2, 3])
+
+
+def test_a_column_may_be_named_by_its_unit(table):
+    assert same_angles(
+        read_points(table("radians", np.radians(WIND)), angles="radians").points[:, 0], WIND
+    )
+    read = read_points(table("wind\nrad", np.radians(WIND)), angles="wind")
+    assert same_angles(read.points[:, 0], WIND)
+    read = read_points(table("day,hour", LAT, WIND / 15), angles="hour", angle_unit="15deg")
+    assert same_angles(read.points[:, 0], WIND)

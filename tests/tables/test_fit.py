@@ -50,6 +50,14 @@ def test_it_integrates_to_one_and_samples_follow_it(wind):
     assert stats.kstest(samples, lambda x: np.interp(x, ends, np.cumsum(mass))).pvalue > 1e-3
 
 
+def test_angles_that_look_like_degrees_are_warned_of(wind, caplog):
+    given = {"hour": 1.7e9, "site": "hill"}
+    wind[0].log_prob(CIRCLE + np.pi, given)
+    assert not caplog.text
+    wind[0].log_prob(np.degrees(CIRCLE), given)
+    assert "like degrees" in caplog.text
+
+
 def test_credibility_is_calibrated_and_finds_an_outlier_among_the_training_rows(wind, caplog):
     model, x, given = wind
     assert model.credibility(x, given).argmax() == 0
