@@ -100,10 +100,9 @@ def points_of(
     groups, symmetry = options.get("groups"), options.get("symmetry")
     layout = dict(options.get("layout") or {})
     is_ungrouped = groups in ("none", ("none",), ["none"])
-    angles, given, named, left, weighted = (
-        _indices(table, options.get(role))
-        for role in ("angles", "given", "categories", "ignore", "weights")
-    )
+    angles, given = _indices(table, options.get("angles")), _indices(table, options.get("given"))
+    named, left = _indices(table, options.get("categories")), _indices(table, options.get("ignore"))
+    weighted = _indices(table, options.get("weights"))
     grouping = [] if is_ungrouped else _indices(table, groups)
     context = list(dict.fromkeys(given + named))
     if layout and (context or symmetry):
