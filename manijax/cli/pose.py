@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from manijax.data import Photographs
     from manijax.pose import Estimator
 
+Convention = Literal["opencv", "opengl", "opencv-inverse", "opengl-inverse"]
+
 
 def _load(path: Path) -> "Estimator":
     from manijax.pose import Estimator
@@ -77,7 +79,7 @@ def fit(
     size: int = 64,
     steps: int | None = None,
     roll: float = 24,
-    convention: Literal["opencv", "opengl", "opencv-inverse", "opengl-inverse"] | None = None,
+    convention: Convention | None = None,
     seed: int = 0,
     overwrite: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
@@ -205,6 +207,7 @@ def evaluate(
     sheet_size: int = 24,
     objects: tuple[str, ...] = (),
     frames: str | None = None,
+    convention: Convention | None = None,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Print the errors and the radii's coverage, beside the nearest training image's.
@@ -220,11 +223,14 @@ def evaluate(
         sheet_size: How many images the sheet shows.
         objects: The objects to take from a BOP scene; or the one that the images show.
         frames: The images to use, as START:STOP:STEP, counted from 0 as they are listed.
+        convention: What the poses mean. By default opencv in BOP files, and else the model's own.
     """
     from manijax import pose
 
     estimator = _load(model)
     photographs = _known(estimator, _read(folder, poses, frames, reading, objects=objects))
+    if convention:
+        photographs = replace(photographs, conventions=convention)
     _check_outputs([*map(Path, set(photographs.paths))], sheet)
     result = pose.evaluate(estimator, photographs)
     print(dumps(result.metrics(), indent=1) if json else result)

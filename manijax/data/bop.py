@@ -124,6 +124,7 @@ def read_scene(path: Path, folder: Path, wanted: set[str] | None = None) -> Phot
     columns: dict[str, Any] = {
         "objects": [row[2] for row in rows],
         "sequences": folder.resolve().name,
+        "conventions": "opencv",
     }
     if posed:
         columns["poses"], repaired = rotations.from_matrices(m, refuse)

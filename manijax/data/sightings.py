@@ -32,6 +32,8 @@ class Photographs:
         visible: the share of each object that nothing hides.
         sequences: which video or scene each image is from.
         symmetries: of each object, as the files state them.
+        conventions: what each pose means, where its file's format fixes that: BOP's are
+            ``"opencv"``.
     """
 
     paths: Any
@@ -43,6 +45,7 @@ class Photographs:
     visible: Any = None
     sequences: Any = None
     symmetries: Mapping[str, Symmetries] = field(default_factory=dict)
+    conventions: Any = None
 
     def __post_init__(self) -> None:
         n = len(self.paths)
@@ -52,6 +55,7 @@ class Photographs:
             "names": self.paths,
             "objects": "",
             "sequences": "",
+            "conventions": "",
         }.items():
             given = blank if getattr(self, name) is None else getattr(self, name)
             words = [given] * n if isinstance(given, str | int) else given

@@ -44,6 +44,20 @@ def along_rays(photographs: Photographs, convention: str) -> Rotations:
     return (photographs.rays.mT @ from_file(photographs.poses, convention)).astype(np.float32)
 
 
+def true_poses(photographs: Photographs, usual: str) -> Rotations:
+    """`along_rays`, in each row's own convention. It is ``usual`` where the files state none."""
+    poses = along_rays(photographs, usual)
+    for stated in set(photographs.conventions) - {"", usual}:
+        rows = photographs.conventions == stated
+        poses[rows] = along_rays(photographs[rows], stated)
+    return poses
+
+
+def others(photographs: Photographs, convention: str) -> str:
+    """The conventions that the files state, apart from this one."""
+    return " and ".join(sorted(set(photographs.conventions) - {"", convention}))
+
+
 def to_file(poses: Rotations, convention: str) -> Rotations:
     poses = _flip(convention) * poses
     return poses.mT if convention.endswith("inverse") else poses

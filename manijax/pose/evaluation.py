@@ -109,7 +109,10 @@ def evaluate(model: Estimator, photographs: Photographs) -> Evaluation:
     if np.isnan(photographs.poses).any():
         raise ValueError("an evaluation needs the pose of every image")
     n, calibration = len(photographs), model.calibration
-    true = conventions.along_rays(photographs, model.convention)
+    true = conventions.true_poses(photographs, model.convention)
+    if stated := conventions.others(photographs, model.convention):
+        message = "these poses are read as %s, and not as the model's %s: --convention chooses"
+        log.warning(message, stated, model.convention)
     measures, (inside, novel, repeated) = np.empty((n, len(ROWS), 3)), np.empty((3, n), bool)
     for chunk in model._chunks(photographs):
         rows, real = chunk.rows, slice(len(chunk.rows))

@@ -175,6 +175,9 @@ def fit(
     stated = stated if symmetry is None else [symmetries.parse(symmetry)] * len(names)
     alike = ObjectSymmetry.of(stated)
     poses = conventions.along_rays(photographs, convention or "opencv")
+    if convention and (fixed := conventions.others(photographs, convention)):
+        message = "the files' format has %s poses, and they are read as %s, as --convention says"
+        log.warning(message, fixed, convention)
     is_built = isinstance(backbone, nn.ResNet | nn.Dinov2)
     encoder: Any = backbone if is_built else nn.pretrained(backbone)  # type: ignore[arg-type]
 

@@ -66,7 +66,7 @@ def contact_sheet(
         )
     shown = photographs[np.argsort(-np.asarray(badness), kind="stable")[:count]]
     # A crop looks along its own ray, so that is the frame to draw in.
-    true = conventions.along_rays(shown, model.convention)
+    true = conventions.true_poses(shown, model.convention)
     peaks, poses, angles = model._each(
         shown, lambda chunk: model.calibration.answer(chunk.guesses, chunk.objects, 0)
     )

@@ -95,6 +95,19 @@ def test_the_model_beats_the_nearest_image_and_its_radii_hold(home, capsys):
     assert "fitted to 5 or more of these 5" in capsys.readouterr().err
 
 
+def test_bop_poses_are_not_read_in_the_models_convention(home, tmp_path, capsys):
+    photos.folder(tmp_path / "rgb", NEW[:4])
+
+    def error(poses, *more):
+        scene = {k: [{"obj_id": 1, "cam_R_m2c": r.ravel().tolist()}] for k, r in enumerate(poses)}
+        (tmp_path / "scene_gt.json").write_text(json.dumps(scene))
+        run("evaluate", home / "model", tmp_path, "--json", *more)
+        out = capsys.readouterr().out
+        return json.loads(out[out.index("{") :])["model/median_deg"]
+
+    assert error(NEW[:4]) < 10 and error(NEW[:4].mT, "--convention", "opencv-inverse") < 10
+
+
 def test_predictions_are_written_in_the_training_files_convention(home, tmp_path):
     out, modes, sheet = (tmp_path / name for name in ("poses.csv", "modes.csv", "sheet.png"))
     run("predict", home / "model", home / "new", "--out", out)
