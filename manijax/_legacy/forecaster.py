@@ -198,7 +198,12 @@ class _Predictor:
         return self.poses(window, ahead)["model"]
 
     def outlook(
-        self, window: Window, ahead: Ahead, method: str = "model", radius: bool = True
+        self,
+        window: Window,
+        ahead: Ahead,
+        method: str = "model",
+        radius: bool = True,
+        once: bool = False,
     ) -> Outlook:
         pose = self.poses(window, ahead)[method]
         unknown = functools.partial(np.full, fill_value=np.nan, dtype=np.float32)

@@ -72,6 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if list(arguments) == ["--version"]:
         print(f"manijax {__version__}")
         return
+    # Importing and tracing make millions of lasting objects, which Python would scan many times.
+    gc.set_threshold(100_000, 50, 50)
     # Or Python would spend most of a second on JAX's objects as it exits.
     atexit.register(gc.freeze)
     with compiled_code(), doing(" ".join(["manijax", *arguments[:1]])):

@@ -1,7 +1,7 @@
 """The arithmetic that the parts share.
 
 A function that asks its argument for ``__array_namespace__`` runs in NumPy while a model is
-fitted, where that saves compiling it, and in JAX when the model is used.
+fitted or makes a lone forecast, where that saves compiling it, and otherwise in JAX.
 """
 
 from collections.abc import Callable

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from scipy.special import expit
 
 from manijax import train
 from manijax.data.windows import Moves, Window
@@ -66,6 +67,10 @@ def _describe(window: Window, usual: Float[Any, " 2"]) -> tuple[list[Any], Any]:
     return parts, speed + 0.2
 
 
+def _silu(x: Any) -> Any:
+    return x * expit(x) if isinstance(x, np.ndarray) else jax.nn.silu(x)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Network:
@@ -91,29 +96,28 @@ class Network:
 
         ``code`` tells how a copy was made, so that a symmetry that the data lacks does no harm.
         """
-        parts, speed = _describe(window, self.usual)
-        x = jnp.arcsinh((jnp.concatenate([*map(flat, parts)], -1) - self.centre) * self.gain)
+        xp, (parts, speed) = window.velocity.__array_namespace__(), _describe(window, self.usual)
+        x = xp.asinh((xp.concat([*map(flat, parts)], axis=-1) - self.centre) * self.gain)
         if key is not None:
             x += jax.random.uniform(key, x.shape, x.dtype, -_NOISE, _NOISE)
-        x = jnp.concatenate([x[:, :-9], x[:, -9:] * world.repeat(3, -1), world, code], -1)
+        x = xp.concat([x[:, :-9], x[:, -9:] * world.repeat(3, -1), world, code], axis=-1)
         (first, bias), *middle, last = self.layers
-        hidden = jax.nn.silu(jnp.broadcast_to(x, (len(first), *x.shape)) @ first + bias)
+        hidden = _silu(xp.broadcast_to(x, (len(first), *x.shape)) @ first + bias)
         for kernel, bias in middle:
-            hidden += jax.nn.silu(hidden @ kernel + bias)
+            hidden += _silu(hidden @ kernel + bias)
         heads = (hidden @ last[0] + last[1]).reshape(len(first), len(x), 2, -1, 6)
         return heads.swapaxes(0, 1), speed[:, None, None, None] * self.unit
 
-    @jax.jit
     def each(self, window: Window) -> Heads:
         """Each fold's forecast, and its correction to the same fold's ridge."""
-        plain = jnp.zeros_like(window.velocity[:, 0, :3])
+        plain = window.velocity.__array_namespace__().zeros_like(window.velocity[:, 0, :3])
         with jax.default_matmul_precision("highest"):
             heads, unit = self._heads(window, plain, plain + self.world, None)
         return heads * by_axis(unit)
 
     def held_out(self, held: Examples) -> Float[np.ndarray, "windows 2 knots 6"]:
-        rows = np.arange(len(held.folds))
-        return in_chunks(lambda chunk: self.each(take(held.window, chunk)), rows)[held.folds]
+        each, rows = jax.jit(Network.each), np.arange(len(held.folds))
+        return in_chunks(lambda chunk: each(self, take(held.window, chunk)), rows)[held.folds]
 
 
 class _Batch(NamedTuple):

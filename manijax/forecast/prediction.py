@@ -120,7 +120,7 @@ def forecast(
     factors = factors_along(model, motion, rows, seconds) if adapt else np.ones((len(rows), 4))
 
     def answer(predictor: Predictor, window: Window, places: np.ndarray) -> dict[str, Any]:
-        seen = jax.device_get(predictor.outlook(window, times, radius=radius))
+        seen = jax.device_get(predictor.outlook(window, times, radius=radius, once=not rolling))
         seen = seen.widened(factors[places])
         seen = stated(model, seen) if radius else seen
         found = {"pose": seen.pose, "unfamiliar": seen.unfamiliar}

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
+from scipy.spatial.transform import Rotation
 
+from manijax.data.trajectory import rigid
 from manijax.data.windows import Moves, Window
 from manijax.density import Density, StudentT
 from manijax.forecast import spread
@@ -74,9 +76,17 @@ class Predictor(Protocol):
         """The model's alone, as fast as it can be had."""
 
     def outlook(
-        self, window: Window, ahead: Ahead, method: str = "model", radius: bool = True
+        self,
+        window: Window,
+        ahead: Ahead,
+        method: str = "model",
+        radius: bool = True,
+        once: bool = False,
     ) -> Outlook:
-        """Without ``radius``, the uncertainty may be left out."""
+        """Without ``radius``, the uncertainty may be left out.
+
+        ``once`` says that this small call is the only one, so compiling it would not pay.
+        """
 
     def judge(
         self, window: Window, ahead: Ahead, true: Moves, factors: Mapping[str, np.ndarray]
@@ -96,6 +106,9 @@ class Predictor(Protocol):
 
 
 def poses_of(moves: Moves) -> Poses:
+    if isinstance(moves, np.ndarray):
+        turns = Rotation.from_rotvec(moves[..., 3:].astype(float)).as_matrix()
+        return rigid(turns, moves[..., :3]).astype(moves.dtype)
     return _assemble(so3.exp(moves[..., 3:]), moves[..., :3])
 
 
@@ -139,24 +152,27 @@ def _poses(
     return {k: poses_of(shares @ mixed(blend.weights, forecasts)) for k, blend in blends.items()}
 
 
-@jax.jit
 @jax.default_matmul_precision("highest")
 def _outlook(
     parts: Parts, blend: Blend, familiar: Familiar, window: Window, ahead: Ahead
 ) -> Outlook:
+    xp = window.velocity.__array_namespace__()
     window, knots = parts.signals(window), parts.steady.knots
     forecasts = parts(window)
     move = _between(knots, ahead, 4) @ mixed(blend.weights, forecasts)
-    shares = _between(knots, jnp.maximum(ahead, 1e-3 * knots[0]), 2)
+    shares = _between(knots, xp.maximum(ahead, 1e-3 * knots[0]), 2)
     scales = blend.scale(window, forecasts)
-    scale = jnp.einsum("tk,wkij->wtij", shares, scales)
+    scale = xp.einsum("tk,wkij->wtij", shares, scales)
     # An axis that never moved in training, such as a floor robot's pitch, is stated as exact.
-    moves = jnp.abs(window.velocity).max(1) * knots[-1] > 1e-3
-    awoken = (moves & (jnp.abs(scales[:, -1]).max(-1) < 3e-7)).any(-1)
+    moves = xp.abs(window.velocity).max(1) * knots[-1] > 1e-3
+    awoken = (moves & (xp.abs(scales[:, -1]).max(-1) < 3e-7)).any(-1)
     covariance = scale @ scale.mT * (blend.spread.freedom / (blend.spread.freedom - 2))
-    reach, edge = blend.spread.reach(scale), jnp.full(len(move), blend.spread.edge)
+    reach, edge = blend.spread.reach(scale), xp.full(len(move), blend.spread.edge)
     unfamiliar = familiar.excludes(window) | awoken
     return Outlook(move, poses_of(move), scale, reach, edge, covariance, unfamiliar)
+
+
+_compiled_outlook = jax.jit(_outlook)
 
 
 @jax.jit
@@ -186,10 +202,18 @@ class Blended:
         return _poses(self.parts, alone, window, ahead.astype(np.float32))["model"]
 
     def outlook(
-        self, window: Window, ahead: Ahead, method: str = "model", radius: bool = True
+        self,
+        window: Window,
+        ahead: Ahead,
+        method: str = "model",
+        radius: bool = True,
+        once: bool = False,
     ) -> Outlook:
-        ahead = ahead.astype(np.float32)
-        return _outlook(self.parts, self.blends[method], self.familiar, window, ahead)
+        given = self.parts, self.blends[method], self.familiar, window, ahead.astype(np.float32)
+        if not once:
+            return _compiled_outlook(*given)
+        with np.errstate(all="ignore"):
+            return _outlook(*jax.device_get(given))
 
     def judge(
         self, window: Window, ahead: Ahead, true: Moves, factors: Mapping[str, np.ndarray]

@@ -25,7 +25,8 @@ def programs(tmp_path):
     ("command", "count"),
     [
         ("fit {file} --out {out} --steps 2", 3),
-        ("forecast MODEL {file} --out {out}", 1),
+        ("forecast MODEL {file} --out {out} --rolling", 1),
+        ("forecast MODEL {file} --out {out}", 0),
         ("evaluate MODEL {file}", 3),
     ],
 )

@@ -97,6 +97,13 @@ def test_twists_give_the_same_forecast_and_density(model):
     np.testing.assert_allclose(shares, shares[0, 0], 0.05)
 
 
+def test_a_lone_forecast_in_numpy_is_the_compiled_rolling_one(model):
+    lone, rolled = (forecast(model, tumbling_body(0), rolling=r, radius=True) for r in (0, 1))
+    np.testing.assert_allclose(lone.poses[-1], rolled.poses[-1], atol=1e-4)
+    np.testing.assert_allclose(np.diag(lone.covariance[-1]), np.diag(rolled.covariance[-1]), 1e-2)
+    assert lone.radius_deg[-1] == pytest.approx(rolled.radius_deg[-1], 1e-2)
+
+
 def test_paths_hang_together_and_fill_the_radii(model):
     found = forecast(model, tumbling_body(0), radius=True, samples=4000)
     errors = relative(found.poses, found.paths)
