@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test lint bench
 
@@ -13,8 +14,8 @@ demo: .venv/installed
 
 # The kernels' rounding depends on the optimiser, so their values are tested as users compile them.
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 tests/geometry --ignore tests/geometry/test_laws.py
-	$(BIN)/pytest -q -n 2 --dist loadgroup --quick-compile --ignore-glob 'tests/geometry/test_[!l]*'
+	$(PYTEST) tests/geometry --ignore tests/geometry/test_laws.py
+	$(PYTEST) --quick-compile --ignore-glob 'tests/geometry/test_[!l]*'
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -14,6 +14,14 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 gc.set_threshold(100_000, 50, 50)
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 
+# These groups start first, so that the short ones keep both cores busy to the end.
+LONG = (
+    "test_smoke test_learn_density test_pose forecast test_manual test_laws test_simple_densities "
+    "test_fit test_spaces test_transformer test_old_formats test_learned_projection "
+    "test_density_model test_resuming_and_devices "
+    "test_projections test_groups test_curves test_fitting"
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--quick-compile", action="store_true", help="compile without optimising")
@@ -37,18 +45,30 @@ def pytest_configure(config):
     os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + flags
 
 
+def group(item):
+    return "forecast" if item.path.parent.name == "forecast" else item.path.stem
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """For ``--dist loadgroup``: tests that share a model, or compiled code, stay together."""
+    places = {name: place for place, name in enumerate(LONG.split())}
+    items.sort(key=lambda item: places.get(group(item), len(places)))
     for item in items:
-        together = item.path.parent if item.path.parent.name == "forecast" else item.path
-        item.add_marker(pytest.mark.xdist_group(together.stem))
+        item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
 @pytest.fixture(autouse=True)
 def no_lines_of_progress(monkeypatch):
     """Or what a test finds on standard error would depend on the machine's speed."""
     monkeypatch.setattr("manijax._core.progress.LOG", float("inf"))
+
+
+@pytest.fixture
+def few_flows(monkeypatch):
+    """However briefly a projection trains, it is then calibrated on thousands of points."""
+    for name in ("_CHECKS", "_EXAMPLES", "_BALLS"):
+        monkeypatch.setattr(f"manijax.projection.learning.{name}", 256)
 
 
 @pytest.fixture(scope="session")

@@ -3,18 +3,15 @@ import importlib.util
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
-from benchmarks import __main__ as benchmarks
 from benchmarks import accelerator, commands, kernels, models, rows
 from benchmarks.timing import eager, race
 
 
-def test_benchmarks_check_their_rivals(tmp_path):
-    benchmarks.main(tmp_path, (4,), ("sphere.project*",), rounds=1)
-    metrics = json.loads((tmp_path / "results.json").read_text())["metrics"]
-    assert {"sphere.project/speedup", "sphere.project_grad@4/limit"} <= set(metrics)
+def test_benchmarks_check_their_rivals():
     with pytest.raises(AssertionError, match="wrong disagrees"):
         race({"ours": eager(lambda: np.ones(3)), "wrong": eager(lambda: -np.ones(3))}, 1)
 
@@ -33,11 +30,16 @@ def test_a_command_is_timed_in_a_process_of_its_own(tmp_path):
     assert row["programs"] == 0 and row["cold_cpu_s"] > 0 and row["warm_s"] > 0
 
 
-def test_the_accelerators_command_runs_on_a_cpu(tmp_path):
+def test_the_accelerators_command_times_a_kernel_and_its_gradient_on_a_cpu(tmp_path, monkeypatch):
+    pieces = accelerator.smoke_pieces()
+    pieces["time_sphere"] = [w.replace(".project", ".project*") for w in pieces["time_sphere"]]
+    monkeypatch.setattr(accelerator, "smoke_pieces", lambda: pieces)
     accelerator.main(tmp_path, only=("time_*",), preset="smoke")
     table = (tmp_path / "table.md").read_text(encoding="utf-8")
     assert "| time_sphere  | done" in table and "| tests_first  | not run" in table
-    assert table.startswith(f"# On {accelerator._card()[1]}\n") and "× plain_jax" in table
+    assert table.startswith(f"# On {jax.devices()[0].device_kind}\n") and "× plain_jax" in table
+    metrics = json.loads((tmp_path / "time_sphere/results.json").read_text())["metrics"]
+    assert {"sphere.project/speedup", "sphere.project_grad@4/limit"} <= set(metrics)
 
 
 def test_it_goes_on_after_its_time_ran_out_and_shows_a_failure(tmp_path, monkeypatch):

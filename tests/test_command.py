@@ -40,10 +40,14 @@ def test_help_loads_nothing_heavy():
     assert "tyro" in loaded and not loaded & {"jax", "numpy", "pandas"}
 
 
-def test_loading_a_model_imports_nothing_slow_that_it_can_do_without():
-    script = "import sys, manijax.store; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"scipy.stats", "diffrax", "matplotlib", "orbax", "huggingface_hub"} & set(loaded)
+def test_the_geometry_and_loading_a_model_import_nothing_slow_that_they_can_do_without():
+    script = "\n".join(
+        f"import sys, manijax.{p}; print(*sys.modules)" for p in ("geometry", "store")
+    )
+    lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    geometry, store = (set(line.split()) for line in lines)
+    assert not {"flax", "optax", "diffrax", "pandas", "matplotlib"} & geometry
+    assert not {"scipy.stats", "diffrax", "matplotlib", "orbax", "huggingface_hub"} & store
 
 
 def cached(home, monkeypatch):

@@ -44,7 +44,7 @@ def users_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem
 )
-def test_the_examples_run(page, users_files, monkeypatch):
+def test_the_examples_run(page, users_files, few_flows, monkeypatch):
     epoch, short = train.loop.Epoch, train.Config(steps_per_epoch=1, batch_size=8)
     monkeypatch.setattr(train.loop, "Epoch", lambda _, *args: epoch(short, *args))
     run = train.loop._run

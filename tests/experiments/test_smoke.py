@@ -31,7 +31,7 @@ def results(out):
     return metrics
 
 
-def test_projection(tmp_path):
+def test_projection(tmp_path, few_flows):
     projection.main(tmp_path, "smoke", only=("sphere",))
     # Noise of 0.1 in one normal direction has a mean size of 0.1 √(2/π).
     assert results(tmp_path)["sphere/distance_before"] == pytest.approx(0.08, abs=0.005)

@@ -103,7 +103,8 @@ def test_distances_are_accurate_near_zero_and_near_a_half_turn():
 
 def test_rotations_are_sampled_uniformly():
     for manifold in (SO3(), SO(3)):
-        angles = Rotation.from_matrix(manifold.sample(jax.random.key(0), (4000,))).magnitude()
+        drawn = quickly(manifold.sample, static_argnums=1)(jax.random.key(0), (4000,))
+        angles = Rotation.from_matrix(drawn).magnitude()
         assert kstest(angles, lambda a: (a - np.sin(a)) / np.pi).pvalue > 0.01
 
 
@@ -117,7 +118,7 @@ def test_log_in_five_dimensions_is_shortest_at_half_turns_too():
     lengths = np.broadcast_to(np.linalg.norm(pairs, axis=1), c.shape[:2])
     np.testing.assert_allclose(np.linalg.norm(c, axis=-1), lengths, atol=1e-5)
     start = np.float32(0.4 * RANDOM.normal(size=10))
-    jacobian = jax.jit(jax.jacrev(lambda c: son.log(son.exp(c))))(start)
+    jacobian = quickly(jax.jacrev(lambda c: son.log(son.exp(c))))(start)
     np.testing.assert_allclose(jacobian, np.eye(10), atol=1e-4)
 
 

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -115,9 +113,3 @@ def test_a_save_that_is_cut_short_leaves_the_old_model(tmp_path, monkeypatch):
         patch.setattr(json, "dumps", lambda *args, **kwargs: 1 / 0)
         manijax.save(tmp_path, new, overwrite=True)
     chex.assert_trees_all_equal(manijax.load(tmp_path), old)
-
-
-def test_the_geometry_imports_no_heavy_library():
-    heavy = {"flax", "optax", "diffrax", "pandas", "matplotlib"}
-    code = f"import sys, manijax.geometry; sys.exit(bool({heavy} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -10,28 +10,17 @@ from scipy.spatial.transform import Rotation
 import manijax
 from manijax import plot, train
 from manijax.density import sphere_grid
+from tests.compilations import recording
 
 
-@pytest.fixture
-def compiled():
-    """The names of the programs that a new process would have compiled by now."""
-    names = []
-
-    def note(event, _, fun_name="", **__):
-        names.extend([fun_name] * event.endswith("backend_compile_duration"))
-
-    jax.clear_caches()
-    jax.monitoring.register_event_duration_secs_listener(note)
-    yield names
-    jax.monitoring.unregister_event_duration_listener(note)
-
-
-def test_it_learns_a_known_density_for_each_category_in_few_programs(tmp_path, compiled):
+def test_it_learns_a_known_density_for_each_category_in_few_programs(tmp_path):
     truths = stats.vonmises_fisher([0, 0, 1], 50), stats.vonmises_fisher([0.6, -0.8, 0], 5)
-    points = np.concatenate([truth.rvs(1000, random_state=0) for truth in truths])
+    points = np.concatenate([truth.rvs(500, random_state=0) for truth in truths])
     config = train.Config(epochs=5, steps_per_epoch=80, learning_rate=1e-2)
-    model, _ = manijax.learn_density(points, np.repeat([0, 1], 1000), members=2, config=config)
-    assert len(compiled) == 11, compiled
+    jax.clear_caches()
+    with recording() as programs:
+        model, _ = manijax.learn_density(points, np.repeat([0, 1], 500), members=2, config=config)
+    assert programs.needed.total() == 11, programs.needed
     manijax.save(tmp_path, model)
     both = manijax.load(tmp_path)(np.arange(2))
     grid = np.asarray(sphere_grid(5), float)
