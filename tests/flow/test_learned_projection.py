@@ -27,7 +27,10 @@ def distance(points):
 @pytest.fixture(scope="module")
 def learned():
     config = train.Config(epochs=10, steps_per_epoch=400, batch_size=256, learning_rate=1e-2)
-    return manijax.learn_projection(circle(0, 4000), width=32, config=config)[0]
+    with pytest.MonkeyPatch.context() as patch:
+        # In a plane, the guide needs fewer.
+        patch.setattr("manijax.projection.learning._EXAMPLES", 2**15)
+        return manijax.learn_projection(circle(0, 4000), width=32, config=config)[0]
 
 
 def test_the_ray_loss_is_zero_for_the_field_of_a_single_point():
