@@ -62,12 +62,14 @@ def test_values_and_derivatives_match_mpmath(name):
     inputs = np.array(inputs, np.float32)
     direction = RANDOM.normal(size=inputs.shape[1:]).astype(np.float32)
 
-    def along(f):
-        return lambda u: jax.jvp(f, (u,), (direction,))[1]
+    def measure(u):
+        def slope(u):
+            return jax.jvp(project, (u,), (direction,))[1]
 
-    trained = jax.jit(jax.vmap(lambda u: (project(u), jax.jacrev(project)(u))))(inputs)
-    forward = quickly(jax.vmap(lambda u: jax.jvp(along(project), (u,), (direction,))))(inputs)
-    for u, value, jacobian, slope, second in zip(*jax.device_get((inputs, *trained, *forward))):
+        return project(u), jax.jacrev(project)(u), *jax.jvp(slope, (u,), (direction,))
+
+    results = jax.device_get(jax.jit(jax.vmap(measure))(inputs))
+    for u, value, jacobian, slope, second in zip(inputs, *results):
         wanted = ref.jacobian(exact, u)
         ref.assert_close(value, ref.value(exact, u), 1e-5)
         ref.assert_close(jacobian, wanted, 1e-3)
