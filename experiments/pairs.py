@@ -24,14 +24,13 @@ from experiments.report import Preset, Seed, remembered, report
 from experiments.table1.systems import MANIFOLDS, Splits, System, authors_pairs, shuffled
 from manijax import nn, train
 
-# The few pairs beside a jump of the sphere's map rule its error, and a small batch seldom has one.
-CONFIGS = {"sphere": train.Config(epochs=600, batch_size=400), "so3": train.Config(epochs=300)}
+EPOCHS = {"sphere": 500, "so3": 300}
 
 
 def fit(system: System, splits: Splits, seed: int, smoke: bool, grow: bool) -> dict[str, Any]:
     began, manifold, (x, y) = time.process_time(), MANIFOLDS[system], splits.test
     model = nn.Transformer(nn.Exponential(manifold), depth=1 if smoke else 4, rngs=nnx.Rngs(seed))
-    config = train.Config(epochs=2) if smoke else CONFIGS[system]
+    config = train.Config(epochs=2 if smoke else EPOCHS[system])
     pairs = shuffled(splits.train, seed)
     model, history = train.fit(model, train.mse, pairs, splits.valid, config, grow=grow)
     predicted = np.asarray(jax.jit(nn.Transformer.__call__)(model, x))
