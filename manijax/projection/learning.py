@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +15,13 @@ from manijax.flow.matching import Layers, initial_layers, velocity
 from manijax.flow.projection import balls
 from manijax.flow.stepping import Solver
 from manijax.projection import guide
+from manijax.projection.checks import checked
 
 _DEFAULT = train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3)
 _LANDMARKS, _CHECKS, _EXAMPLES = 256, 4096, 2**17
 _BALLS = 4096
 # The default noise, and that of the tube which the guide leads into, as shares of the samples' own.
 _NOISE, _HANDOVER = 0.3, 0.3 / 8
-# Landing this far beyond the samples, as a share of their radius, is worth a warning.
-_STRAY = 0.003
 
 
 def learn_projection(
@@ -63,7 +61,7 @@ def learn_projection(
         raise ValueError("the samples must not all be the same point")
     sigma, size = _NOISE * scale if noise is None else noise, flat.shape[1]
     layers = initial_layers(jax.random.key(config.seed), size + 1, size, width, depth)
-    values = centre, scale, sigma, np.nan, flat[-_LANDMARKS:], np.zeros(2)
+    values = centre, scale, sigma, np.nan, _landmarks(flat, centre), np.zeros(2)
     a, b, c, d, e, f = (jnp.asarray(value, jnp.float32) for value in values)
     p = LearnedProjection(layers, a, b, c, d, e, f, points.shape[1:], solver, steps)
 
@@ -78,8 +76,16 @@ def learn_projection(
         start = initial_layers(jax.random.key(config.seed + 1), size, size, width, depth)
         entry = min(round(float(_HANDOVER * scale / sigma), 6), 1.0)
         p = dataclasses.replace(p, guide=_learn_guide(p, data[0], start, config), entry=entry)
-        p = _checked(p, valid[0], data[0])
+        p = checked(p, valid[0], data[0][:_EXAMPLES])
     return p, history
+
+
+def _landmarks(samples: guide.Rows, centre: Float[np.ndarray, " d"]) -> guide.Rows:
+    """Some samples. They set the guide's range, which must also hold a rare and distant part."""
+    radii, chosen = np.linalg.norm(samples - centre, axis=1), samples[-_LANDMARKS:].copy()
+    if radii.max() > 2 * radii[-_LANDMARKS:].max():
+        chosen[0] = samples[radii.argmax()]
+    return chosen
 
 
 def _learn_guide(
@@ -97,27 +103,6 @@ def _learn_guide(
     data = tuple(map(np.concatenate, zip(*parts)))
     config = dataclasses.replace(config, steps_per_epoch=steps, batch_size=size)
     return train.fit(start, guide.loss, data, valid, config)[0]
-
-
-def _checked(p: LearnedProjection, held_out: guide.Rows, samples: guide.Rows) -> LearnedProjection:
-    """Judge where it lands by the samples, from held-out ones and from between them."""
-    random = np.random.default_rng(0)
-    other = samples[random.integers(len(samples), size=len(held_out))]
-    shares = np.maximum(random.uniform(-0.5, 0.5, (len(held_out), 1)), 0).astype(np.float32)
-    stray = np.asarray(_stray(p, held_out + shares * (other - held_out))).mean()
-    if (relative := stray / samples.shape[1] ** 0.5) > _STRAY:
-        warnings.warn(
-            f"the learned projection lands off its samples, by {relative:.2g} of their radius or "
-            f"more on average. If the set has fine parts, give a noise below {p.noise:.2g}; or "
-            "else train for longer",
-            stacklevel=3,
-        )
-    return dataclasses.replace(p, error=jnp.maximum(p.error, p.scale * stray))
-
-
-@jax.jit
-def _stray(p: LearnedProjection, y: Float[Array, "n d"]) -> Float[Array, " n"]:
-    return p._beyond(p._land(y))
 
 
 _flow = jax.jit(LearnedProjection._flow)

@@ -9,6 +9,7 @@ from flax import nnx
 import manijax
 from manijax import flow, nn, train
 from manijax.geometry import Projector, Sphere
+from manijax.projection import checks, learning
 
 # A circle far from the origin and far from unit size, since the defaults must follow the data.
 CENTRE, RADIUS = np.float32([500, -300]), 40
@@ -82,6 +83,27 @@ def test_its_violation_is_near_the_true_distance(learned):
     layers, guide = jax.tree.map(np.zeros_like, (learned.layers, learned.guide))
     idle = replace(learned, layers=layers, guide=guide)
     np.testing.assert_allclose(idle.violation(u), abs(radii - 1), 0.1, 0.03)
+
+
+def test_its_check_names_what_the_samples_show_it_to_miss(learned, recwarn):
+    def check(p, samples):
+        checked = checks.checked(p, np.resize(rows, (learning._CHECKS, 2)), np.float32(samples))
+        return checked, " ".join(str(recwarn.pop().message) for _ in range(len(recwarn)))
+
+    rows = np.asarray((circle(3, 4000) - learned.centre) / learned.scale)
+    assert check(learned, rows)[1] == ""
+    assert "moves 3 of its own samples" in check(learned, np.r_[rows, 5 * rows[:3]])[1]
+    arc = rows[rows[:, 0] > 0.999 * rows[:, 0].max()]
+    thick = arc + np.random.default_rng(0).normal(0, [0.01, 0], arc.shape)
+    assert "the detail of coordinates [0]" in check(learned, thick)[1]
+    # There, float32 counts in steps of 8.
+    far, warning = check(replace(learned, centre=learned.centre + 1e8), rows)
+    assert "subtract their mean" in warning and 2 <= far.error <= 4
+
+
+def test_the_guides_range_holds_a_rare_and_distant_sample():
+    samples = np.r_[[[30.0, 0.0]], (circle(0, 999) - CENTRE) / RADIUS]
+    assert learning._landmarks(samples, samples.mean(0)).max() == 30
 
 
 def test_transformations(learned):
