@@ -6,24 +6,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, Float, PyTree
 
 from manijax._core.watching import Watched
 from manijax.train import batches
 from manijax.train.epoch import Epoch
-from manijax.train.layout import Weights
+from manijax.train.layout import Weights, modules
 from manijax.train.losses import Loss
 
-# A mean violation above this is worth a warning.
-LARGE = 0.01
+# A mean violation above the first is worth a warning, and so is any above the second.
+LARGE, WORST = 0.01, 0.1
 _MOST_ROWS = 2048
 
 
 def _watched(model: Any) -> list[Watched]:
-    nodes = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, nnx.Module))
-    parts = (part for n in nodes if isinstance(n, nnx.Module) for _, part in nnx.iter_modules(n))
-    return [part for part in parts if isinstance(part, Watched) and part.has_set]
+    return [part for _, part in modules(model) if isinstance(part, Watched) and part.has_set]
 
 
 def is_constrained(model: Any) -> bool:

@@ -58,7 +58,8 @@ def region(
     is over, as large a share of the rows counts as fitted, and if fewer are linked, all count.
     """
     _, neighbours, islands, start_loss = terrain
-    local = jnp.nan_to_num(losses[neighbours].mean(1), nan=jnp.inf)
+    # A row of weight 0 has a loss of 0 / 0.
+    local = jnp.nan_to_num(jnp.nanmean(losses[neighbours], 1), nan=jnp.inf)
     best = jax.ops.segment_min(local, islands, len(local))[islands]
     least = jnp.sort(local)[(jnp.maximum(_LEAST, done) * len(local)).astype(int)]
     fitted = local <= jnp.maximum(_FITTED * start_loss, least)

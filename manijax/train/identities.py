@@ -1,14 +1,17 @@
 """What tells one run from another, as JSON. Rounding on another machine does not change it."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from flax import nnx
 from jaxtyping import PyTree
 
 from manijax.train import batches, devices, optimisers
 from manijax.train.config import Config
 from manijax.train.epoch import Epoch
+from manijax.train.layout import Path, modules, name
 
 Run = dict[str, Any]
 # A sketch reads about this many numbers of an array at most, and this many rows of one on disk.
@@ -17,7 +20,7 @@ _NUMBERS, _ROWS = 2**20, 8
 
 def settings(config: Config) -> dict[str, Any]:
     fields = dataclasses.asdict(config).items()
-    return {name: np.asarray(value).item() for name, value in fields if name != "progress"}
+    return {key: np.asarray(value).item() for key, value in fields if key != "progress"}
 
 
 def _sample(leaf: Any) -> np.ndarray:
@@ -43,11 +46,28 @@ def _sketch(leaf: Any) -> dict[str, Any]:
     return {"exact": list(np.shape(leaf)), "sketch": [np.linalg.norm(values), *products]}
 
 
-def describe(epoch: Epoch, params: PyTree, given: PyTree) -> Run:
-    """``params`` gives one model's shapes. ``given`` is what the run starts from."""
+def _build(path: Path, node: Any) -> Iterator[tuple[str, str | float]]:
+    """The class of a module or of a set, and the plain numbers that it holds, such as ``dt``."""
+    yield name(("model", *path)), type(node).__name__
+    for key, value in getattr(node, "__dict__", {}).items():
+        if isinstance(value, int | float):
+            yield name(("model", *path, key)), value
+        elif dataclasses.is_dataclass(value) and not isinstance(value, nnx.Module):
+            yield from _build((*path, key), value)
+
+
+def _same(a: str | float, b: str | float) -> bool:
+    if isinstance(a, float) and isinstance(b, float):
+        return bool(np.isclose(a, b, 1e-4, 0, equal_nan=True))
+    return a == b
+
+
+def describe(epoch: Epoch, params: PyTree, given: PyTree, model: Any) -> Run:
+    """``params`` gives one model's shapes. The run starts from ``given``, and trains ``model``."""
     layout = epoch.layout
     return {
         "settings": settings(epoch.config) | {"grow": epoch.grow},
+        "model": {key: value for part in modules(model) for key, value in _build(*part)},
         "trained": [k for k, path in enumerate(layout.paths) if path in layout.trained],
         "optimiser": optimisers.strides(epoch.optimizer, params) if epoch.optimizer else [],
         "given": [_sketch(leaf) for leaf in batches.leaves(batches.streamed(given))],
@@ -62,9 +82,13 @@ def _alike(a: dict[str, Any], b: dict[str, Any]) -> bool:
 
 def difference(a: Run, b: Run) -> str | None:
     """What differs between two runs, if anything."""
-    for name, value in ({"grow": False} | a["settings"]).items():
-        if value != b["settings"].get(name):
-            return f"{name} was {value}"
+    for key, value in ({"grow": False} | a["settings"]).items():
+        if value != b["settings"].get(key):
+            return f"{key} was {value}"
+    # Only what both have is compared, as a later release may give a module more attributes.
+    for key, value in a.get("model", {}).items():
+        if not _same(value, b["model"].get(key, value)):
+            return f"{key} was {value}"
     if a["trained"] != b["trained"]:
         return "other arrays were trained"
     strides = a["optimiser"], b["optimiser"]

@@ -43,6 +43,13 @@ def entries(model: Any) -> Iterator[tuple[Path, Any, bool]]:
             yield prefix + path, entry, held
 
 
+def modules(model: Any) -> Iterator[tuple[Path, Any]]:
+    """Each module at any depth, with its path."""
+    for prefix, node in _nodes(model):
+        if _is_module(node):
+            yield from ((prefix + path, part) for path, part in nnx.iter_modules(node))
+
+
 def name(path: Path) -> str:
     return ".".join(map(str, path))
 

@@ -10,6 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from flax.nnx.filterlib import Filter
@@ -89,7 +90,7 @@ def fit(
             A layer that trains none of its weights stays in evaluation mode.
         checkpoint: a folder to keep the run's state in. The same call then resumes from it.
         identity: arrays, numbers and strings that tell this run's checkpoint from another's, in
-            place of the starting weights and the data. Where those are computed, and might come
+            place of the starting model and the data. Where those are computed, and might come
             out otherwise next time, give what they are computed from.
         grow: for targets that wind many times around their set. The first 80% of the epochs train
             on one region alone, which starts where the model fits best and spreads as it learns.
@@ -158,8 +159,10 @@ def fit_many(
         each = jax.jit(crowd.map(epoch.row_losses, (0, axes, 0)))(start, shared, sets[0])
         if (each < 0).any():
             raise ValueError("grow needs a loss that is never negative: give one as valid_loss")
+        if not np.isfinite(start_loss := jnp.nanmean(each, -1)).all():
+            raise ValueError("grow needs a loss that is finite on one row: give one as valid_loss")
         neighbours, islands = crowd.stack([growth.links(rows) for rows in data])
-        arrays = shared, growth.Terrain(sets[0], neighbours, islands, each.mean(-1)), sets[1]
+        arrays = shared, growth.Terrain(sets[0], neighbours, islands, start_loss), sets[1]
     arrays = devices.replicate(arrays)
 
     def begin(epoch: Epoch, weights: Weights) -> tuple[Step, State]:
@@ -181,8 +184,9 @@ def fit_many(
         from manijax.train import upgrade
         from manijax.train.checkpoint import Checkpoint
 
-        given = (start, shared, sets) if identity is None else identity
-        run = identities.describe(epoch, crowd.member(start.params, 0), given)
+        given, built = (start, shared, sets), layout.merge(weights[0], frozen[0], training=False)
+        source = (given, built) if identity is None else (identity, None)
+        run = identities.describe(epoch, crowd.member(start.params, 0), *source)
         saver = Checkpoint(checkpoint, run, state)
         found = saver.restore(state) or upgrade.restore(
             checkpoint, epoch, state, (start.params, *sets), begin
@@ -225,7 +229,7 @@ def _note_violations(history: History, measure: Callable[[], np.ndarray]) -> Non
     if not violations.size:
         return
     history.violation, history.worst_violation = violations.mean().item(), violations.max().item()
-    if history.violation > feasibility.LARGE:
+    if history.violation > feasibility.LARGE or history.worst_violation > feasibility.WORST:
         warnings.warn(
             f"the model's outputs are off their set: the violation is {history.violation:.2g} on "
             f"average, and up to {history.worst_violation:.2g}. Exponential needs inputs that lie "

@@ -11,6 +11,8 @@ import optax
 import pytest
 from flax import nnx
 
+from manijax import nn
+from manijax.geometry import ClosedBall
 from manijax.train import Config, checkpoint, fit, mse
 from tests.train import runs
 from tests.train.runs import Net, X, Y
@@ -76,6 +78,18 @@ def test_another_run_is_refused_and_rounding_is_not(tmp_path, caplog):
     ]:
         with pytest.raises(ValueError, match=cause):
             small(tmp_path, **adam | options)
+
+
+def test_a_model_that_differs_in_no_array_is_refused(tmp_path):
+    def run(constraint):
+        model, x = nn.Readout(constraint, 2, rngs=nnx.Rngs(0)), np.eye(2, dtype=np.float32)
+        fit(model, lambda m, x, _: m(x, x).mean(), x, None, Config(epochs=1), checkpoint=tmp_path)
+
+    run(nn.Projected(ClosedBall(2, 3.0)))
+    with pytest.raises(ValueError, match=r"model\.constraint\.projector\.radius was 3"):
+        run(nn.Projected(ClosedBall(2, 4.0)))
+    with pytest.raises(ValueError, match=r"model\.constraint was Projected"):
+        run(nn.Unconstrained((2,)))
 
 
 def test_a_stated_identity_stands_for_computed_weights_and_data(tmp_path):

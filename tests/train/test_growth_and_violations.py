@@ -23,12 +23,15 @@ def test_the_region_is_the_fitted_run_of_rows_around_each_islands_best():
 
 def test_growing_finds_the_count_of_turns_that_plain_training_misses():
     def loss(slopes, batch, key):
-        x, angle = batch
+        x, angle, weight = batch
         hinges = jnp.maximum(jnp.stack([x, -x])[..., None] - jnp.linspace(0, 1, 12), 0)
-        return jnp.mean(1 - jnp.cos(10 * jnp.einsum("snk,sk->n", hinges, slopes) - angle))
+        errors = 1 - jnp.cos(10 * jnp.einsum("snk,sk->n", hinges, slopes) - angle)
+        return weight @ errors / weight.sum()
 
     x = np.linspace(-1, 1, 2000, dtype=np.float32)
-    pairs, config = (x, 50 * x**2), train.Config(epochs=150, learning_rate=0.02)
+    # A row of weight 0 has no loss of its own.
+    weight = np.float32(np.arange(2000) % 50 > 0)
+    pairs, config = (x, 50 * x**2, weight), train.Config(epochs=150, learning_rate=0.02)
     plain, grown = (
         min(train.fit(jnp.zeros((2, 12)), loss, pairs, pairs, config, grow=grow)[1].valid_loss)
         for grow in (False, True)
@@ -50,6 +53,13 @@ def test_training_measures_real_outputs_through_any_loss_and_warns():
         model, history = train.fit(model, loss, data, valid, train.Config(epochs=1))
     assert (history.violation, history.worst_violation) == pytest.approx((0.2, 0.3), abs=1e-5)
     assert model.watcher is None
+
+
+def test_one_output_far_off_the_set_is_worth_a_warning():
+    model = nn.Readout(nn.Exponential(Sphere(2)), 2, rngs=nnx.Rngs(0))
+    x = np.float32([[2, 0]] + 127 * [[0, 1]])
+    with pytest.warns(UserWarning, match="0.0078 on average, and up to 1"):
+        train.fit(model, lambda m, x, _: m(x, x).mean(), x, x, train.Config(epochs=1))
 
 
 def test_a_loss_that_needs_its_key_is_measured_and_a_failed_measure_costs_nothing(caplog):
