@@ -46,7 +46,7 @@ def _check(constraints: Sequence[Constraint], depth: int, every_block: bool) -> 
 
 
 class Transformer(nnx.Module, Watched):
-    """Moves each point of a sequence, through ``constraint``. Untrained, it is the identity.
+    """Moves each point of a sequence, through ``constraint``. Untrained, it adds nothing.
 
     Args:
         constraint: ``Projected(set)``, ``Exponential(set)`` or ``Unconstrained(shape)``.
