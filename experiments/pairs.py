@@ -18,10 +18,16 @@ import numpy as np
 import tyro
 from flax import nnx
 from matplotlib.figure import Figure
-from scipy.spatial import KDTree
 
 from experiments.report import Preset, Seed, remembered, report
-from experiments.table1.systems import MANIFOLDS, Splits, System, authors_pairs, shuffled
+from experiments.table1.systems import (
+    MANIFOLDS,
+    Splits,
+    System,
+    authors_pairs,
+    nearest_test_mse,
+    shuffled,
+)
 from manijax import nn, train
 
 EPOCHS = {"sphere": 500, "so3": 300}
@@ -68,15 +74,14 @@ def main(
             )
             for k in range(seed, seed + runs)
         ]
-        (starts, ends), (x, y) = splits.train, splits.test
-        neighbour = KDTree(starts.reshape(len(starts), -1)).query(x.reshape(len(x), -1))[1]
+        x, y = splits.test
         errors = [run["test_mse"] for run in found]
         row = {
             "test_mse": np.median(errors),
             "test_mse_least": min(errors),
             "test_mse_most": max(errors),
             "valid_mse": np.median([run["valid_mse"] for run in found]),
-            "nearest_neighbour_test_mse": np.mean((ends[neighbour] - y) ** 2),
+            "nearest_neighbour_test_mse": nearest_test_mse(splits),
             "identity_test_mse": np.mean((x - y) ** 2),
             "violation": max(run["violation"] for run in found),
             "cpu_seconds": np.median([run["cpu_seconds"] for run in found]),

@@ -5,7 +5,7 @@
 Each projection gets points of its set with noise of 0.1 a coordinate: expect them to land a mean
 0.001, 0.003 and 0.005 from the sets, or nearer. Transformers of two blocks then train behind it for
 15 epochs, on far targets and on random ones, which no model can fit. Expect them to stay as near,
-but for the one with no guide. ``cpu`` takes about 8 minutes, and a rerun skips what OUT/jobs holds.
+but for the one with no guide. ``cpu`` takes about 7 minutes, and a rerun skips what OUT/jobs holds.
 ``paper`` trains each network for 1,000 epochs of 31 steps, as the paper's velocity networks could.
 """
 

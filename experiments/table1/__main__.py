@@ -2,8 +2,8 @@
 
     python -m experiments.table1 --preset cpu --out out/table1
 
-``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and should take about
-two CPU hours. Each job leaves a file in OUT/jobs, and a rerun skips those that have one.
+``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and takes about
+an hour of CPU time. Each job leaves a file in OUT/jobs, and a rerun skips those that have one.
 ``table1.sbatch`` runs the jobs as a SLURM array.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import tyro
 
 from experiments.report import Preset, hardware, report, write_json
@@ -119,10 +120,16 @@ def main(
     }
     if not finished:
         raise ValueError(f"{out} holds no finished job of the preset {preset}")
+    nearest = {
+        v.system: np.mean([systems.nearest_test_mse(splits(v, k)) for k in sets])
+        for v in EQUAL_VARIANTS
+    }
     full = asdict(PRESETS["paper"])
     cuts = [f"{k} {full[k]} to {v}" for k, v in asdict(settings).items() if v != full[k]]
     notes = [
         f"{sum(map(len, done.values()))} of {len(variants) * settings.data_sets} jobs are done.",
+        f"The nearest training pair has a test MSE of {nearest['sphere']:.3g} on the sphere, and "
+        f"{nearest['so3']:.3g} on SO(3).",
         f"Cut from the paper's size: {', '.join(cuts) or 'nothing'}.",
         "The published figures come from other data: the paper gives no horizon or sample counts.",
         "The flow rows share one projection, from 20,000 uniform samples, and have our guide.",
@@ -136,7 +143,8 @@ def main(
         "pairs": source.lstrip("_") or "generated",
     }
     config |= {"trained_on": sorted(devices), **asdict(settings)}
-    report(out, config, summary.metrics(finished), text)
+    simple = {f"{system}_nearest/test_mse": mse for system, mse in nearest.items()}
+    report(out, config, summary.metrics(finished) | simple, text)
     summary.figure(finished).savefig(out / "table1.png")
 
 

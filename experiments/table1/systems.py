@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from scipy.integrate import solve_ivp
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from manijax import flow
@@ -101,6 +102,13 @@ def authors_pairs(data: Path, system: System, exact: bool = False) -> Splits:
     if exact and system == "so3":
         y = [so3_flow(a[:, 0].astype(float), HORIZONS[system])[:, None].astype(a.dtype) for a in x]
     return Splits(*zip(x, y))
+
+
+def nearest_test_mse(splits: Splits) -> float:
+    """The simple method: the end point of the training pair that starts nearest."""
+    (starts, ends), (x, y) = splits.train, splits.test
+    neighbour = KDTree(starts.reshape(len(starts), -1)).query(x.reshape(len(x), -1))[1]
+    return float(np.mean((ends[neighbour] - y) ** 2))
 
 
 def shuffled(pairs: Pairs, seed: int) -> Pairs:

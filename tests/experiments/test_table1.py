@@ -64,6 +64,12 @@ def test_indices_follow_the_papers_mapping():
             table1.job(index, 50)
 
 
+def test_the_nearest_pair_is_that_of_the_start_points():
+    points = np.float32([0, 10, 4, 6, 1, 2, 1, 5]).reshape(2, 2, 2, 1, 1)
+    train, test = zip(*points)
+    assert systems.nearest_test_mse(systems.Splits(train, (), test)) == (0**2 + 3**2) / 2
+
+
 def test_a_row_that_is_not_feasible_never_wins():
     scores = {
         name: {0: {"test_mse": mse, "off_by": abs(size - 1)}}
@@ -87,7 +93,7 @@ def test_jobs_run_alone_are_skipped_and_gathered(tmp_path):
     table1.main(tmp_path, "smoke", gather=True)
     metrics = json.loads((tmp_path / "results.json").read_text())["metrics"]
     assert done.name == "so3_regular-0.json" and done.stat().st_mtime_ns == written
-    assert {key.split("/")[0] for key in metrics} == set(chosen)
+    assert {key.split("/")[0] for key in metrics} == {*chosen, "sphere_nearest", "so3_nearest"}
     assert metrics["sphere_default/off_by"] < 1e-5 and (tmp_path / "table1.png").exists()
 
 
