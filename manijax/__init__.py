@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from manijax._core import compiler as _compiler
+
 if TYPE_CHECKING:
     from manijax.projection import learn_projection
     from manijax.store import load, save
@@ -17,6 +19,8 @@ _HOMES = {
     "load": "store",
     "save": "store",
 }
+
+_compiler.avoid_wrong_sums()
 
 
 def __getattr__(name: str) -> Any:

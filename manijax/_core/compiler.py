@@ -1,0 +1,27 @@
+"""Keeping clear of a fault in the compiler."""
+
+import logging
+import os
+import sys
+
+from jaxlib.version import __version__
+
+_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
+
+
+def avoid_wrong_sums() -> None:
+    """Stop jaxlib 0.10.2, the last for Python 3.11, from handing a CPU's sums to YNNPACK.
+
+    Fused with a transposition or a broadcast, a large sum comes back wrong, with no error:
+    https://github.com/jax-ml/jax/issues/39103. XLA reads its flags once, when JAX first computes.
+    """
+    flags = os.environ.get("XLA_FLAGS", "")
+    if __version__ != "0.10.2" or _FLAG in flags:
+        return
+    os.environ["XLA_FLAGS"] = f"{flags} {_FLAG}=-reduce".strip()
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    if bridge and bridge.backends_are_initialized() and bridge.default_backend() == "cpu":
+        logging.getLogger("manijax").warning(
+            "jaxlib 0.10.2 gets some large sums wrong on a CPU. For manijax to prevent that, "
+            "import it before JAX first computes anything"
+        )
