@@ -36,6 +36,9 @@ def shares_of_first_axis(x: PointsLike, ndim: int, weights: Weights) -> Float[Ar
 
 
 def average(x: PointsLike, shares: Float[Array, "n *#batch"]) -> Array:
+    if shares.size == x.shape[0] <= lanes.UNROLLED:
+        # A product is stored, where XLA would repeat a short sum for each use of it.
+        return jnp.tensordot(shares.ravel(), x, 1, precision="highest")
     return lanes.total(jnp.expand_dims(shares, range(shares.ndim, x.ndim)) * x, 0)
 
 
