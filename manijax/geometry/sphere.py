@@ -79,6 +79,9 @@ def interpolate(a: VectorsLike, b: VectorsLike, t: Step) -> Vectors:
     """
     _expect_two_or_more(a=a, b=b)
     a, b, shares = jnp.broadcast_arrays(project(a), project(b), jnp.asarray(t)[..., None])
+    if a.shape[-1] > lanes.SHORT:
+        # Near opposites rounding picks the half circle, so every use must see the same ends.
+        a, b = lanes.settle(lanes.one_or_nan([shares[..., :1]]), a, b)
     return _great_circles.between(a, b, shares[..., :1])
 
 
