@@ -58,6 +58,7 @@ def home(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pose.fitting, "_EPOCH", 10)
+        patch.setattr("manijax.train.checkpoint._INTERVAL", 0)
         patch.setattr(train.loop, "_record", interrupt_once)
         jax.clear_caches()
         with recording() as programs:
