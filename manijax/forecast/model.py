@@ -123,6 +123,11 @@ class Forecaster:
         around = StudentT(jnp.eye(3, dtype=scale.dtype), scale, freedom, SO3())
         return Placed(around, predicted[:, step, :3, :3], jnp.ones_like(scale[..., 0]))
 
+    def eval(self, **attributes: Any) -> None:
+        """No effect: it has one mode. With `train`, this serves code written for Flax modules."""
+
+    train = eval
+
     def _from_twists(self, past: Any) -> Outlook:
         expect((self.history - 1, 6), past=past)
         return _from_twists(self, jnp.asarray(past, jnp.float32))

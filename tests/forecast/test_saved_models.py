@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flax import nnx
 
 import manijax
 from manijax.data import Trajectory, tumbling_body
@@ -62,3 +63,13 @@ def test_forecasts_of_format_2():
     found = forecast(manijax.load(folder), head, rolling=True, radius=True)
     np.testing.assert_allclose(found.poses[:, :3, :3], wanted["poses"], atol=2e-6)
     np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 1e-3)
+
+
+def test_code_for_flax_modules_runs_on_old_and_new(old):
+    for model in (old, manijax.load(FOLDER.parents[1] / "format2/forecaster")):
+        past = np.full((1, model.history - 1, 6), 0.01, np.float32)
+        wanted = model(past)
+        model.train()
+        model.eval()
+        copy = nnx.merge(*nnx.split(model))
+        np.testing.assert_allclose(nnx.jit(lambda m, x: m(x))(copy, past), wanted, atol=1e-5)
