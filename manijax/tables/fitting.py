@@ -1,5 +1,6 @@
 """From a table's rows to its model: check, split, fit every method, mix, and explain."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from manijax.tables.methods import MIXTURE, try_methods
 from manijax.tables.model import TableModel
 from manijax.tables.networks import default_config
 from manijax.tables.notes import notes
-from manijax.tables.sample import Sample, Weights, assign_folds
+from manijax.tables.sample import Sample, Weights, assign_folds, rounded
 from manijax.tables.symmetries import Symmetry
 
 # With fewer rows a network adds nothing, and compiling it is most of the wait.
@@ -88,9 +89,10 @@ def fit(
     symmetries = Symmetry.named(space, symmetry, layout)
     folds = assign_folds(codes, np.random.default_rng(seed))
     sample = Sample.of(symmetries, inputs.columns, x, inputs.values(given, len(x)), counts, folds)
+    sample = dataclasses.replace(sample, coarse=True)
 
     members = sample.fold_count if len(x) >= _ROWS_FOR_NETWORKS else 0
-    trial = try_methods(sample, members, default_config(len(x), seed, progress))
+    trial = try_methods(sample, members, default_config(rounded(len(x)), seed, progress))
     if any(history.ended == "interrupted" for history in trial.histories):
         raise KeyboardInterrupt
     checks = trial.checks

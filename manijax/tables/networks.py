@@ -19,7 +19,7 @@ from manijax.density.local import local_for
 from manijax.geometry import Sphere
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, factors
-from manijax.tables.sample import Sample, Scores, by_weight
+from manijax.tables.sample import Sample, Scores, by_weight, rounded
 from manijax.tables.scoring import in_batches, row_scores
 from manijax.tables.symmetries import Symmetry
 
@@ -97,8 +97,12 @@ def fit_networks(
         x = in_batches(functools.partial(_seen, space, frames[k]), x, noise, size=1024)
         return part.contexts(rows), x
 
-    known = min(max(int(np.sum(sample.folds != fold)) for fold in folds), _ROWS)
-    held = min(np.bincount(checks.folds).max(), 2048)
+    known = max(int(np.sum(sample.folds != fold)) for fold in folds)
+    held = np.bincount(checks.folds).max()
+    if sample.coarse:
+        # Two or three copies of each row, so that one more or less hardly changes its weight.
+        known, held = 2 * rounded(len(sample)), rounded(len(sample)) // 2
+    known, held = min(known, _ROWS), min(held, 2048)
     data = [seen(k, sample[sample.folds != fold], known) for k, fold in enumerate(folds)]
     valid = [seen(k, checks[checks.folds == fold], held) for k, fold in enumerate(folds)]
     seeds = (config.seed * members + np.arange(members)).astype(np.uint32)

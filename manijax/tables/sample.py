@@ -29,6 +29,8 @@ class Sample:
         folds: from 0; or -1 for a row that is never held out.
         kept: whether the final density may be built from the row.
         floors: for each factor of the space, the least width of a peak.
+        coarse: whether programs are sized by the `rounded` count of rows, so that tables of other
+            lengths share them. Checkpoints of `learn_density` rest on the exact count.
     """
 
     symmetry: Symmetry
@@ -39,6 +41,7 @@ class Sample:
     weights: Weights
     folds: Int[np.ndarray, " n"]
     kept: Bool[np.ndarray, " n"]
+    coarse: bool = False
 
     @staticmethod
     def of(symmetry: Symmetry, columns: Columns, points: np.ndarray, *rest: np.ndarray) -> "Sample":
@@ -88,6 +91,11 @@ class Sample:
         claims = self.weights * np.where(self.kept, 1, favour)
         rows, weights = thinned(self.weights, count, rng, claims)
         return dataclasses.replace(self[rows], weights=weights)
+
+
+def rounded(rows: float) -> int:
+    """The nearest power of 2, by ratio."""
+    return 2 ** round(np.log2(rows))
 
 
 def thinned(

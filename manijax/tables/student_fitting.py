@@ -16,7 +16,7 @@ from manijax.density.local.protocol import total
 from manijax.density.mixture import mixing_weights
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, factors
-from manijax.tables.sample import EVIDENCE, Sample, Scores
+from manijax.tables.sample import EVIDENCE, Sample, Scores, rounded
 from manijax.tables.scoring import in_batches
 from manijax.tables.students import Peaks, Students, exact, gates, number_places, within
 
@@ -114,6 +114,7 @@ class _Ladder(NamedTuple):
 
 def _ladder(sample: Sample) -> _Ladder:
     dim, rows = local_for(sample.space).dim, sample.counts.sum()
+    rows = rounded(rows) if sample.coarse else rows
     most = np.clip(rows / (4 + 3 * dim), 3, _LARGEST / np.sqrt(sample.symmetry.order))
     sizes = np.unique(np.geomspace(1, most, 7).round().astype(int))
     mixtures = [(size, size ** (-1 / dim), 4) for size in sizes]

@@ -14,6 +14,7 @@ from manijax.geometry import SO3, Product, Sphere, Torus
 from manijax.tables.factors import factors
 from manijax.tables.given import Given
 from manijax.tables.sample import assign_folds, thinned
+from tests.compilations import recording
 
 CIRCLE = np.linspace(-np.pi, np.pi, 1000, endpoint=False)[:, None]
 
@@ -40,6 +41,14 @@ def test_it_comes_close_to_the_true_density(wind):
     x, given, truth = winds(1000, 1)
     assert -0.03 < np.mean(truth - wind[0].log_prob(x, given)) < 0.08
     assert wind[0].comparison["mixture"]["log_prob"] == pytest.approx(truth.mean(), abs=0.15)
+
+
+def test_a_table_of_another_length_compiles_nothing():
+    for count in (100, 170):
+        x, given, _ = winds(count, 0)
+        with recording() as programs:
+            tables.fit(x, Torus(1), given=given)
+    assert not programs.needed
 
 
 def test_it_integrates_to_one_and_samples_follow_it(wind):
