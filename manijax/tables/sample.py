@@ -44,10 +44,18 @@ class Sample:
     coarse: bool = False
 
     @staticmethod
-    def of(symmetry: Symmetry, columns: Columns, points: np.ndarray, *rest: np.ndarray) -> "Sample":
-        """From the points and their values, weights and folds."""
+    def of(
+        symmetry: Symmetry,
+        columns: Columns,
+        points: Float[np.ndarray, "n *point"],
+        values: Float[np.ndarray, "n columns"],
+        weights: Weights,
+        folds: Int[np.ndarray, " n"],
+    ) -> "Sample":
+        """With every row kept, and the floors that the points call for."""
         floors = np.array([factor.floor for factor in factors(symmetry.space, points)])
-        return Sample(symmetry, columns, floors, points, *rest, np.ones(len(points), bool))  # type: ignore[call-arg]
+        kept = np.ones(len(points), bool)
+        return Sample(symmetry, columns, floors, points, values, weights, folds, kept)
 
     def contexts(self, rows: Rows) -> np.ndarray | None:
         """What a model is called with, for these rows."""
