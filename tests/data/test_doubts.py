@@ -5,15 +5,9 @@ import pytest
 
 from manijax.data import DataError, read_locations, read_trajectories, read_trajectory
 from manijax.plot.canvas import new_axes
+from tests.data.pose_text import MATRIX, NAMES, POSE, timed
 
-POSE = "1,2,3,0,0,0.6,0.8"
-NAMES = "x,y,z,qx,qy,qz,qw"
-MATRIX = "0.28 -0.96 0 1 0.96 0.28 0 2 0 0 1 3"
 TURN = [[0.28, -0.96, 0], [0.96, 0.28, 0], [0, 0, 1]]
-
-
-def timed(header, stamps):
-    return "\n".join([f"{header},{NAMES}" * bool(header), *(f"{t},{POSE}" for t in stamps)])
 
 
 @pytest.mark.parametrize(
@@ -40,7 +34,7 @@ def timed(header, stamps):
     ],
 )
 def test_times_that_nothing_denies(read, caplog, header, stamps, step, warns):
-    np.testing.assert_allclose(np.diff(read(timed(header, stamps)).times), step, rtol=1e-5)
+    np.testing.assert_allclose(np.diff(read(timed(header, *stamps)).times), step, rtol=1e-5)
     assert ("--time-unit" in caplog.text) == warns
 
 
@@ -56,13 +50,13 @@ def test_times_that_nothing_denies(read, caplog, header, stamps, step, warns):
     ],
 )
 def test_times_that_deny_seconds(read, pasted, header, stamps, step):
-    text = timed(header, stamps)
+    text = timed(header, *stamps)
     np.testing.assert_allclose(np.diff(read(text, **pasted(read, text)).times), step, rtol=1e-4)
 
 
 def test_dates_under_an_unknown_name_are_not_passed_over(read):
     with pytest.raises(DataError, match="runs like a clock"):
-        read(timed("fecha", ["01/05/2024 12:00:00", "01/05/2024 12:00:01"]))
+        read(timed("fecha", "01/05/2024 12:00:00", "01/05/2024 12:00:01"))
 
 
 def test_whole_numbers_before_a_matrix(read, caplog):
@@ -75,10 +69,10 @@ def test_whole_numbers_before_a_matrix(read, caplog):
 
 def test_clocks_that_keep_pace(read, caplog):
     rows = [f"{500 + k / 10 + k % 2 / 100},{k / 10}" for k in range(21)]
-    np.testing.assert_allclose(read(timed("recv_time,time", rows)).times, np.arange(21) / 10)
+    np.testing.assert_allclose(read(timed("recv_time,time", *rows)).times, np.arange(21) / 10)
     assert "--columns time=recv_time" in caplog.text
     with pytest.raises(DataError, match="more than one candidate"):
-        read(timed("time,sensor_time", rows))
+        read(timed("time,sensor_time", *rows))
 
 
 def test_three_other_columns(read):
@@ -118,7 +112,7 @@ def test_a_tasks_success_is_not_tracking(read, caplog):
 
 
 def test_a_distance_is_no_clock(read):
-    assert read(timed("distance", [0, 0.3, 0.6])).times.tolist() == [0, 0.1, 0.2]
+    assert read(timed("distance", 0, 0.3, 0.6)).times.tolist() == [0, 0.1, 0.2]
 
 
 def test_a_set_point_is_no_rival(read):
@@ -142,12 +136,12 @@ def test_a_numbered_matrix_may_be_by_columns(read):
 
 
 def test_damaged_text_matters_only_where_it_is_used(file, caplog):
-    path = file(timed("who,°C,time", ["Zoë,20,0", "Zoé,20,0.1"]), "cp1252")
+    path = file(timed("who,°C,time", "Zoë,20,0", "Zoé,20,0.1"), "cp1252")
     assert len(read_trajectory(path)) == 2 and "line 2 is not utf-8" in caplog.text
     with pytest.raises(DataError, match="line 2.*--encoding"):
         read_trajectories(path, track="who")
     with pytest.raises(DataError, match="line 1.*--encoding"):
-        read_trajectory(file(timed("time_µs", [0, 1]), "cp1252"))
+        read_trajectory(file(timed("time_µs", 0, 1), "cp1252"))
 
 
 def test_a_note_of_two_lines_in_a_row_that_starts_with_a_hash(read):
@@ -155,7 +149,7 @@ def test_a_note_of_two_lines_in_a_row_that_starts_with_a_hash(read):
 
 
 def test_pandas_numbers_for_names(read):
-    assert read("0,1,2,3,4,5,6,7\n" + timed("", [0, 0.1]).strip()).times.tolist() == [0, 0.1]
+    assert read("0,1,2,3,4,5,6,7\n" + timed("", 0, 0.1).strip()).times.tolist() == [0, 0.1]
 
 
 def test_a_mark_for_lost_tracking_and_a_move_over_a_gap(read):
@@ -193,7 +187,7 @@ def test_a_title_is_mathtext_only_if_it_is_a_formula(title, is_formula):
 
 def test_years_are_not_taken_for_seconds(read):
     with pytest.raises(DataError, match="'yr' in 'time_yr' is not a known unit"):
-        read(timed("time_yr", [0, 0.5, 1]))
+        read(timed("time_yr", 0, 0.5, 1))
 
 
 def test_a_hemisphere_that_is_missing_or_unsure(file, caplog):

@@ -2,27 +2,9 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from manijax.data import DataError, read_trajectories, read_trajectory
-
-POSE = "1,2,3,0,0,0.6,0.8"
-NAMES = "x,y,z,qx,qy,qz,qw"
-TURN = Rotation.from_quat([0, 0, 0.6, 0.8]).as_matrix()
-MATRIX = "0.28 -0.96 0 1 0.96 0.28 0 2 0 0 1 3"
-WANTED = np.r_[np.c_[TURN, [1, 2, 3]], [[0, 0, 0, 1]]]
-
-
-def timed(header, *stamps):
-    return "\n".join([f"{header},{NAMES}", *(f"{stamp},{POSE}" for stamp in stamps)])
-
-
-def check(trajectory, step=None, wanted=WANTED):
-    np.testing.assert_allclose(trajectory.poses, [wanted] * len(trajectory), atol=1e-6)
-    if step:
-        assert len(trajectory) > 1
-        np.testing.assert_allclose(np.diff(trajectory.times), step, atol=1e-6)
-
+from tests.data.pose_text import MATRIX, NAMES, POSE, TURN, check, timed
 
 QUATERNIONS = """ori_{} q({}) att_{} q{}_world_device quat{} Q{} q.{} {}_quat {}q rotation.{} R{}
 headRot{} q_WB_{} q_w_b_{} pose.orientation.{} attitudeQuaternion{} o{} e_{} q[{}] rot-{}
@@ -366,6 +348,11 @@ def test_a_matrix_by_columns(read):
         read("0 1 0 4 -1 0 0 0 0 0 1 0 5 6 7 1")
 
 
+def test_labels_and_other_sensors_are_no_position(read):
+    found = read("subject,trial,rep,t,qx,qy,qz,qw,gx,gy,gz\n1,2,3,0,0,0,0,1,4,5,6")
+    assert not found.poses[:, :3, 3].any()
+
+
 def test_a_time_is_no_position(read):
     text = "1700000000.0 1 2 0 0 0.6 0.8"
     with pytest.raises(DataError, match="as large as a time.*--columns time=1"):
@@ -379,67 +366,6 @@ def test_another_encoding_is_named(file, pasted):
         path = file(timed("time (µs)", 0, 100_000), encoding)
         check(read_trajectory(path, **pasted(read_trajectory, path)), 0.1)
     check(read_trajectory(file("# à la café\n0 1 2 3 0 0 0.6 0.8", "cp1252")))
-
-
-@pytest.mark.parametrize("cell", ["", "nan", "NaN", "inf", "-inf", "NA"])
-@pytest.mark.parametrize("separator", ",\t ")
-@pytest.mark.parametrize("header", ["", f"time,{NAMES}\n"])
-def test_lost_tracking_is_a_gap(read, caplog, cell, separator, header):
-    rows = [f"0.{k}," + (",".join([cell] * 7) if k in (0, 3, 6) else POSE) for k in range(7)]
-    trajectory = read((header + "\n".join(rows)).replace(",", separator))
-    check(trajectory)
-    assert trajectory.times.tolist() == [0.1, 0.2, 0.4, 0.5] and "dropped 3 row" in caplog.text
-
-
-def test_a_lost_row_keeps_its_place_in_time(read):
-    lost = " ".join(["nan"] * 12)
-    assert read("\n".join([lost, MATRIX, lost, MATRIX, MATRIX])).times.tolist() == [0.1, 0.3, 0.4]
-
-
-@pytest.mark.parametrize(
-    ("name", "good", "bad"),
-    [
-        ("is_lost", "false", "true"),
-        ("isLost", 0, 1),
-        ("valid", "True", "False"),
-        ("tracking_ok", 1, 0),
-        ("marker_not_visible", 0, 1),
-        ("TrackingState", "TRACKING", "PAUSED"),
-        ("status", "OK", "LOST"),
-    ],
-)
-def test_rows_that_are_marked_as_lost(read, caplog, name, good, bad):
-    rows = f"0,{good},{POSE}\n0.1,{bad},0,0,0,0,0,0,1\n0.2,{good},{POSE}"
-    check(read(f"time,{name},{NAMES}\n{rows}"), 0.2)
-    assert f"1 row(s) that {name} marks as lost" in caplog.text
-
-
-def test_a_flag_of_something_else_drops_nothing(read):
-    assert len(read(timed("time,gps_valid,state,status", "0,0,0,stopped", "0.1,1,1,moving"))) == 2
-
-
-def test_labels_and_other_sensors_are_no_position(read):
-    found = read("subject,trial,rep,t,qx,qy,qz,qw,gx,gy,gz\n1,2,3,0,0,0,0,1,4,5,6")
-    assert not found.poses[:, :3, 3].any()
-
-
-def test_a_leap_to_the_origin_is_lost_tracking(read):
-    rows = [f"{k / 10} {5 + k / 100} 0 0 0 0 0 1" for k in range(20)]
-    rows[7:9] = ["0.7 0 0 0 0 0 0 1", "0.8 0 0 0 0 0 0 1"]
-    assert len(read("\n".join(rows))) == 18
-    assert len(read("\n".join(rows), columns="lost=none")) == 20
-    assert len(read("\n".join(f"{k / 10} {k - 9} 0 0 0 0 0 1" for k in range(20)))) == 20
-
-
-@pytest.mark.parametrize("bad", [f"1,{POSE}", "0,,,,,,,"])
-def test_losing_most_rows_needs_consent(read, pasted, bad):
-    rows = [f"{k / 10}," + (bad if k % 5 else f"0,{POSE}") for k in range(20)]
-    text = "\n".join([f"time,lost,{NAMES}", *rows])
-    check(read(text, **pasted(read, text)), 0.5)
-
-
-def test_whole_rows_that_repeat_lose_nothing(read):
-    assert len(read("\n".join(f"{k // 4 / 10} {k // 4} 0 0 0 0 0 1" for k in range(20)))) == 5
 
 
 @pytest.mark.parametrize(
