@@ -23,7 +23,7 @@ from matplotlib.figure import Figure
 
 from experiments.report import UNITS, Preset, Seed, report
 from manijax import nn, train
-from manijax.data.solids import SYMMETRIES, Solid, render_solid
+from manijax.data.synthetic.solids import SYMMETRIES, Solid, render_solid
 from manijax.geometry import SO3, quaternion, so3
 from manijax.nn.linear import linear
 from manijax.pose import symmetries

@@ -13,9 +13,9 @@ from manijax.data.trajectory import Trajectory, resample
 if TYPE_CHECKING:
     from manijax.data.images import read_image_poses, read_photographs
     from manijax.data.pixels import ImageFiles
-    from manijax.data.render import render_cylinder, render_die
     from manijax.data.sightings import Photographs
-    from manijax.data.simulate import tumbling_body
+    from manijax.data.synthetic.render import render_cylinder, render_die
+    from manijax.data.synthetic.tumbling import tumbling_body
 
 __all__ = [
     "DataError",
@@ -44,9 +44,9 @@ _HOMES = {
     "Photographs": "sightings",
     "read_photographs": "images",
     "read_image_poses": "images",
-    "render_cylinder": "render",
-    "render_die": "render",
-    "tumbling_body": "simulate",
+    "render_cylinder": "synthetic.render",
+    "render_die": "synthetic.render",
+    "tumbling_body": "synthetic.tumbling",
 }
 
 

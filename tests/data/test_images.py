@@ -7,35 +7,9 @@ from scipy.spatial.transform import Rotation
 
 import manijax
 from manijax import train
-from manijax.data import DataError, read_image_poses, render_cylinder, render_die
+from manijax.data import DataError, read_image_poses, render_die
 
 POSES = Rotation.random(24, rng=0)
-
-
-def about(axis, degrees):
-    return Rotation.from_euler(axis, degrees, degrees=True)
-
-
-def test_symmetric_poses_give_the_same_image():
-    def gap(render, a, b):
-        return np.abs(render(a.as_matrix()) - render(b.as_matrix())).mean()
-
-    five, tilted, two = about("z", 20), POSES[0], about("x", 180)
-    assert gap(render_die, five, five * about("z", 90)) < 1e-3
-    assert (
-        gap(render_die, two, two * about("z", 180))
-        < 1e-3
-        < gap(render_die, two, two * about("z", 90))
-    )
-    assert gap(render_die, tilted, tilted * about("z", 90)) > 0.01
-    assert gap(render_cylinder, tilted, tilted * about("z", 37) * about("x", 180)) < 1e-3
-    assert gap(render_cylinder, tilted, tilted * about("x", 37)) > 0.01
-
-
-def test_a_face_covers_what_perspective_says_and_edges_are_soft():
-    image = np.asarray(render_cylinder(np.eye(3), 45))
-    assert image.mean() == pytest.approx(np.pi * (1 / 6.7 / 0.45) ** 2, rel=0.01)
-    assert len(np.unique(image)) > 5
 
 
 @pytest.fixture

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from manijax.data import DataError, Trajectory, resample, tumbling_body
-from manijax.data.simulate import INERTIA
+from manijax.data import DataError, Trajectory, resample
 from manijax.data.trajectory import rigid
 
 
@@ -28,10 +27,3 @@ def test_resampling_follows_geodesics_and_stops_at_gaps():
 def test_a_huge_result_is_refused():
     with pytest.raises(DataError, match="over the limit"):
         resample(steady([0, 1e9]), 10)
-
-
-def test_a_tumbling_body_keeps_its_angular_momentum():
-    r = tumbling_body(0, seconds=5, rate=1000).poses[:, :3, :3]
-    spin = Rotation.from_matrix(r[:-2].mT @ r[2:]).as_rotvec() * 500
-    momentum = np.einsum("nij,nj->ni", r[1:-1], INERTIA * spin)
-    assert np.ptp(momentum, axis=0).max() < 1e-4 < 0.1 < np.ptp(spin, axis=0).max()

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from experiments import solids, viewpoints
 from manijax.data import Photographs
-from manijax.data.solids import SYMMETRIES, render_solid
+from manijax.data.synthetic.solids import SYMMETRIES, render_solid
 
 TRUE = np.float32(Rotation.random(2, rng=0).as_matrix())
 

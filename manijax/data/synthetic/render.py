@@ -51,16 +51,20 @@ def _die(origin: Vector, direction: Vector) -> Lane:
     (ex, ey, ez), leaves = zip(*(slab(o, d, 1.0) for o, d in zip(origin, direction)))
     enter = jnp.maximum(jnp.maximum(ex, ey), ez)
     x, y, z = (o + enter * d for o, d in zip(origin, direction))
-    on_x, on_y = (ex >= ey) & (ex >= ez), ey >= ez
+    on_x = (ex >= ey) & (ex >= ez)
+    on_y = ey >= ez
 
     def by_face(first: Lane, second: Lane, third: Lane) -> Lane:
         return jnp.where(on_x, first, jnp.where(on_y, second, third))
 
-    u, v = by_face(y, z, x), by_face(z, x, y)
+    u = by_face(y, z, x)
+    v = by_face(z, x, y)
     # Faces +x, +y and +z show 3, 1 and 5, and opposite faces add up to 7.
     pips = by_face(*(jnp.where(p > 0, n, 7 - n) for p, n in ((x, 3), (y, 1), (z, 5))))
-    a, b = jnp.abs(u), jnp.abs(v)
-    outer_u, outer_v = jnp.abs(a - 0.52) < 0.18, jnp.abs(b - 0.52) < 0.18
+    a = jnp.abs(u)
+    b = jnp.abs(v)
+    outer_u = jnp.abs(a - 0.52) < 0.18
+    outer_v = jnp.abs(b - 0.52) < 0.18
     dark = (a < 0.18) & (b < 0.18) & (pips % 2 == 1)
     dark |= outer_u & outer_v & ((pips >= 4) | (pips >= 2) & (u * v > 0))
     dark |= outer_u & (b < 0.18) & (pips == 6)
@@ -69,10 +73,12 @@ def _die(origin: Vector, direction: Vector) -> Lane:
 
 
 def _cylinder(origin: Vector, direction: Vector) -> Lane:
-    (ox, oy, oz), (dx, dy, dz) = origin, direction
+    ox, oy, oz = origin
+    dx, dy, dz = direction
     speed = jnp.maximum(dx * dx + dy * dy, 1e-12)
     gap = speed - jnp.square(ox * dy - oy * dx)
-    middle, half = -(ox * dx + oy * dy) / speed, jnp.sqrt(jnp.maximum(gap, 0)) / speed
+    middle = -(ox * dx + oy * dy) / speed
+    half = jnp.sqrt(jnp.maximum(gap, 0)) / speed
     cap_in, cap_out = slab(oz, dz, 1.3)
     hit = (gap > 0) & (jnp.maximum(middle - half, cap_in) < jnp.minimum(middle + half, cap_out))
     return jnp.where(hit, jnp.where(cap_in > middle - half, 1, jnp.full_like(gap, 0.5)), 0)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from manijax.data.render import Images, Lane, Rotations, Vector, cast, slab
+from manijax.data.synthetic.render import Images, Lane, Rotations, Vector, cast, slab
 
 Solid = Literal["tetrahedron", "cube", "icosahedron", "cone", "cylinder"]
 # As `manijax pose fit --symmetry` names them.
@@ -41,13 +41,15 @@ def _dot(a: Vector | Float[np.ndarray, " 3"], b: Vector) -> Lane:
 def _polyhedron(name: str, light: Vector, origin: Vector, direction: Vector) -> Lane:
     normals, front, back = _FACES[name]
     enter = second = jnp.full_like(direction[0], -jnp.inf)
-    leave, lit = -enter, jnp.zeros_like(enter)
+    leave = -enter
+    lit = jnp.zeros_like(enter)
     for normal in normals.tolist():
         speed = _dot(normal, direction)
         near, far = slab(_dot(normal, origin) - (front - back) / 2, speed, (front + back) / 2)
         lit = jnp.where(near > enter, -jnp.sign(speed) * _dot(normal, light), lit)
         second = jnp.maximum(second, jnp.minimum(enter, near))
-        enter, leave = jnp.maximum(enter, near), jnp.minimum(leave, far)
+        enter = jnp.maximum(enter, near)
+        leave = jnp.minimum(leave, far)
     # A ray that crosses two faces' planes almost at once is at an edge.
     grey = (0.6 + 0.4 * lit) * jnp.clip(0.3 + 5 * (enter - second), 0, 1)
     return jnp.where(enter < leave, grey, 0)
@@ -55,9 +57,12 @@ def _polyhedron(name: str, light: Vector, origin: Vector, direction: Vector) -> 
 
 def _round(slope: float, light: Vector, origin: Vector, direction: Vector) -> Lane:
     """Between z = ±1.2, with the radius ``1 - slope * (z + 0.8)``."""
-    (ox, oy, oz), (dx, dy, dz) = origin, direction
-    radius, growth = 1 - slope * (oz + 0.8), -slope * dz
-    a, b = dx * dx + dy * dy - growth**2, ox * dx + oy * dy - radius * growth
+    ox, oy, oz = origin
+    dx, dy, dz = direction
+    radius = 1 - slope * (oz + 0.8)
+    growth = -slope * dz
+    a = dx * dx + dy * dy - growth**2
+    b = ox * dx + oy * dy - radius * growth
     gap = b * b - a * (ox * ox + oy * oy - radius**2)
     side = (-b - jnp.sqrt(jnp.maximum(gap, 0))) / jnp.where(jnp.abs(a) < 1e-9, 1e-9, a)
     x, y, z = (o + side * d for o, d in zip(origin, direction))

@@ -1,0 +1,1 @@
+"""Simulators and renderers: data whose truth is known, with nothing to download."""
