@@ -8,7 +8,9 @@ from pathlib import Path
 from manijax.density import Conditional, Density
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
-PACKAGES = "geometry nn train optim flow density data forecast pose tables metrics plot testing"
+PACKAGES = (
+    "geometry nn train optim flow density data forecast pose tables evaluation metrics plot testing"
+)
 HEAD = """# Public API
 
 These names and signatures keep working in later releases. Whatever is not listed may change.
