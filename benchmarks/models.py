@@ -140,7 +140,7 @@ def log_prob_vs_ipdf(_: Skip) -> Rivals:
 
 def learned_projection(_: Skip) -> Rivals:
     """16 Euler steps, with no guide, for 1,024 points, beside a hand-written scan."""
-    config = train.Config(epochs=1, steps_per_epoch=20, progress=False)
+    config = train.Config(epochs=1, steps_per_epoch=20)
     projection, _history = manijax.learn_projection(_rotations(1024), config=config, guided=False)
 
     def by_scan(p: Any, u: Array) -> Array:

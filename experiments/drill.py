@@ -9,9 +9,8 @@ DIR holds orientations/drill.csv. Each of the eight subjects is tested in turn, 
 from pathlib import Path
 
 import numpy as np
-import tyro
 
-from experiments.report import UNITS, Preset, Seed, report
+from experiments.report import UNITS, Preset, Seed, command_line, report
 from experiments.tabulated import NOTE, averaged, one_split
 from manijax import plot
 from manijax.data import read_points
@@ -33,4 +32,4 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

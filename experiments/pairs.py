@@ -15,11 +15,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import Preset, Seed, remembered, report
+from experiments.report import Preset, Seed, command_line, remembered, report
 from experiments.table1.systems import (
     MANIFOLDS,
     Splits,
@@ -97,4 +96,4 @@ def main(
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

@@ -15,13 +15,12 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-import tyro
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 from matplotlib.figure import Figure
 
 from experiments import toy
-from experiments.report import UNITS, Preset, Seed, report
+from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import density, metrics, nn, train
 from manijax.geometry import SO3, so3
 
@@ -98,4 +97,4 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

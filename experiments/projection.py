@@ -16,11 +16,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import Preset, Seed, markdown, remembered, report
+from experiments.report import Preset, Seed, command_line, markdown, remembered, report
 from experiments.sampled import CONFIGS, TARGETS, Target, learned
 from manijax import nn, train
 
@@ -118,4 +117,4 @@ def main(
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

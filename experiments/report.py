@@ -15,11 +15,18 @@ import tyro
 
 import manijax
 from manijax._core.files import replacing
+from manijax._core.progress import reporting
 
 Preset = Literal["smoke", "cpu", "paper"]
 Seed = Annotated[int, tyro.conf.arg(help="Draws the starting weights and the batches.")]
 UNITS = "Log-densities are in nats. SO(3) has volume π², and the sphere has area 4π."
 _STARTED = time.perf_counter()
+
+
+def command_line(main: Callable[..., None], description: str | None) -> None:
+    """Call ``main`` with the command line's arguments, and print its progress."""
+    with reporting(True):
+        tyro.cli(main, description=description)
 
 
 def hardware() -> dict[str, Any]:

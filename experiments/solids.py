@@ -16,12 +16,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import tyro
 from flax import nnx
 from jaxtyping import Array, Float
 from matplotlib.figure import Figure
 
-from experiments.report import UNITS, Preset, Seed, report
+from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import nn, train
 from manijax.data.synthetic.solids import SYMMETRIES, Solid, render_solid
 from manijax.geometry import SO3, quaternion, so3
@@ -226,4 +225,4 @@ def main(
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

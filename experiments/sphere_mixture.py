@@ -9,11 +9,10 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import UNITS, Preset, Seed, report
+from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import density, nn, plot, train
 from manijax.geometry import Sphere
 
@@ -55,4 +54,4 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

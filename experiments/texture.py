@@ -10,9 +10,8 @@ each third in turn.
 from pathlib import Path
 
 import numpy as np
-import tyro
 
-from experiments.report import UNITS, Preset, Seed, report
+from experiments.report import UNITS, Preset, Seed, command_line, report
 from experiments.tabulated import NOTE, averaged, one_split
 from manijax import plot, tables
 from manijax.data import read_points
@@ -45,4 +44,4 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

@@ -11,9 +11,8 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
-import tyro
 
-from experiments.report import Preset, Seed, report
+from experiments.report import Preset, Seed, command_line, report
 from experiments.tabulated import NOTE, one_split
 from manijax import plot
 from manijax.data import read_points
@@ -48,4 +47,4 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

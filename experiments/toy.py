@@ -13,12 +13,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import tyro
 from flax import nnx
 from jaxtyping import Array, Float, Int
 from matplotlib.figure import Figure
 
-from experiments.report import UNITS, Preset, Seed, report
+from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import metrics, nn, train
 from manijax.density import BallChart, Bins
 from manijax.geometry import SO3, quaternion
@@ -143,4 +142,4 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tyro
 
 import manijax
-from experiments.report import UNITS, Preset, report
+from experiments.report import UNITS, Preset, command_line, report
 from manijax import forecast
 from manijax.data import Trajectory, read_trajectories
 from manijax.forecast.overview import overview
@@ -102,4 +101,4 @@ def main(
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tyro
 from jaxtyping import Bool
 
-from experiments.report import UNITS, Preset, Seed, report
+from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import pose
 from manijax.data import Photographs, read_photographs
 
@@ -57,4 +56,4 @@ def main(
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

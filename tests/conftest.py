@@ -61,7 +61,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def no_lines_of_progress(monkeypatch):
     """Or what a test finds on standard error would depend on the machine's speed."""
-    monkeypatch.setattr("manijax._core.progress.LOG", float("inf"))
+    monkeypatch.setattr("manijax.cli.display.LOG_SILENCE", float("inf"))
 
 
 @pytest.fixture

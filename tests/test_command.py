@@ -9,7 +9,7 @@ from tyro.extras import SubcommandApp
 
 import manijax
 from manijax._core import progress
-from manijax.cli import _commands, cache, main
+from manijax.cli import _commands, cache, display, main
 
 
 def commands(app, path=()):
@@ -103,8 +103,8 @@ def test_a_silence_is_filled_with_what_is_happening(is_terminal, monkeypatch):
 
     screen, shown = Screen(), threading.Event()
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(progress, "TERMINAL" if is_terminal else "LOG", 0)
-    with progress.doing("fit"), progress.doing("training") as stage:
+    monkeypatch.setattr(display, "TERMINAL_SILENCE" if is_terminal else "LOG_SILENCE", 0)
+    with display.status_line(), progress.doing("fit"), progress.doing("training") as stage:
         stage.update("half")
         assert shown.wait(60)
         print("done", end="", file=sys.stderr)

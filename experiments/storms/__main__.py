@@ -17,11 +17,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import tyro
 from flax import nnx
 from matplotlib.figure import Figure
 
-from experiments.report import Preset, Seed, report
+from experiments.report import Preset, Seed, command_line, report
 from experiments.storms.cones import Outcomes, cones
 from experiments.storms.tracks import (
     AHEAD,
@@ -147,4 +146,4 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main, description=__doc__)
+    command_line(main, __doc__)

@@ -15,9 +15,8 @@ from typing import Any
 
 import jax
 import numpy as np
-import tyro
 
-from experiments.report import Preset, hardware, report, write_json
+from experiments.report import Preset, command_line, hardware, report, write_json
 from experiments.sampled import learned
 from experiments.table1 import summary, systems
 from experiments.table1.variants import (
@@ -150,7 +149,7 @@ def main(
 
 if __name__ == "__main__":
     try:
-        tyro.cli(main, description=__doc__)
+        command_line(main, __doc__)
     except ValueError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

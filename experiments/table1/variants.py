@@ -68,7 +68,7 @@ PRESETS = {
     "cpu": Settings(data_sets=3),
     "paper": Settings(),
 }
-_TABLE_3 = train.Config(learning_rate=3e-4, schedule="plateau", patience=30, progress=False)
+_TABLE_3 = train.Config(learning_rate=3e-4, schedule="plateau", patience=30)
 
 
 def _constraint(variant: Variant, splits: Splits, number: int, learned: Any) -> Any:
@@ -103,7 +103,7 @@ def run(
     config = replace(_TABLE_3, epochs=settings.epochs, batch_size=settings.batch_size)
     options: dict[str, Any] = {"depth": settings.depth}
     if own:
-        config = train.Config(epochs=settings.default_epochs, progress=False)
+        config = train.Config(epochs=settings.default_epochs)
     elif variant.model != "default_equal":
         options |= {"heads": 8, "dropout": 0.1, "carry_hidden": False}
         options["every_block"] = variant.model in ("projected", "exponential", "flow")

@@ -1,106 +1,81 @@
-"""What is happening, on standard error, whenever the program has been silent for a while.
-
-A terminal gets one line that keeps changing, and is erased. A log gets a line now and then.
-"""
+"""The stages of a long call. They are logged, and shown only to a caller who asks."""
 
 import contextlib
-import shutil
+import logging
+import math
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, TextIO
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
 
-# The seconds of silence that are borne, in a terminal and in a log.
-TERMINAL, LOG = 1.0, 15.0
-_TICK = 0.25
-_ERASE = "\r\x1b[K"
+Listener = Callable[[str], None]
+# Seconds between the lines that `progress=True` prints.
+_INTERVAL = 5.0
+
+_log = logging.getLogger("manijax.progress")
+_stages: ContextVar[tuple["Stage", ...]] = ContextVar("stages", default=())
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @dataclass(eq=False)
 class Stage:
     what: str
     note: str = ""
-    began: float = field(default_factory=time.monotonic)
 
     def update(self, note: str) -> None:
         """Say how far it has come."""
         self.note = note
+        _announce(logging.INFO)
 
 
-_stages: list[Stage] = []
-
-
-class _Display:
-    def __init__(self, stream: TextIO) -> None:
-        self.stream, self.lock, self.ended = stream, threading.RLock(), threading.Event()
-        self.spoke, self.drawn = time.monotonic(), False
-
-    def clear(self) -> None:
-        """Make way for other output."""
-        with self.lock:
-            if self.drawn:
-                print(_ERASE, end="", file=self.stream, flush=True)
-            self.spoke, self.drawn = time.monotonic(), False
-
-    def _show(self, stages: list[Stage]) -> None:
-        now, is_terminal = time.monotonic(), self.stream.isatty()
-        if not stages or now - self.spoke < (TERMINAL if is_terminal else LOG):
-            return
-        text = ": ".join(filter(None, (words for s in stages for words in (s.what, s.note))))
-        text = f"[{now - stages[0].began:.0f} s] {text}"
-        if is_terminal:
-            # A line that wrapped could not be erased.
-            text, self.drawn = _ERASE + text[: shutil.get_terminal_size().columns - 1], True
-        else:
-            text, self.spoke = text + "\n", now
-        print(text, end="", file=self.stream, flush=True)
-
-    def watch(self) -> None:
-        while not self.ended.wait(_TICK):
-            with self.lock:
-                self._show(list(_stages))
-
-
-@dataclass
-class _Clearing:
-    """A stream that clears the display before it writes."""
-
-    stream: TextIO
-    display: _Display
-
-    def write(self, text: str) -> int:
-        self.display.clear()
-        return self.stream.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
+def _announce(level: int) -> None:
+    words = [text for stage in _stages.get() for text in (stage.what, stage.note) if text]
+    if not words:
+        return
+    line = ": ".join(words)
+    _log.log(level, "%s", line)
+    if listener := _listener.get():
+        listener(line)
 
 
 @contextlib.contextmanager
-def _displaying() -> Iterator[None]:
-    display = _Display(sys.stderr)
-    watcher = threading.Thread(target=display.watch, daemon=True)
-    streams: Any = [_Clearing(stream, display) for stream in (sys.stdout, sys.stderr)]
-    watcher.start()
-    try:
-        with contextlib.redirect_stdout(streams[0]), contextlib.redirect_stderr(streams[1]):
-            yield
-    finally:
-        display.ended.set()
-        watcher.join()
-        display.clear()
-
-
-@contextlib.contextmanager
-def doing(what: str, note: str = "", *, shown: bool = True) -> Iterator[Stage]:
+def doing(what: str, note: str = "") -> Iterator[Stage]:
     """Name a stage of the work, within any that is under way. It also decorates a function."""
     stage = Stage(what, note)
-    with contextlib.ExitStack() as stack:
-        if shown:
-            if not _stages:
-                stack.enter_context(_displaying())
-            _stages.append(stage)
-            stack.callback(_stages.remove, stage)
+    token = _stages.set((*_stages.get(), stage))
+    try:
+        _announce(logging.INFO)
         yield stage
+    finally:
+        _stages.reset(token)
+    _announce(logging.DEBUG)
+
+
+class _Printer:
+    """A line on standard error now and then."""
+
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.printed = -math.inf
+
+    def __call__(self, line: str) -> None:
+        now = time.monotonic()
+        if now - self.printed >= _INTERVAL:
+            print(f"[{now - self.began:.0f} s] {line}", file=sys.stderr, flush=True)
+            self.printed = now
+
+
+@contextlib.contextmanager
+def reporting(progress: bool | Listener) -> Iterator[None]:
+    """Print the stages within, or hand each to a function. A caller who listens already goes on."""
+    listener = _listener.get()
+    if callable(progress):
+        listener = progress
+    elif progress and listener is None:
+        listener = _Printer()
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

@@ -11,10 +11,12 @@ import tyro
 from tyro.extras import SubcommandApp
 
 from manijax import __version__
+from manijax._core.errors import naming_flags
 from manijax._core.progress import doing
 from manijax.cli import density, pose
 from manijax.cli.cache import compiled_code
 from manijax.cli.demo import demo
+from manijax.cli.display import status_line
 from manijax.cli.forecast import evaluate, fit, forecast
 from manijax.cli.inspect import inspect
 
@@ -76,5 +78,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(100_000, 50, 50)
     # Or Python would spend most of a second on JAX's objects as it exits.
     atexit.register(gc.freeze)
-    with compiled_code(), doing(" ".join(["manijax", *arguments[:1]])):
+    command = " ".join(["manijax", *arguments[:1]])
+    with compiled_code(), naming_flags(), status_line(), doing(command):
         _run(arguments)

@@ -54,7 +54,7 @@ def fit(
     symmetry: str | Sequence[str | None] | None = None,
     layout: Mapping[str, Any] | None = None,
     seed: int = 0,
-    progress: bool = True,
+    progress: bool = False,
 ) -> TableModel:
     """Fit a kernel estimate, Student-t mixtures and networks, and mix them on held-out rows.
 

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 from scipy.special import logsumexp
 
 from manijax import train
-from manijax._core.progress import doing
+from manijax._core.progress import doing, reporting
 from manijax.density import Density, Mixture
 from manijax.density.mixture import mixing_weights
 from manijax.tables.kernels import fit_kernels
@@ -66,9 +66,9 @@ def try_methods(
     if len(np.unique(checks.folds)) < sample.fold_count or len(np.unique(core.folds)) < 2:
         raise ValueError("nearly all the rows, or all the weight, are in one group: split it")
     histories: Sequence[train.History] = ()
-    with doing(f"fitting the {KERNELS}", shown=config.progress):
+    with reporting(config.progress), doing(f"fitting the {KERNELS}"):
         parts[KERNELS], scores[KERNELS] = fit_kernels(core, rng)
-    with doing(f"fitting the {STUDENTS}", shown=config.progress):
+    with reporting(config.progress), doing(f"fitting the {STUDENTS}"):
         parts[STUDENTS], scores[STUDENTS] = fit_students(sample, checks, rng)
     if members:
         fitted = fit_networks(sample, checks, members, config, rng, **options)

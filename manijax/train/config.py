@@ -21,7 +21,7 @@ class Config:
             ``plateau_patience`` epochs in a row bring no gain, as PyTorch does.
         patience: stop after this many epochs in a row with no new best loss.
         clip_norm: the largest global norm of a gradient.
-        progress: say how far it has come, on standard error; in a log, every 15 s.
+        progress: print the epoch and the loss on standard error, every few seconds.
     """
 
     epochs: int = 100
@@ -35,7 +35,7 @@ class Config:
     plateau_factor: float = 0.5
     patience: int | None = None
     seed: int = 0
-    progress: bool = True
+    progress: bool = False
 
     def __post_init__(self) -> None:
         counts = ("epochs", "batch_size", "steps_per_epoch", "patience")

@@ -16,7 +16,7 @@ import optax
 from flax.nnx.filterlib import Filter
 from jaxtyping import PyTree
 
-from manijax._core.progress import doing
+from manijax._core.progress import doing, reporting
 from manijax.train import batches, devices, feasibility, growth, identities, mutation
 from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
@@ -262,7 +262,7 @@ def _run(
         logging.getLogger("manijax").warning("resuming after epoch %d", done)
     began = time.perf_counter() - max(history.seconds for history in histories)
     try:
-        with doing("training", "compiling, then an epoch", shown=config.progress) as stage:
+        with reporting(config.progress), doing("training", "compiling, then an epoch") as stage:
             while done < config.epochs and any(h.ended == "finished" for h in histories):
                 state, table = step(state)
                 _record(histories, table, time.perf_counter() - began)
