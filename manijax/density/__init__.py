@@ -1,6 +1,6 @@
 """Exact densities, in nats. SO(3) has volume π², S² has area 4π, and a circle has length 2π."""
 
-from manijax.density import ball
+from manijax.density import ball, student_t
 from manijax.density.autoregressive import Distribution
 from manijax.density.ball import BallChart
 from manijax.density.base import Density
@@ -11,11 +11,13 @@ from manijax.density.conditionals.logistics import CircularLogistics, Logistics
 from manijax.density.conditionals.students import StudentMixture
 from manijax.density.grid import rotation_grid, sphere_grid
 from manijax.density.mixture import Mixture
+from manijax.density.mixture_same_family import MixtureSameFamily
 from manijax.density.placed import Placed
 from manijax.density.protocols import Chart, Conditional, Spelling
 from manijax.density.simple.bingham import Bingham, matrix_fisher
 from manijax.density.simple.kernel import KernelEstimate
 from manijax.density.simple.student import StudentT
+from manijax.density.simple.uniform import Uniform
 from manijax.density.simple.von_mises_fisher import VonMisesFisher
 from manijax.density.summaries import (
     calibration,
@@ -40,12 +42,14 @@ __all__ = [
     "KernelEstimate",
     "Logistics",
     "Mixture",
+    "MixtureSameFamily",
     "Placed",
     "ProductChart",
     "Spelling",
     "StudentMixture",
     "StudentT",
     "Symmetrised",
+    "Uniform",
     "VonMisesFisher",
     "ball",
     "calibration",
@@ -57,4 +61,5 @@ __all__ = [
     "modes",
     "rotation_grid",
     "sphere_grid",
+    "student_t",
 ]

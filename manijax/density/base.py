@@ -156,6 +156,22 @@ def log_weights(weights: Array) -> Array:
     return jnp.where(weights == 0, -jnp.inf, jnp.log(jnp.where(weights == 0, 1, weights)))
 
 
+def normalised(weights: Float[ArrayLike, "*batch k"]) -> Float[Array, "*batch k"]:
+    """Weights that add up to 1. A negative one makes all NaN."""
+    weights = jnp.asarray(weights)
+    weights = jnp.where(weights < 0, jnp.nan, weights)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def choose(
+    key: PRNGKeyArray, weights: Float[Array, "contexts k"], shape: tuple[int, ...]
+) -> Int[Array, "*shape contexts"]:
+    """Random places on the last axis, each as likely as its weight."""
+    total = jnp.cumsum(weights, -1)
+    share = 1 - jax.random.uniform(key, (*shape, total.shape[0]), total.dtype)
+    return jax.vmap(jnp.searchsorted, (0, -1), -1)(total, total[:, -1] * share)
+
+
 def gather(points: Points, index: Int[Array, "k *batch"]) -> Points:
     """``take_along_axis`` on the first axis, for whole points."""
     return jnp.take_along_axis(points, index[(..., *[None] * (points.ndim - index.ndim))], 0)

@@ -5,7 +5,7 @@ from manijax.geometry.closed_ball import ClosedBall
 from manijax.geometry.euclidean import Euclidean
 from manijax.geometry.matrix_group import MatrixGroup
 from manijax.geometry.product import Power, Product
-from manijax.geometry.protocols import GroupAction, Manifold, Projector
+from manijax.geometry.protocols import FiniteVolume, GroupAction, Manifold, Projector
 from manijax.geometry.psd import TracePSD
 from manijax.geometry.se2 import SE2
 from manijax.geometry.se3 import SE3
@@ -24,6 +24,7 @@ __all__ = [
     "SPD",
     "ClosedBall",
     "Euclidean",
+    "FiniteVolume",
     "GroupAction",
     "Manifold",
     "MatrixGroup",

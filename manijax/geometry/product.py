@@ -37,6 +37,7 @@ class _Composite:
     """Offers each ``_name`` as ``name`` if all factors do, so that protocol checks tell true."""
 
     algebra_dim: int
+    log_volume: float
     project: Callable[[PointsLike], Points]
     project_tangent: Callable[[PointsLike, PointsLike], Points]
     violation: Callable[[PointsLike], Scalars]
@@ -77,6 +78,10 @@ class Product(_Composite):
     @property
     def _algebra_dim(self) -> int:
         return sum(factor.algebra_dim for factor in self.factors)
+
+    @property
+    def _log_volume(self) -> float:
+        return sum(factor.log_volume for factor in self.factors)
 
     def split(self, x: PointsLike) -> list[Points]:
         """The factors' points."""
@@ -147,6 +152,10 @@ class Power(_Composite):
     @property
     def _algebra_dim(self) -> int:
         return self.n * self.base.algebra_dim
+
+    @property
+    def _log_volume(self) -> float:
+        return self.n * self.base.log_volume
 
     def _unflatten(self, c: Coefficients) -> Float[Array, "*batch n m"]:
         return _split(c, [(self.n, self.base.algebra_dim)], "coefficients")[0]

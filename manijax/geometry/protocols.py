@@ -58,3 +58,19 @@ class GroupAction(Protocol):
         self, x: Points, coefficients: Float[Array, "*batch m"], /, dt: Step = 1.0
     ) -> Points:
         """``exp(dt * hat(coefficients)) @ x``."""
+
+
+@runtime_checkable
+class FiniteVolume(Protocol):
+    """A set with no boundary whose ``sample`` is uniform. Enough for ``density.Uniform``."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one point."""
+
+    @property
+    def log_volume(self) -> float:
+        """The logarithm of the whole set's volume."""
+
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = (), /) -> Points:
+        """Uniform points, with batch axes ``shape``."""

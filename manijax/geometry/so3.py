@@ -1,5 +1,6 @@
 """Rotations in space, as 3×3 matrices. Algebra coordinates are rotation vectors."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -311,6 +312,10 @@ class SO3:
     @property
     def algebra_dim(self) -> int:
         return 3
+
+    @property
+    def log_volume(self) -> float:
+        return 2 * math.log(math.pi)
 
     project = staticmethod(project)
     exp = staticmethod(exp)

@@ -1,5 +1,6 @@
 """Unit vectors in any dimension."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -130,6 +131,10 @@ class Sphere:
     @property
     def algebra_dim(self) -> int:
         return son.algebra_dim(self.d)
+
+    @property
+    def log_volume(self) -> float:
+        return math.log(2) + self.d / 2 * math.log(math.pi) - math.lgamma(self.d / 2)
 
     def project(self, u: VectorsLike) -> Vectors:
         expect(self.shape, u=u)

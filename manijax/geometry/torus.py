@@ -1,5 +1,6 @@
 """Several angles, such as a molecule's torsions or a robot's joints."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -39,6 +40,10 @@ class Torus:
     @property
     def algebra_dim(self) -> int:
         return self.n
+
+    @property
+    def log_volume(self) -> float:
+        return self.n * math.log(2 * math.pi)
 
     @method
     def project(self, u: AnglesLike) -> Angles:

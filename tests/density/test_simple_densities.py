@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
-from scipy import special, stats
+from scipy import optimize, special, stats
 from scipy.spatial.transform import Rotation
 
 import manijax
@@ -198,3 +198,63 @@ def test_narrow_bells_do_not_overflow_far_from_their_points():
     np.testing.assert_allclose(
         KernelEstimate(x[25:], 2e-5, g.Torus(7)).log_prob(x[:25]), wanted, 1e-4
     )
+
+
+def test_a_diagonal_student_t_is_the_full_one():
+    widths = np.float32(RANDOM.uniform(0.1, 1, (2, 6)))
+    centre = pose(R[0], [1, 2, 3])
+    diagonal = StudentT(centre, widths, 3.0, g.SE3(), diagonal=True)
+    full = StudentT(centre, widths[..., None] * np.eye(6), 3.0, g.SE3())
+    x = np.asarray(diagonal.sample(KEY, (2000,)))
+    np.testing.assert_allclose(diagonal.log_prob(x), full.log_prob(x), atol=1e-3)
+    square = np.ravel(diagonal.squared_distance(x))
+    assert stats.kstest(square / 6, stats.f(6, 3).cdf).pvalue > 1e-3
+
+
+def test_a_weighted_fit_of_residuals_maximises_scipys_likelihood():
+    law = stats.multivariate_t([0, 0], [[4, 1], [1, 0.5]], df=3)
+    x = np.float32(law.rvs(300, random_state=0))
+    weights = np.arange(300) % 3
+
+    def cost(entries):
+        root = np.array([[entries[0], 0], entries[1:]])
+        return -weights @ stats.multivariate_t([0, 0], root @ root.T, df=3).logpdf(x)
+
+    wanted = optimize.minimize(cost, [1, 0, 1], method="Nelder-Mead").x
+    found = StudentT.fit(x, g.Euclidean(2), (3, 300), weights=weights, centre=np.zeros(2))
+    assert found.freedom == 3 and not found.centre.any()
+    np.testing.assert_allclose(np.ravel(found.scale)[[0, 2, 3]], wanted, rtol=2e-3)
+
+
+def test_a_fit_to_points_in_a_plane_is_finite():
+    x = np.float32(RANDOM.normal(size=(50, 2)) @ [[1, 0, 1, 0], [0, 1, 1, 0]])
+    assert np.isfinite(StudentT.fit(x, g.Euclidean(4)).log_prob(x)).all()
+
+
+def test_many_members_of_one_family_are_their_weighted_sum():
+    centres = np.float32([[[-4], [0], [5]], [[1], [2], [9]]])
+    weights = np.float32([2, 1, 5])
+    members = StudentT(centres, np.full(1, 0.5), 4, g.Euclidean(1), diagonal=True)
+    mixture = density.MixtureSameFamily(members, weights)
+    x = np.float32([-3, 0.5, 8])[:, None, None]
+    wanted = np.log(stats.t(4, centres[..., 0], 0.5).pdf(x) @ weights / 8)
+    np.testing.assert_allclose(mixture.log_prob(x), wanted, atol=1e-4)
+    np.testing.assert_allclose(mixture.top_k(3)[0][:, 0], centres[0, [2, 0, 1]])
+    check_density(mixture)
+
+
+@pytest.mark.parametrize(
+    ("space", "volume"),
+    [(g.SO3(), np.pi**2), (g.Product(g.Sphere(3), g.Power(g.Torus(1), 2)), 16 * np.pi**3)],
+    ids=["rotation", "product"],
+)
+def test_a_uniform_density_is_one_over_the_volume(space, volume):
+    x = np.array(space.sample(KEY, (2,)))
+    x[0] = np.nan
+    np.testing.assert_allclose(density.Uniform(space).log_prob(x), [np.nan, -np.log(volume)], 1e-6)
+
+
+def test_a_uniform_density_obeys_the_laws_and_needs_a_finite_volume():
+    check_density(density.Uniform(g.Torus(1)))
+    with pytest.raises(ValueError, match="log_volume"):
+        density.Uniform(g.Product(g.SO3(), g.Euclidean(1)))

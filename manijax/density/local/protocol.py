@@ -16,7 +16,7 @@ def total(terms: Float[Array, "*batch n"]) -> Scalars:
     """The sum over the last axis. XLA sums a short one an item at a time, and this is faster."""
     if not 0 < terms.shape[-1] <= 16:
         return terms.sum(-1)
-    first, *rest = (terms[..., i] for i in range(terms.shape[-1]))
+    first, *rest = jnp.unstack(terms, axis=-1)
     return sum(rest, first)
 
 

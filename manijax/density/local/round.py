@@ -46,7 +46,8 @@ class _Round(Local):
         return self.shift(x, v * (2 * jnp.tan(share * jnp.arctan(size / 2)) / size))
 
     def log_jacobian(self, v: Vectors) -> Scalars:
-        return (self.dim + self.codim) / 2 * jnp.log1p(total(v * v) / 4) + self.log_stretch
+        square = sum(lane * lane for lane in jnp.unstack(v, axis=-1))
+        return (self.dim + self.codim) / 2 * jnp.log(1 + square / 4) + self.log_stretch
 
     def energy(self, centre: Points, x: Points, width: Vectors) -> Scalars:
         return 2 * self.haversine(centre, x) / jnp.square(width.mean(-1))
@@ -90,7 +91,7 @@ class _Round(Local):
         return lax.while_loop(lambda s: (s[0] < 100) & jnp.isnan(s[1]).any(), attempt, start)[1]
 
 
-def _over(a: Array, b: Array) -> Array:
+def _over(a: Array | float, b: Array) -> Array:
     return a / jnp.where(b < 0, jnp.minimum(b, -_OPPOSITE), jnp.maximum(b, _OPPOSITE))
 
 
@@ -153,8 +154,16 @@ class Rotation(_Round):
         return sum(rest, first) / 8
 
     def offset(self, centre: Points, x: Points) -> Vectors:
-        q = quaternion.multiply(quaternion.from_matrix(centre.mT), quaternion.from_matrix(x))
-        return 2 * _over(q[..., :3], q[..., 3:])
+        # Each side is taken apart before they broadcast, so that XLA works along the batch.
+        a, b, c, d = jnp.unstack(quaternion.from_matrix(centre), axis=-1)
+        i, j, k, w = jnp.unstack(quaternion.from_matrix(x), axis=-1)
+        across = (
+            d * i - a * w - b * k + c * j,
+            d * j - b * w - c * i + a * k,
+            d * k - c * w - a * j + b * i,
+        )
+        factor = _over(2, d * w + a * i + b * j + c * k)
+        return jnp.stack([factor * lane for lane in across], -1)
 
     def shift(self, centre: Points, v: Vectors) -> Points:
         turn = jnp.concatenate([v / 2, jnp.ones_like(v[..., :1])], -1)

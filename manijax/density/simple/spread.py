@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax.density.base import as_points
+from manijax.density.base import as_points, normalised
 from manijax.density.local import Local
 from manijax.geometry.protocols import Points
 
@@ -17,6 +17,27 @@ def as_sample(manifold: Any, points: ArrayLike) -> Points:
     if len(x) < 2:
         raise ValueError(f"a fit needs 2 points or more, got {len(x)}")
     return x
+
+
+def as_weights(weights: ArrayLike | None, x: Points) -> Float[Array, " n"]:
+    """One for each point of a sample, with a mean of 1."""
+    if weights is None:
+        return jnp.ones(len(x), x.dtype)
+    weights = jnp.asarray(weights, x.dtype).ravel()
+    if len(weights) != len(x):
+        raise ValueError(f"give a weight for each of {len(x)} points, got {len(weights)}")
+    return len(x) * normalised(weights)
+
+
+def medoid(
+    local: Local, x: Points, weights: Float[Array, " n"], unit: Float[Array, " dim"]
+) -> Points:
+    """Of some points, taken by weight, the one that is nearest to the others."""
+    count = min(len(x), 64)
+    total = jnp.cumsum(weights)
+    some = x[jnp.searchsorted(total, (jnp.arange(count) + 0.5) / count * total[-1])]
+    distances = jnp.sqrt(local.energy(some[:, None], some, unit))
+    return some[jnp.argmin(distances.sum(1))]
 
 
 def usual_offsets(local: Local, x: Points) -> Float[Array, " dim"]:

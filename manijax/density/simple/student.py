@@ -1,31 +1,28 @@
 """A single peak of any shape, with heavy tails, on any set."""
 
 import functools
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from manijax._core.arrays import expect, matmul, norm
+from manijax._core.arrays import expect
+from manijax.density import student_t
 from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
 from manijax.density.local import Local, local_for
-from manijax.density.local.protocol import total
-from manijax.density.simple.spread import as_sample, usual_offsets
+from manijax.density.simple import student_em
+from manijax.density.simple.spread import as_sample, as_weights, medoid, usual_offsets
+from manijax.density.simple.whitening import Lanes, Whitening, dot, lanes
 from manijax.geometry.protocols import Points, Scalars
 
 _FREEDOMS = (1, 2, 4, 8, 32, 1000)
-
-
-def _log_gamma_ratio(a: Scalars, step: float) -> Scalars:
-    """``log Γ(a + step) - log Γ(a)``. For large a the two would cancel, so Stirling's serves."""
-    small, large = jnp.minimum(a, 50), jnp.maximum(a, 50)
-    far = (large - 0.5) * jnp.log1p(step / large) + step * (jnp.log(large + step) - 1)
-    far -= step / (12 * large * (large + step))
-    return jnp.where(a < 50, gammaln(small + step) - gammaln(small), far)
+# Beyond this many scales a square would overflow, so the coordinates are shrunk first.
+_FAR = 1e17
+_SHRINK = 1e-10
 
 
 @jax.tree_util.register_dataclass
@@ -43,113 +40,153 @@ class StudentT(Density):
         scale: any invertible matrix with ``scale @ scale.T`` the scale matrix, such as its
             Cholesky factor. The coordinates' covariance is that times ``freedom / (freedom - 2)``.
         freedom: the degrees of freedom. Fewer make heavier tails, and many a Gaussian.
+        diagonal: whether ``scale`` holds only that matrix's diagonal, which is much faster.
     """
 
     centre: Points
-    scale: Float[ArrayLike, "*batch dim dim"]
+    scale: Float[ArrayLike, "*batch dim dim"] | Float[ArrayLike, "*batch dim"]
     freedom: Float[ArrayLike, "*batch"]
     manifold: Any = field(metadata={"static": True})
+    diagonal: bool = field(default=False, metadata={"static": True})
 
     @staticmethod
-    @functools.partial(jax.jit, static_argnames="manifold")
-    def fit(points: Points, manifold: Any, freedom: float | None = None) -> "StudentT":
-        """By expectation-maximisation. Without ``freedom``, the likeliest of a few is taken."""
-        x, local = as_sample(manifold, points), local_for(manifold)
-        unit = usual_offsets(local, x)
-        some = x[:: len(x) // 64 + 1]
-        start = some[jnp.argmin(jnp.sqrt(local.energy(some[:, None], some, unit)).sum(1))]
+    @functools.partial(jax.jit, static_argnames=("manifold", "steps"))
+    def fit(
+        points: Points,
+        manifold: Any,
+        freedom: ArrayLike | tuple[float, ...] | None = None,
+        *,
+        weights: Float[ArrayLike, " n"] | None = None,
+        centre: Points | None = None,
+        steps: int = 50,
+    ) -> "StudentT":
+        """By expectation-maximisation. The scale is a Cholesky factor.
 
-        def fitted(freedom: Scalars) -> tuple[StudentT, Scalars]:
-            def improve(_: int, state: tuple[Points, Array]) -> tuple[Points, Array]:
-                centre, factor = state
-                v = local.offset(centre, x) / unit
-                z = matmul(v, jnp.linalg.inv(factor).T)
-                trust = 1 / (freedom + jnp.sum(z * z, -1, keepdims=True))
-                trust /= trust.sum()
-                moments = matmul(v.T, trust * v)
-                # The floor serves points that lie in a plane, or are too few to span the set.
-                moments += jnp.diag(1e-5 * jnp.diag(moments) + 1e-10)
-                return local.shift(centre, unit * (trust * v).sum(0)), jnp.linalg.cholesky(moments)
-
-            first = start, jnp.eye(local.dim, dtype=x.dtype)
-            centre, factor = lax.fori_loop(0, 50, improve, first)
-            found = StudentT(centre, unit[:, None] * factor, freedom, manifold)
-            return found, found.log_prob(x).mean()
-
-        tried = jnp.asarray(_FREEDOMS if freedom is None else [freedom], x.dtype)
-        each, scores = lax.map(fitted, tried)
+        Args:
+            freedom: the degrees of freedom, or several to take the likeliest of. By default, a few.
+            weights: how much each point counts.
+            centre: if it is known, as zero is for residuals. It is then kept.
+        """
+        x = as_sample(manifold, points)
+        counts = as_weights(weights, x)
+        freedoms = jnp.asarray(_FREEDOMS if freedom is None else freedom, x.dtype).ravel()
+        each = _fit_each(x, counts, freedoms, manifold, centre, steps)
+        scores = jnp.sum(each.log_prob(x[:, None]) * counts[:, None], 0)
         return each.take(jnp.argmax(scores))
+
+    @property
+    def _scale_axes(self) -> int:
+        return 1 if self.diagonal else 2
 
     @property
     def _local(self) -> Local:
         local = local_for(self.manifold)
         expect(local.shape, centre=self.centre)
-        expect((local.dim, local.dim), scale=self.scale)  # type: ignore[arg-type]
+        expect((local.dim,) * self._scale_axes, scale=self.scale)  # type: ignore[arg-type]
         return local
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
         centres = leading(self.centre, len(self._local.shape))
-        return jnp.broadcast_shapes(centres, leading(self.scale, 2), leading(self.freedom))
+        scales = leading(self.scale, self._scale_axes)
+        return jnp.broadcast_shapes(centres, scales, leading(self.freedom))
 
     def _parameters(self) -> tuple[Points, Array, Scalars]:
         centre = as_points(self.manifold, self.centre, "centre")
-        scale, freedom = (jnp.asarray(a, centre.dtype) for a in (self.scale, self.freedom))
+        scale = jnp.asarray(self.scale, centre.dtype)
+        freedom = jnp.asarray(self.freedom, centre.dtype)
         return centre, scale, jnp.where(freedom > 0, jnp.minimum(freedom, 1e8), jnp.nan)
+
+    def _whitened(self, v: Lanes, scale: Array) -> tuple[Lanes, Scalars]:
+        """Coordinates in units of the scale, and the logarithm of its determinant."""
+        if not self.diagonal:
+            whitening = Whitening.of(scale)
+            return whitening(v), whitening.log_determinant
+        widths = lanes(scale)
+        log_determinant = functools.reduce(jnp.add, (jnp.log(jnp.abs(one)) for one in widths))
+        return [lane * (1 / width) for lane, width in zip(v, widths)], log_determinant
+
+    @jax.jit
+    def squared_distance(self, x: Points) -> Scalars:
+        """The squared Mahalanobis distance. Over the dimension, a sample's follows an F law."""
+        centre, scale, _ = self._parameters()
+        v = self._local.offset(centre, as_queries(self.manifold, x))
+        z, _ = self._whitened(lanes(v), scale)
+        return dot(z, z)
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
-        local, (centre, scale, freedom) = self._local, self._parameters()
+        local = self._local
+        centre, scale, freedom = self._parameters()
         v = local.offset(centre, as_queries(self.manifold, x))
-        # Rows in different units are evened out first.
-        unit = norm(scale)
-        even = scale / unit[..., None]
-        whiten = jnp.linalg.inv(even) / (jnp.sqrt(freedom)[..., None, None] * unit[..., None, :])
-        z = [total(whiten[..., i, :] * v) for i in range(local.dim)]
-        # Far out, the squares would overflow.
-        size = lax.stop_gradient(jnp.maximum(sum(map(jnp.abs, z)) / 1e9, 1))
-        fall = jnp.log1p(sum(jnp.square(one / size) for one in z)) + 2 * jnp.log(size)
-        half = local.dim / 2
-        peak = _log_gamma_ratio(freedom / 2, half) - half * jnp.log(freedom * jnp.pi)
-        peak -= jnp.linalg.slogdet(even)[1] + jnp.log(unit).sum(-1)
-        return peak - (freedom / 2 + half) * fall + local.log_jacobian(v)
+        z, log_determinant = self._whitened(lanes(v), scale)
+        is_far = functools.reduce(jnp.maximum, map(jnp.abs, z)) > _FAR
+        z = [jnp.where(is_far, _SHRINK * lane, lane) for lane in z]
+        score = student_t.log_density(dot(z, z), freedom, local.dim) - log_determinant
+        score += jnp.where(is_far, (freedom + local.dim) * math.log(_SHRINK), 0)
+        return score + local.log_jacobian(v)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
-        local, (centre, scale, freedom) = self._local, self._parameters()
-        shape, (normal_key, size_key) = (*shape, *self.batch_shape), jax.random.split(key)
-        z = jax.random.normal(normal_key, (*shape, 1, local.dim), centre.dtype)
-        size = lax.rsqrt(_mean_square(size_key, jnp.broadcast_to(freedom, shape)))
-        return local.shift(centre, jnp.sum(scale * z, -1) * size[..., None])
+        local = self._local
+        centre, scale, freedom = self._parameters()
+        shape = (*shape, *self.batch_shape)
+        normal_key, size_key = jax.random.split(key)
+        z = jax.random.normal(normal_key, (*shape, local.dim), centre.dtype)
+        v = scale * z if self.diagonal else jnp.sum(scale * z[..., None, :], -1)
+        precision = student_t.draw_precision(size_key, jnp.broadcast_to(freedom, shape))
+        return local.shift(centre, v * lax.rsqrt(precision)[..., None])
 
     def mode(self) -> Points:
         """The centre."""
         return jnp.broadcast_to(self._parameters()[0], (*self.batch_shape, *self.manifold.shape))
 
     def take(self, rows: Rows) -> Self:
-        parts = (self.centre, len(self.manifold.shape)), (self.scale, 2), (self.freedom, 0)
-        centre, scale, freedom = (pick(a, ndim, self.batch_shape, rows) for a, ndim in parts)
-        return type(self)(centre, scale, freedom, self.manifold)
+        batch = self.batch_shape
+        return replace(
+            self,
+            centre=pick(self.centre, len(self.manifold.shape), batch, rows),
+            scale=pick(self.scale, self._scale_axes, batch, rows),
+            freedom=pick(self.freedom, 0, batch, rows),
+        )
 
 
-def _mean_square(key: PRNGKeyArray, freedom: Scalars) -> Scalars:
-    """A chi-square over its degrees of freedom, by the method of Marsaglia and Tsang (2000).
+def _fit_each(
+    x: Points,
+    counts: Float[Array, " n"],
+    freedoms: Float[Array, " k"],
+    manifold: Any,
+    known_centre: Points | None,
+    steps: int,
+) -> StudentT:
+    """One fit for each of the degrees of freedom."""
+    local = local_for(manifold)
+    unit = usual_offsets(local, x)
+    prior = student_em.ScalePrior(floor=1e-5)
+    ones = jnp.ones_like(counts)
+    no_penalty = jnp.zeros((len(freedoms), 1), x.dtype)
 
-    JAX's own gamma draws an item at a time on a CPU. This tries all at once, and 95% succeed.
-    """
-    boost_key, key = jax.random.split(key)
-    d = freedom / 2 + 2 / 3
+    def improve(_: int, state: tuple[Points, Array]) -> tuple[Points, Array]:
+        """The scale is in units of ``unit``, so that no square of it overflows."""
+        centre, scale = state
+        v = local.offset(centre[:, None], x) / unit
+        z = Whitening.of(scale[:, None])(lanes(v))
+        moments = student_em.expected_moments([ones], z, counts, freedoms)
+        # Dividing by the weights' sum has the same fixed point as by the rows', and gets there
+        # sooner (Kent, Tyler and Vardi 1994).
+        rows = moments[:, 0, 0]
+        if known_centre is None:
+            step, scatter = student_em.regress(moments, scale, no_penalty, no_penalty[..., None])
+            centre = local.shift(centre, unit * step[:, 0])
+        else:
+            scatter = student_em.unwhitened(moments[:, 1:, 1:], scale)
+        return centre, student_em.likeliest_scale(scatter, rows, prior)
 
-    def attempt(state: tuple[Array, Scalars]) -> tuple[Array, Scalars]:
-        count, found = state
-        normal_key, test_key = jax.random.split(jax.random.fold_in(key, count))
-        z = jax.random.normal(normal_key, d.shape, d.dtype)
-        step = z * lax.rsqrt(9 * d)
-        log_chance = z * z / 2 + d * (3 * jnp.log1p(step) - step * (3 + step * (3 + step)))
-        accept = jnp.log(jax.random.uniform(test_key, d.shape)) < log_chance
-        return count + 1, jnp.where(jnp.isnan(found) & accept, d * (1 + step) ** 3, found)
-
-    start = jnp.zeros((), int), jnp.full_like(d, jnp.nan)
-    gamma = lax.while_loop(lambda s: (s[0] < 30) & jnp.isnan(s[1]).any(), attempt, start)[1]
-    boost = (1 - jax.random.uniform(boost_key, d.shape, d.dtype)) ** (2 / freedom)
-    return jnp.maximum(gamma * boost * 2 / freedom, 1e-20)
+    if known_centre is None:
+        start = medoid(local, x, counts, unit)
+    else:
+        start = as_points(manifold, known_centre, "centre").astype(x.dtype)
+    centres = jnp.broadcast_to(start, (len(freedoms), *local.shape))
+    scales = jnp.tile(jnp.eye(local.dim, dtype=x.dtype), (len(freedoms), 1, 1))
+    centres, scales = lax.fori_loop(0, steps, improve, (centres, scales))
+    return StudentT(centres, unit[:, None] * scales, freedoms, manifold)

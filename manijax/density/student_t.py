@@ -1,0 +1,61 @@
+"""The multivariate Student-t of plain residuals. `StudentT` puts it on a set.
+
+``square`` is a residual's squared Mahalanobis distance, and ``freedom`` the degrees of freedom.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.special import gammaln
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from manijax.geometry.protocols import Scalars
+
+__all__ = ["log_density", "precision_weight"]
+
+
+def _log_gamma_ratio(a: Scalars, step: float) -> Scalars:
+    """``log Γ(a + step) - log Γ(a)``. For large a the two would cancel, so Stirling's serves."""
+    small = jnp.minimum(a, 50)
+    large = jnp.maximum(a, 50)
+    far = (large - 0.5) * jnp.log1p(step / large) + step * (jnp.log(large + step) - 1)
+    far -= step / (12 * large * (large + step))
+    return jnp.where(a < 50, gammaln(small + step) - gammaln(small), far)
+
+
+def log_density(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
+    """The log-density in ``dim`` dimensions at unit scale, where the log-determinant is 0."""
+    freedom = jnp.asarray(freedom)
+    peak = _log_gamma_ratio(freedom / 2, dim / 2) - dim / 2 * jnp.log(freedom * jnp.pi)
+    return peak - (freedom + dim) / 2 * jnp.log1p(square / freedom)
+
+
+def precision_weight(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
+    """How much a residual counts in a step of expectation-maximisation: less, the farther out."""
+    return jnp.add(freedom, dim) / jnp.add(freedom, square)
+
+
+def draw_precision(key: PRNGKeyArray, freedom: Scalars) -> Scalars:
+    """A chi-square over its degrees of freedom, by the method of Marsaglia and Tsang (2000).
+
+    JAX's own gamma draws an item at a time on a CPU. This tries all at once, and 95% succeed.
+    """
+    boost_key, key = jax.random.split(key)
+    d = freedom / 2 + 2 / 3
+
+    def attempt(state: tuple[Array, Scalars]) -> tuple[Array, Scalars]:
+        count, found = state
+        normal_key, test_key = jax.random.split(jax.random.fold_in(key, count))
+        z = jax.random.normal(normal_key, d.shape, d.dtype)
+        step = z * lax.rsqrt(9 * d)
+        log_chance = z * z / 2 + d * (3 * jnp.log1p(step) - step * (3 + step * (3 + step)))
+        accept = jnp.log(jax.random.uniform(test_key, d.shape)) < log_chance
+        return count + 1, jnp.where(jnp.isnan(found) & accept, d * (1 + step) ** 3, found)
+
+    def unfinished(state: tuple[Array, Scalars]) -> Array:
+        count, found = state
+        return (count < 30) & jnp.isnan(found).any()
+
+    _, gamma = lax.while_loop(unfinished, attempt, (jnp.zeros((), int), jnp.full_like(d, jnp.nan)))
+    boost = (1 - jax.random.uniform(boost_key, d.shape, d.dtype)) ** (2 / freedom)
+    return jnp.maximum(gamma * boost * 2 / freedom, 1e-20)
