@@ -1,4 +1,4 @@
-"""Keeping clear of a fault in the compiler."""
+"""The compiler's options: for a quick compilation, and against a fault."""
 
 import logging
 import os
@@ -7,6 +7,15 @@ import sys
 from jaxlib.version import __version__
 
 _FLAG = "--xla_cpu_experimental_ynn_fusion_type"
+
+# For ``jax.jit(compiler_options=QUICK)`` at the top level, where a program runs only briefly. It
+# compiles about ten times as fast. Matrix products run as fast as ever, and the rest slower.
+QUICK: dict[str, int | bool] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+if __version__.startswith("0.10."):
+    QUICK["xla_cpu_use_fusion_emitters"] = False
 
 
 def avoid_wrong_sums() -> None:
