@@ -4,14 +4,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from manijax._core.arrays import expect, matmul
+from manijax._core.arrays import expect
 from manijax.geometry import SO3, so3
 from manijax.geometry.protocols import Scalars
+from manijax.geometry.symmetry import Symmetry
 
 __all__ = ["accuracy", "error_deg", "spread_deg"]
 
 Rotations = Float[Array, "*batch 3 3"]
-Symmetries = Float[Array, "k 3 3"] | None
+Symmetries = Symmetry | Float[Array, "k 3 3"] | None
 # How far from orthonormal a rotation may be. Rounding to bfloat16 costs 0.012 at most.
 _TOLERANCE = 0.02
 
@@ -33,10 +34,9 @@ def error_deg(predicted: Rotations, true: Rotations, symmetries: Symmetries = No
     if symmetries is None:
         angle = so3.distance(predicted, true)
     else:
-        expect(("k", 3, 3), symmetries=symmetries)
-        defined &= _is_rotation(symmetries).all(-1)
-        alike = matmul(true[..., None, :, :], symmetries)
-        angle = so3.distance(predicted[..., None, :, :], alike).min(-1)
+        symmetry = Symmetry.of(symmetries)
+        defined &= _is_rotation(jnp.asarray(symmetry.turns)).all()
+        angle = symmetry.distance(true, predicted)
     return jnp.where(defined, jnp.where(_is_rotation(predicted), jnp.degrees(angle), 180), jnp.nan)
 
 

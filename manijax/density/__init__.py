@@ -27,9 +27,10 @@ from manijax.density.summaries import (
     highest_density_region,
     modes,
 )
-from manijax.density.symmetrised import Symmetrised
+from manijax.density.symmetrised import Axisymmetric, Symmetrised
 
 __all__ = [
+    "Axisymmetric",
     "BallChart",
     "Bingham",
     "Bins",

@@ -20,8 +20,9 @@ from manijax._core.arrays import at_least, expect
 from manijax.density.base import Density, as_points, gather
 from manijax.density.local import has_local, local_for
 from manijax.density.peaks import uphill
-from manijax.density.symmetrised import turned
+from manijax.geometry import SO3
 from manijax.geometry.protocols import Points, Scalars
+from manijax.geometry.symmetry import Symmetry, act
 
 _STATED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _by_count = functools.partial(jax.jit, static_argnames="count")
@@ -79,7 +80,7 @@ def credible_radius_deg(
     mass: float = 0.9,
     centre: Points | None = None,
     count: int = 1024,
-    symmetries: Float[Array, "k 3 3"] | None = None,
+    symmetries: Symmetry | Float[Array, "k 3 3"] | None = None,
 ) -> Scalars:
     """The angle around ``centre`` that holds ``mass``. The centre is the mode by default.
 
@@ -116,7 +117,7 @@ def _radius(
     centre: Points | None,
     count: int,
     lengths: bool,
-    symmetries: Float[Array, "k 3 3"] | None = None,
+    symmetries: Symmetry | Float[Array, "k 3 3"] | None = None,
 ) -> Scalars:
     at_least(1, count=count)
     space, x = distribution.manifold, distribution.sample(key, (count,))
@@ -129,7 +130,11 @@ def _radius(
 
     if symmetries is None:
         return _quantile(distance(centre), mass)
-    return _quantile(lax.map(lambda s: distance(turned(space, centre, s)), symmetries).min(0), mass)
+    symmetry = Symmetry.of(symmetries)
+    if space == SO3():
+        return _quantile(symmetry.distance(centre, x), mass)
+    each = lax.map(lambda s: distance(act(space, centre, s)), symmetry.rotations())
+    return _quantile(each.min(0), mass)
 
 
 class Modes(NamedTuple):

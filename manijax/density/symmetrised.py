@@ -1,4 +1,4 @@
-"""A density that cannot tell apart the poses of a symmetric body."""
+"""Densities that cannot tell apart the poses of a symmetric body."""
 
 import functools
 import math
@@ -9,29 +9,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import matmul
-from manijax.density.base import Best, Density, Rows, as_points, gather
+from manijax._core.arrays import AnyArray, expect, matmul
+from manijax.density.base import Best, Density, Rows, as_points, as_queries, gather
 from manijax.density.peaks import best_peaks
-from manijax.geometry import SE3, SO3, Product, Sphere
+from manijax.geometry import SO3, Product, Sphere, quaternion, so3
 from manijax.geometry.protocols import Points, Scalars
-
-
-def turned(space: Any, x: Points, s: Float[Array, "*#batch 3 3"], factor: int = 0) -> Points:
-    """``x @ s``. A direction is one row. A pose's last column stays, as do other factors."""
-    if isinstance(space, Product):
-        parts = space.split(x)
-        parts[factor] = turned(space.factors[factor], parts[factor], s)
-        batch = parts[factor].shape[: parts[factor].ndim - len(space.factors[factor].shape)]
-        shapes = [(*batch, *one.shape) for one in space.factors]
-        return space.join(*map(jnp.broadcast_to, parts, shapes))
-    if space not in (SO3(), SE3(), Sphere(3)):
-        raise ValueError(f"a symmetry acts on SO3(), SE3() or Sphere(3), got {space!r}")
-    is_row = len(space.shape) == 1
-    rows = x[..., None, :] if is_row else x
-    product = matmul(rows[..., :3], s)
-    rest = jnp.broadcast_to(rows[..., 3:], (*product.shape[:-1], rows.shape[-1] - 3))
-    rows = jnp.concatenate([product, rest], -1)
-    return rows[..., 0, :] if is_row else rows
+from manijax.geometry.symmetry import Symmetry, act
 
 
 @jax.tree_util.register_dataclass
@@ -44,13 +27,15 @@ class Symmetrised(Density):
 
     Attributes:
         base: on SO(3); on SE(3), where the body turns about its own origin; or on S².
-        group: as from ``geometry.symmetry.group``. On S² it may also mirror, so ``[I, -I]`` makes
-            a density of axes without sign. Any other matrix gives NaN.
+        group: a ``geometry.symmetry.Symmetry``, or rotations as from ``symmetry.group``. An axis
+            counts as a turn at every degree: `Axisymmetric` is the same about it at every angle.
+            On S² a matrix may also mirror, so ``[I, -I]`` makes a density of axes without sign.
+            Any other matrix gives NaN.
         factor: on a ``Product``, the one that the group acts on.
     """
 
     base: Density
-    group: Float[Array, "k 3 3"]
+    group: Symmetry | Float[AnyArray, "k 3 3"]
     factor: int = field(default=0, metadata={"static": True})
 
     @property
@@ -63,16 +48,15 @@ class Symmetrised(Density):
 
     @property
     def _turns(self) -> Float[Array, "k 3 3"]:
-        group = jnp.asarray(self.group)
-        if group.shape[1:] != (3, 3) or not len(group):
-            raise ValueError(f"group must have shape (k, 3, 3), got {group.shape}")
-        space, faults = self.manifold, SO3().violation(group)
+        group = Symmetry.of(self.group).rotations()
+        space = self.manifold
+        faults = SO3().violation(group)
         if (space.factors[self.factor] if isinstance(space, Product) else space) == Sphere(3):
             faults = jnp.minimum(faults, SO3().violation(-group))
         return jnp.where(faults.max() < 1e-2, group, jnp.nan)
 
     def _turned(self, x: Points, s: Float[Array, "*#batch 3 3"]) -> Points:
-        return turned(self.manifold, x, s, self.factor)
+        return act(self.manifold, x, s, self.factor)
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
@@ -83,7 +67,8 @@ class Symmetrised(Density):
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
         choice_key, key = jax.random.split(key)
-        x, turns = self.base.sample(key, shape), self._turns
+        x = self.base.sample(key, shape)
+        turns = self._turns
         leading = x.shape[: x.ndim - len(self.manifold.shape)]
         return self._turned(x, turns[jax.random.randint(choice_key, leading, 0, len(turns))].mT)
 
@@ -94,7 +79,8 @@ class Symmetrised(Density):
         # Copies score alike, so the best peaks are ranked before they are copied.
         scores = jnp.where(scores == -jnp.inf, scores, self.log_prob(points))
         rank = jnp.argsort(-scores, 0)
-        points, real = gather(points, rank), gather(scores, rank) != -jnp.inf
+        points = gather(points, rank)
+        real = gather(scores, rank) != -jnp.inf
         copies = jax.vmap(lambda s: self._turned(points, s.mT), out_axes=1)(self._turns)
         copies = copies.reshape(k * len(self._turns), *points.shape[1:])
         return best_peaks(self, copies, jnp.repeat(real, len(self._turns), 0), k)
@@ -104,6 +90,75 @@ class Symmetrised(Density):
         """Of the base's peaks, the one where this density is highest."""
         points, _ = self.base.top_k(2)
         return gather(points, jnp.argmax(self.log_prob(points), 0)[None])[0]
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, base=self.base.take(rows))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Axisymmetric(Density):
+    """On SO(3), for a body such as a cone: ``base`` says where its axis points, and no more.
+
+    Every turn about the axis is as likely as another, so each peak is a ring.
+
+    Attributes:
+        base: the density of ``r @ axis``, on ``Sphere(3)``.
+        axis: a unit vector in the body's frame.
+    """
+
+    base: Density
+    axis: Float[AnyArray, " 3"]
+
+    manifold = SO3()
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.base.batch_shape
+
+    @property
+    def _axis(self) -> Float[Array, " 3"]:
+        if self.base.manifold != Sphere(3):
+            raise ValueError(f"an axis points along a Sphere(3), got {self.base.manifold!r}")
+        expect((3,), axis=self.axis)
+        return Sphere(3).project(self.axis)
+
+    def _pointing(self, directions: Points) -> Points:
+        """A rotation that takes the axis to each direction."""
+        axis = self._axis.astype(directions.dtype)
+        # The far hemisphere starts from a half turn, so that no direction is opposite the axis.
+        normal = jnp.cross(axis, jnp.eye(3, dtype=axis.dtype)[jnp.abs(axis).argmin()])
+        half_turn = quaternion.to_matrix(jnp.append(normal, 0))
+        along = jnp.sum(directions * axis, -1, keepdims=True)
+        start = jnp.where(along < 0, -axis, axis)
+        swing = jnp.concatenate([jnp.cross(start, directions), 1 + jnp.abs(along)], -1)
+        swing = quaternion.to_matrix(swing)
+        return jnp.where(along[..., None] < 0, matmul(swing, half_turn), swing)
+
+    @jax.jit
+    def log_prob(self, x: Points) -> Scalars:
+        directions = matmul(as_queries(self.manifold, x), self._axis)
+        return self.base.log_prob(directions) + Sphere(3).log_volume - SO3().log_volume
+
+    @functools.partial(jax.jit, static_argnames="shape")
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        spin_key, key = jax.random.split(key)
+        directions = self.base.sample(key, shape)
+        dtype = directions.dtype
+        angles = jax.random.uniform(spin_key, (*directions.shape[:-1], 1), dtype, -math.pi, math.pi)
+        return matmul(self._pointing(directions), so3.exp(angles * self._axis.astype(dtype)))
+
+    @jax.jit
+    def mode(self) -> Points:
+        """A rotation on the highest ring."""
+        return self._pointing(self.base.mode())
+
+    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    def top_k(self, k: int, beams: int | None = None) -> Best:
+        """A rotation on each of the highest rings."""
+        directions, scores = self.base.top_k(k, beams)
+        points = self._pointing(directions)
+        return points, jnp.where(scores == -jnp.inf, scores, self.log_prob(points))
 
     def take(self, rows: Rows) -> Self:
         return replace(self, base=self.base.take(rows))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import AnyArray, expect, kernel, kernel_with, method, norm, scaled
+from manijax._core.arrays import AnyArray, expect, kernel, kernel_with, matmul, method, norm, scaled
 from manijax.geometry import _fitting, _jacobians, _rigid, _rodrigues, _spline, so3
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._fitting import Clouds
@@ -291,6 +291,12 @@ class SE3:
         x, y = jnp.broadcast_arrays(x, y)
         angle = so3.distance(x[..., :3, :3], y[..., :3, :3])
         return norm(jnp.concatenate([angle[..., None], (x - y)[..., :3, 3]], -1))
+
+    def turn_body(self, x: PosesLike, s: Float[AnyArray, "*batch 3 3"]) -> Poses:
+        """The body turned by ``s`` about its own origin, as its symmetry acts."""
+        turned = matmul(x[..., :3], s)
+        last = jnp.broadcast_to(x[..., 3:], (*turned.shape[:-1], 1))
+        return jnp.concatenate([turned, last], -1)
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Poses:
         """Uniform rotations with standard normal positions."""

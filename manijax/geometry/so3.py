@@ -334,6 +334,10 @@ class SO3:
         a, b, c = lanes.rows(x)
         return jnp.maximum(orthonormality_error(x), jnp.abs(lanes.dot(a, lanes.cross(b, c)) - 1))
 
+    def turn_body(self, x: RotationsLike, s: RotationsLike) -> Rotations:
+        """``x @ s``, as a body's symmetry acts."""
+        return matmul(x, s)
+
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Rotations:
         """Uniform rotations."""
         return quaternion.to_matrix(jax.random.normal(key, (*shape, 4)))

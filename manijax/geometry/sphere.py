@@ -15,6 +15,7 @@ from manijax._core.arrays import (
     expect,
     kernel,
     kernel_with,
+    matmul,
     method,
     norm,
     scaled,
@@ -160,6 +161,12 @@ class Sphere:
     def distance(self, x: VectorsLike, y: VectorsLike) -> Scalars:
         expect(self.shape, x=x)
         return distance(x, y)
+
+    def turn_body(self, x: VectorsLike, s: Float[AnyArray, "*batch d d"]) -> Vectors:
+        """``x @ s``, as a body's symmetry acts on a direction in its frame."""
+        if s.shape[-2:] != self.shape * 2:
+            raise ValueError(f"a symmetry acts on {self!r} by {self.d}×{self.d} matrices")
+        return matmul(x[..., None, :], s)[..., 0, :]
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Vectors:
         """Uniform directions."""

@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Float
 
 from manijax.density import Density, Symmetrised
-from manijax.density.symmetrised import turned
 from manijax.geometry import SE3, SO3, Product, Sphere, symmetry
 from manijax.tables.factors import embedded, factors
 from manijax.tables.scoring import in_batches
@@ -77,7 +76,7 @@ class Symmetry:
     def _copies(self, x: Any) -> Any:
         shape = x.shape
         for group, factor in self._groups:
-            x = jax.vmap(functools.partial(turned, self.space, x, factor=factor))(group)
+            x = jax.vmap(functools.partial(symmetry.act, self.space, x, factor=factor))(group)
         return x.reshape(-1, *shape).swapaxes(0, 1)
 
     def copies(self, x: Points) -> Float[np.ndarray, "order n *point"]:
