@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 	touch $@
 
 demo: .venv/installed
-	$(BIN)/manijax demo --out out/demo
+	$(BIN)/manijax demo --out out/demo --overwrite
 
 # The kernels' rounding depends on the optimiser, so their values are tested as users compile them.
 test: .venv/installed

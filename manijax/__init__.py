@@ -7,7 +7,7 @@ from manijax._core import compiler as _compiler
 
 if TYPE_CHECKING:
     from manijax.projection import learn_projection
-    from manijax.store import load, save
+    from manijax.store.saving import load, save
     from manijax.tables import learn_density
 
 __version__ = "0.2.0"
@@ -16,8 +16,8 @@ __all__ = ["learn_density", "learn_projection", "load", "save"]
 _HOMES = {
     "learn_density": "tables",
     "learn_projection": "projection",
-    "load": "store",
-    "save": "store",
+    "load": "store.saving",
+    "save": "store.saving",
 }
 
 _compiler.avoid_wrong_sums()

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from manijax._core.progress import doing
+from manijax.cli import outputs
+from manijax.cli.models import claim
 
 
-def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
+def demo(out: Path = Path("manijax-demo"), steps: int = 1000, overwrite: bool = False) -> None:
     """Simulate tumbling bodies, train on them, print the errors and draw a forecast.
 
     For example: manijax demo --out demo
@@ -13,25 +15,31 @@ def demo(out: Path = Path("manijax-demo"), steps: int = 1000) -> None:
     Args:
         out: The folder for the model, a held-out pose file and the plot.
         steps: Training steps.
+        overwrite: Replace those three, if they are in the folder already.
     """
-    with doing("loading JAX"):
-        import rich
+    poses = out / "body.tum"
+    picture = out / "forecast.png"
+    with (
+        outputs.writing(poses, picture, overwrite=overwrite),
+        claim(out / "model", overwrite) as folder,
+    ):
+        with doing("loading JAX"):
+            import rich
 
-        from manijax import forecast, save
-        from manijax.data import tumbling_body, write_tum
-        from manijax.forecast.overview import overview
+            from manijax import forecast
+            from manijax.data import tumbling_body, write_tum
+            from manijax.forecast.overview import overview
 
-    out.mkdir(parents=True, exist_ok=True)
-    with doing("simulating"):
-        bodies = [tumbling_body(seed) for seed in range(140)]
-    unseen = bodies[:20]
-    model, record = forecast.fit(bodies[20:], steps=steps)
-    save(out / "model", model, overwrite=True)
-    if record.ended == "interrupted":
-        raise KeyboardInterrupt
-    result = forecast.evaluate(model, unseen)
-    write_tum(out / "body.tum", unseen[0])
-    with doing("drawing"):
-        overview(model, unseen[0], result).savefig(out / "forecast.png")
+        with doing("simulating"):
+            bodies = [tumbling_body(seed) for seed in range(140)]
+        unseen = bodies[:20]
+        model, history = forecast.fit(bodies[20:], steps=steps)
+        if history.ended == "interrupted":
+            raise KeyboardInterrupt
+        folder.save(model)
+        result = forecast.evaluate(model, unseen)
+        write_tum(poses, unseen[0])
+        with doing("drawing"):
+            outputs.save_figure(picture, overview(model, unseen[0], result))
     rich.print(result)
     print(f"Wrote model, body.tum and forecast.png in {out}")

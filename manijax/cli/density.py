@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
+from manijax.cli import outputs
 from manijax.cli.inspect import show_points
-from manijax.cli.models import load_as
+from manijax.cli.model_report import kernel_notice
+from manijax.cli.models import claim, load_as
 from manijax.cli.reading import AS_NAMED, AS_WRITTEN, PointFlags, ReadingFlags
 
 if TYPE_CHECKING:
@@ -92,24 +94,25 @@ def fit(
         seed: The same seed gives the same model.
         overwrite: Replace a model that is already in the folder.
     """
-    from manijax import data, store, tables
+    from manijax import data, tables
     from manijax.data.names import printable
+    from manijax.store.folder import read as read_saved
     from manijax.tables.files import rows_near
 
-    store.check_free(out, overwrite)
-    read = data.read_points(table, **asdict(points), **asdict(reading))
-    show_points(read)
-    model = tables.fit(
-        read.points,
-        read.space,
-        given=read.given or None,
-        weights=read.weights,
-        groups=read.groups,
-        symmetry=read.symmetry,
-        layout=read.layout,
-        seed=seed,
-    )
-    store.save(out, model, overwrite=True)
+    with claim(out, overwrite) as folder:
+        read = data.read_points(table, **asdict(points), **asdict(reading))
+        show_points(read)
+        model = tables.fit(
+            read.points,
+            read.space,
+            given=read.given or None,
+            weights=read.weights,
+            groups=read.groups,
+            symmetry=read.symmetry,
+            layout=read.layout,
+            seed=seed,
+        )
+        folder.save(model)
     width = max(map(len, [*model.comparison, "uniform"]))
     print(f"\n  {'method':{width}}  held-out log_prob  share")
     print(f"  {'uniform':{width}}  {_uniform(read.layout):17.3f}")
@@ -124,6 +127,8 @@ def fit(
         sharp, blurred = (tables.texture_index(density, halfwidth_deg=h) for h in (0, 10))
         print(f"Texture index {blurred:.3g}{where}, with a halfwidth of 10°; 1 is no texture.")
         print(f"Without that blur, which lets single grains count, it is {sharp:.3g}.")
+    if rows := read_saved(out).kernel_rows:
+        print(f"The model holds {kernel_notice(rows)}.")
     print(f"Saved {out}")
 
 
@@ -133,6 +138,7 @@ def score(
     out: Path,
     angles: tuple[str, ...] = (),
     phase: str | None = None,
+    overwrite: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Write a table again, with each row's log_prob and credibility. Near 1 is an outlier.
@@ -145,14 +151,21 @@ def score(
         out: The CSV file to write. Rotations also get mud, the multiple of the uniform density.
         angles: The columns of the model's angles, if they have other names here.
         phase: The map's phase to score, if not the model's.
+        overwrite: Replace the output file if it exists.
     """
+    from manijax import tables
+
+    with outputs.writing(out, inputs=[model, table], overwrite=overwrite):
+        fitted = _load(model)
+        options = {"angles": angles, "phase": phase, **asdict(reading)}
+        _summarise(fitted, tables.score_file(fitted, table, out, **options), out)
+
+
+def _summarise(fitted: "TableModel", scores: Mapping[str, Any], out: Path) -> None:
     import numpy as np
 
-    from manijax import tables
     from manijax.data.names import printable
 
-    fitted = _load(model)
-    scores = tables.score_file(fitted, table, out, angles=angles, phase=phase, **asdict(reading))
     usable = ~np.isnan(scores["log_prob"])
     print(f"Scored {usable.sum():,} of {len(usable):,} rows, and wrote all to {out}")
     layout, weights, how = fitted.layout or {}, None, ""
@@ -173,6 +186,7 @@ def sample(
     count: int = 1000,
     given: tuple[str, ...] = (),
     seed: int = 0,
+    overwrite: bool = False,
 ) -> None:
     """Draw samples, and write them in the columns and units of the model's table.
 
@@ -184,12 +198,14 @@ def sample(
         count: How many to draw.
         given: NAME=VALUE for what the model is given. The rest are drawn from its training rows.
         seed: The same seed gives the same samples.
+        overwrite: Replace the output file if it exists.
     """
     from manijax import tables
 
-    fitted = _load(model)
-    tables.sample_file(fitted, out, count, _values(fitted, given), seed)
-    print(f"Wrote {count:,} samples to {out}")
+    with outputs.writing(out, inputs=[model], overwrite=overwrite):
+        fitted = _load(model)
+        tables.sample_file(fitted, out, count, _values(fitted, given), seed)
+        print(f"Wrote {count:,} samples to {out}")
 
 
 def plot(
@@ -200,6 +216,7 @@ def plot(
     given: tuple[str, ...] = (),
     angles: tuple[str, ...] = (),
     phase: str | None = None,
+    overwrite: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Draw a density, with the data over it: a map, a rose, Ramachandran plots or pole figures.
@@ -213,40 +230,41 @@ def plot(
         given: NAME=VALUE for what the model is given. The rest take their most usual value.
         angles: The table's columns of the model's angles, if they have other names there.
         phase: The map's phase to draw, if not the model's.
+        overwrite: Replace the output file if it exists.
     """
     import numpy as np
 
     from manijax import data
     from manijax import plot as figures
-    from manijax._core.files import replacing
     from manijax.tables.files import as_drawn, layout_of, rows_near
 
-    fitted = _load(model)
-    layout, (points, context) = layout_of(fitted), fitted.examples
-    weights = None
-    if table is not None:
-        if table.resolve() == out.resolve():
-            raise ValueError("the plot would replace its own input")
-        read = data.read_points(table, layout=layout, angles=angles, phase=phase, **asdict(reading))
-        points, context, weights = read.points, read.given, read.weights
-    values, near = rows_near(context or {}, _values(fitted, given), len(points))
-    title = _spelled(values)
-    # The model's own examples were drawn by weight already.
-    weights = np.ones(len(points)) if weights is None or not weights.any() else weights
-    density, points, weights = as_drawn(
-        fitted.density(values or None), points[near], weights[near], layout
-    )
-    figure = figures.table_density(
-        density,
-        points,
-        weights=weights,
-        factors=layout["factors"],
-        symmetry=fitted.symmetry,
-        title=title or None,
-    )
-    with replacing(out) as image:
-        figure.savefig(image, format=out.suffix[1:] or None)
-    where = f" at {title}" * bool(title)
-    print(f"Drew the density{where}, with {near.sum():,} rows, in {out}")
-    if len(given) < len(values):
-        print("Choose other values with --given NAME=VALUE.")
+    outputs.image_format(out)
+    with outputs.writing(out, inputs=[model, table], overwrite=overwrite):
+        fitted = _load(model)
+        layout, (points, context) = layout_of(fitted), fitted.examples
+        weights = None
+        if table is not None:
+            read = data.read_points(
+                table, layout=layout, angles=angles, phase=phase, **asdict(reading)
+            )
+            points, context, weights = read.points, read.given, read.weights
+        values, near = rows_near(context or {}, _values(fitted, given), len(points))
+        title = _spelled(values)
+        # The model's own examples were drawn by weight already.
+        weights = np.ones(len(points)) if weights is None or not weights.any() else weights
+        density, points, weights = as_drawn(
+            fitted.density(values or None), points[near], weights[near], layout
+        )
+        figure = figures.table_density(
+            density,
+            points,
+            weights=weights,
+            factors=layout["factors"],
+            symmetry=fitted.symmetry,
+            title=title or None,
+        )
+        outputs.save_figure(out, figure)
+        where = f" at {title}" * bool(title)
+        print(f"Drew the density{where}, with {near.sum():,} rows, in {out}")
+        if len(given) < len(values):
+            print("Choose other values with --given NAME=VALUE.")

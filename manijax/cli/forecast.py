@@ -1,7 +1,5 @@
 """``manijax fit``, ``forecast`` and ``evaluate``."""
 
-import hashlib
-import shutil
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from tyro.conf import Positional
 
 from manijax._core.progress import doing
+from manijax.cli import outputs
+from manijax.cli.models import claim, load_as
 from manijax.cli.reading import AS_WRITTEN, ReadingFlags
 
 if TYPE_CHECKING:
@@ -16,15 +16,10 @@ if TYPE_CHECKING:
     from manijax.forecast import Forecaster
 
 
-@doing("loading the model")
 def _load(path: Path) -> "Forecaster":
-    from manijax import load
     from manijax.forecast import Forecaster
 
-    model = load(path)
-    if not isinstance(model, Forecaster):
-        raise ValueError(f"{path}: holds a {type(model).__name__}, not a model from `manijax fit`")
-    return model
+    return load_as(Forecaster, path, "manijax fit")
 
 
 @doing("reading")
@@ -62,36 +57,20 @@ def fit(
         steps: The network's training steps. By default they grow with the data, up to 4,000.
         overwrite: Replace a model that is already in the folder.
     """
-    with doing("loading JAX"):
-        import rich
+    with claim(out, overwrite) as folder:
+        with doing("loading JAX"):
+            import rich
 
-        from manijax import forecast, store
-        from manijax.forecast.timing import ROW_RATE
+            from manijax import forecast
+            from manijax.forecast.timing import ROW_RATE
 
-    with doing("reading"):
-        train, held = (
-            reading.trajectories(
-                given, ROW_RATE if rate is None else rate, signals=signals, announce=True
-            )
-            for given in (files, valid)
-        )
-    settings: dict[str, Any] = {"rate": rate, "history": history, "horizon": horizon}
-    settings |= {"steps": steps, "seed": seed}
-    run = hashlib.sha256(repr((settings, len(train))).encode())
-    for trajectory in (*train, *held):
-        for array in (trajectory.times, trajectory.poses, *trajectory.signals.values()):
-            run.update(array.tobytes())
-    checkpoint = out / f"checkpoint-{run.hexdigest()[:12]}"
-    # A model beside this run's checkpoint is one that the run was to replace, or left half done.
-    store.check_free(out, overwrite or checkpoint.exists())
-    model, record = forecast.fit(train, held, checkpoint=checkpoint, **settings)
-    store.save(out, model, overwrite=True)
-    if record.ended == "interrupted":
-        print(f"Saved the best model so far in {out}. The same command resumes the training.")
-        raise KeyboardInterrupt
-    for finished in out.glob(f"checkpoint-{'[0-9a-f]' * 12}*"):
-        # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
-        shutil.rmtree(finished.rename(finished.with_suffix(".done")))
+        row_rate = ROW_RATE if rate is None else rate
+        with doing("reading"):
+            train = reading.trajectories(files, row_rate, signals=signals, announce=True)
+            held = reading.trajectories(valid, row_rate, signals=signals, announce=True)
+        settings: dict[str, Any] = {"rate": rate, "history": history, "horizon": horizon}
+        settings |= {"steps": steps, "seed": seed}
+        model = folder.fit(lambda state: forecast.fit(train, held, checkpoint=state, **settings))
     rich.print(model)
     print(f"Saved {out}")
 
@@ -109,6 +88,7 @@ def forecast(
     samples: int = 0,
     plot: Path | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Continue a pose file past its end, and write the poses in TUM format.
@@ -130,46 +110,54 @@ def forecast(
         samples: Paths to draw, for --paths, --uncertainty and --plot.
         plot: An image file to draw the forecast in.
         seed: The same seed gives the same samples.
+        overwrite: Replace output files that exist.
     """
+    from manijax.data.paths import expand
     from manijax.data.pose_files import write_tum, write_uncertainty
     from manijax.forecast import forecast
     from manijax.forecast.files import write_covariance, write_paths
 
-    named = [path.resolve() for path in (file, out, uncertainty, covariance, paths, plot) if path]
-    if len(set(named)) < len(named):
-        raise ValueError("the forecast would replace its own input, or one output another")
     if samples and not (uncertainty or paths or plot):
         raise ValueError("--samples needs --uncertainty FILE, --paths FILE or --plot FILE")
     if paths and not samples:
         raise ValueError("--paths needs --samples COUNT")
-    forecaster = _load(model)
-    if (covariance or paths) and not forecaster.whole_pose:
-        raise ValueError(
-            f"{model}: is from manijax 0.1, with no uncertainty of position: fit again"
-        )
-    trajectory, *others = _read(forecaster, [file], reading)
-    if others:
-        raise ValueError(f"{file}: holds {len(others) + 1} tracks, and a forecast continues one")
-    asked: dict[str, Any] = {"rolling": rolling, "ahead": ahead, "adapt": adapt}
-    asked |= {"radius": bool(uncertainty or covariance or plot), "samples": samples, "seed": seed}
-    with doing("forecasting"):
-        poses = forecast(forecaster, trajectory, **asked)
-    write_tum(out, poses)
-    if uncertainty and poses.radius_deg is not None:
-        write_uncertainty(uncertainty, poses.times, poses.radius_deg, poses.samples)
-    if covariance:
-        write_covariance(covariance, poses)
-    if paths:
-        write_paths(paths, poses)
-    if plot:
-        from manijax._core.files import replacing
-        from manijax.plot import forecast as draw
+    outputs.image_format(plot)
+    files = [Path(name) for name in expand(file)]
+    written = out, uncertainty, covariance, paths, plot
+    with outputs.writing(*written, inputs=[model, *files], overwrite=overwrite):
+        forecaster = _load(model)
+        if (covariance or paths) and not forecaster.whole_pose:
+            raise ValueError(
+                f"{model}: is from manijax 0.1, with no uncertainty of position: fit again"
+            )
+        trajectory, *others = _read(forecaster, files, reading)
+        if others:
+            raise ValueError(
+                f"{file}: holds {len(others) + 1} tracks, and a forecast continues one"
+            )
+        asked: dict[str, Any] = {"rolling": rolling, "ahead": ahead, "adapt": adapt}
+        asked |= {
+            "radius": bool(uncertainty or covariance or plot),
+            "samples": samples,
+            "seed": seed,
+        }
+        with doing("forecasting"):
+            poses = forecast(forecaster, trajectory, **asked)
+        write_tum(out, poses)
+        if uncertainty and poses.radius_deg is not None:
+            write_uncertainty(uncertainty, poses.times, poses.radius_deg, poses.samples)
+        if covariance:
+            write_covariance(covariance, poses)
+        if paths:
+            write_paths(paths, poses)
+        if plot:
+            from manijax.plot import forecast as draw
 
-        since = -1e300 if rolling else poses.times[0] - 3 * forecaster.history / forecaster.rate
-        shown = trajectory[int(trajectory.times.searchsorted(since)) :]
-        with doing("drawing"), replacing(plot) as image:
-            draw(shown, poses).savefig(image, format=plot.suffix[1:] or None)
-    print(f"Wrote {len(poses):,} poses to {out}")
+            since = -1e300 if rolling else poses.times[0] - 3 * forecaster.history / forecaster.rate
+            shown = trajectory[int(trajectory.times.searchsorted(since)) :]
+            with doing("drawing"):
+                outputs.save_figure(plot, draw(shown, poses))
+        print(f"Wrote {len(poses):,} poses to {out}")
 
 
 def evaluate(

@@ -1,15 +1,17 @@
 """``manijax inspect``: how a file is read, or what a saved model is. It loads no JAX."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
-from json import dumps, loads
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
 from manijax._core.errors import DataError
+from manijax.cli import outputs
+from manijax.cli.model_report import model_facts, model_folder, model_rows, some_of
 from manijax.cli.reading import AS_NAMED, AS_WRITTEN, PointFlags, Points, ReadingFlags
 
 if TYPE_CHECKING:
@@ -109,14 +111,9 @@ def _file_facts(table: "Table", read: "Recording | Observations") -> Facts:
     }
 
 
-def _some(names: list[str], most: int = 16) -> str:
-    more = f", and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
 def _columns(names: list[str]) -> str:
     is_numbered = bool(names) and all(map(str.isdecimal, names))
-    return f"column{'s' * (len(names) > 1)} {_some(names)}" if is_numbered else _some(names)
+    return f"column{'s' * (len(names) > 1)} {some_of(names)}" if is_numbered else some_of(names)
 
 
 def _file_rows(facts: Facts) -> Rows:
@@ -135,7 +132,7 @@ def _file_rows(facts: Facts) -> Rows:
     if facts["kind"] != "trajectory":
         yield facts["kind"], f"{facts['rows']:,}"
     else:
-        names = f": {_some(facts['track_names'], 5)}" if any(facts["track_names"]) else ""
+        names = f": {some_of(facts['track_names'], 5)}" if any(facts["track_names"]) else ""
         yield "poses", f"{facts['poses']:,} in {counted(facts['tracks'], 'track')}{names}"
         if facts["rate_hz"]:
             yield "rate", f"{facts['rate_hz']:.4g} Hz"
@@ -156,100 +153,11 @@ def _file_rows(facts: Facts) -> Rows:
         yield "doubts", doubt
 
 
-def _setting(value: Any) -> str:
-    """An argument of a saved object, much as it would be typed. Arrays are left out."""
-    if isinstance(value, list):
-        return f"({', '.join(map(_setting, value))})"
-    if isinstance(value, dict) and "class" in value:
-        inner = (f"{name}={text}" for name, text in _settings(value).items())
-        return f"{value['class']}({', '.join(inner)})"
-    if isinstance(value, dict):
-        return f"your own {value['custom']}" if "custom" in value else ""
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _settings(spec: Mapping[str, Any]) -> dict[str, str]:
-    texts = {name: _setting(value) for name, value in spec.get("arguments", {}).items()}
-    return {name: text for name, text in texts.items() if text.strip("(), ")}
-
-
-def _layout_settings(layout: Mapping[str, Any]) -> dict[str, str]:
-    """Which columns make each factor of a table's density."""
-    settings = {}
-    for count, factor in enumerate((entry["map"] for entry in layout["factors"]), 1):
-        units = {1: "radians", 57: "degrees"}
-        said = [factor.get(key, "") for key in ("phase", "laue", "sequence")]
-        said += dict.fromkeys(units.get(round(abs(n)), "") for n in factor.get("per_radian", ()))
-        said += ["as x, y, z, w"] * (factor["form"] == "quaternion")
-        name = f"{factor['kind']} {count}" if factor["kind"] in settings else factor["kind"]
-        settings[name] = "; ".join(filter(None, [", ".join(factor["columns"]), *said]))
-    return settings
-
-
-def _model_facts(folder: Path) -> Facts:
-    try:
-        config = loads((folder / "config.json").read_bytes())
-        spec = config["model"]
-        # A table's density has no settings, and its parts are in its scores.
-        is_table = spec.get("class") == "TableModel"
-        layout = (spec["arguments"].get("layout") or {}).get("map") if is_table else None
-        return {
-            "source": str(folder),
-            "kind": spec.get("class") or spec["custom"],
-            "format": config["format"],
-            "manijax": config["manijax"],
-            "settings": _layout_settings(layout) if layout else {} if is_table else _settings(spec),
-            "about": config.get("about"),
-        }
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"is not a saved model, or config.json is damaged ({type(error).__name__}: {error})"
-        raise DataError(folder, cause) from None
-
-
-def _is_flat(value: Any) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return not any(isinstance(item, dict | list) for item in items)
-
-
-def _nested(value: Any, path: str = "") -> Iterator[str]:
-    """JSON as lines, each led by the keys above it."""
-    if isinstance(value, list) and _is_flat(value):
-        yield path + _some([_setting(item) for item in value], 12)
-    elif isinstance(value, list):
-        for item in value[:12]:
-            yield from _nested(item, path)
-        if len(value) > 12:
-            yield f"{path}and {len(value) - 12:,} more"
-    elif isinstance(value, dict) and _is_flat(value) and len(value) <= 5:
-        yield path + ", ".join(f"{key} {_setting(item)}" for key, item in value.items())
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _nested(item, f"{path}{key}: ")
-    else:
-        yield path + _setting(value)
-
-
-def _model_rows(facts: Facts) -> Rows:
-    yield (
-        "kind",
-        f"{facts['kind']}, saved by manijax {facts['manijax']} in format {facts['format']}",
-    )
-    for name, text in facts["settings"].items():
-        label = "columns" if facts["kind"] == "TableModel" else "settings"
-        yield label, f"{name} = {text if len(text) < 200 else text[:200] + '...'}"
-    about = facts["about"]
-    if not about:
-        yield "about", "it has no record of its inputs, training data or validation scores"
-    for key, value in about.items() if isinstance(about, dict) else ():
-        for line in _nested(value):
-            yield key.replace("_", " "), line
-
-
 def _show(facts: Facts) -> None:
     """With ``print``, so that nothing in a user's file is taken for markup."""
     from manijax.data.names import printable
 
-    rows = list(_model_rows(facts) if "settings" in facts else _file_rows(facts))
+    rows = list(model_rows(facts) if "settings" in facts else _file_rows(facts))
     width = max(len(label) for label, _ in rows)
     print(printable(facts["source"]))
     for (label, text), (before, _) in zip(rows, [("", ""), *rows]):
@@ -264,12 +172,11 @@ def show_points(read: "PointTable") -> None:
 def _draw(path: Path, reads: list["Recording | Observations"], sources: list[str]) -> None:
     import numpy as np
 
-    from manijax._core.files import replacing
     from manijax.data import Observations, PointTable
     from manijax.data.names import printable
     from manijax.plot import recordings
 
-    title = printable(_some([Path(source).name for source in sources], 3))
+    title = printable(some_of([Path(source).name for source in sources], 3))
     tracks = [t for read in reads if not isinstance(read, Observations) for t in read.tracks]
     points = [read.points for read in reads if isinstance(read, Observations)]
     for read in reads:
@@ -282,8 +189,7 @@ def _draw(path: Path, reads: list["Recording | Observations"], sources: list[str
         title += ": the body's x axis" if points[0].ndim == 3 else ""
         vectors = [some if some.ndim == 2 else some[:, :, 0] for some in points]
         figure = recordings.directions(np.concatenate(vectors), title)
-    with replacing(path) as image:
-        figure.savefig(image, format=path.suffix[1:] or None)
+    outputs.save_figure(path, figure)
 
 
 def inspect(
@@ -292,6 +198,7 @@ def inspect(
     json: bool = False,
     rate: float = 10,
     signals: tuple[str, ...] = (),
+    overwrite: bool = False,
     points: PointFlags = AS_NAMED,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
@@ -305,38 +212,40 @@ def inspect(
         json: Print a JSON list instead, with an object for each file or model.
         rate: Poses a second, for files that state neither times nor a rate.
         signals: Other columns to read beside the poses.
+        overwrite: Replace the plot's file if it exists.
     """
     from manijax.data.paths import expand
 
     if not paths:
         raise ValueError("name a file or a saved model to inspect")
-    stated, found, reads, sources = reading.stated(), [], [], []
-    log = logging.getLogger("manijax")
-    for path in paths:
-        folder = path.parent if path.name == "config.json" else path
-        for file in [""] if (folder / "config.json").is_file() else expand(path):
-            if not file:
-                found.append(_model_facts(folder))
-            else:
-                if plot and plot.resolve() == Path(file).resolve():
-                    raise ValueError("the plot would replace its own input")
-                # The repairs are shown with the rest, so they are not logged as well.
-                log.disabled = True
-                try:
-                    facts, read = _read_any(file, stated, rate, signals, points)
-                finally:
-                    log.disabled = False
-                found.append(facts)
-                if plot and read is None:
-                    raise DataError(file, "has several phases: give --phase to draw one")
-                if plot and read is not None:
-                    reads.append(read)
-                    sources.append(file)
-            if not json:
-                _show(found[-1])
-    if json:
-        print(dumps(found, indent=1))
-    if plot and not reads:
-        raise ValueError("--plot draws files, and a model has no picture")
-    if plot:
-        _draw(plot, reads, sources)
+    outputs.image_format(plot)
+    files = {path: expand(path) for path in paths if not model_folder(path)}
+    inputs = [file for some in files.values() for file in some]
+    with outputs.writing(plot, inputs=inputs, overwrite=overwrite):
+        stated, found, reads, sources = reading.stated(), [], [], []
+        log = logging.getLogger("manijax")
+        for path in paths:
+            for file in [""] if (folder := model_folder(path)) else files[path]:
+                if not file:
+                    found.append(model_facts(folder))
+                else:
+                    # The repairs are shown with the rest, so they are not logged as well.
+                    log.disabled = True
+                    try:
+                        facts, read = _read_any(file, stated, rate, signals, points)
+                    finally:
+                        log.disabled = False
+                    found.append(facts)
+                    if plot and read is None:
+                        raise DataError(file, "has several phases: give --phase to draw one")
+                    if plot and read is not None:
+                        reads.append(read)
+                        sources.append(file)
+                if not json:
+                    _show(found[-1])
+        if json:
+            print(dumps(found, indent=1))
+        if plot and not reads:
+            raise ValueError("--plot draws files, and a model has no picture")
+        if plot:
+            _draw(plot, reads, sources)

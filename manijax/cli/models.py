@@ -1,11 +1,25 @@
-"""Opening a saved model for a command that takes one kind."""
+"""A command's model: opening one of a given kind, and fitting one into a folder."""
 
+import contextlib
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from manijax._core import files
+from manijax._core.errors import option
+from manijax._core.progress import doing
+
+if TYPE_CHECKING:
+    from manijax.train import History
 
 Model = TypeVar("Model")
 
 
+@doing("loading the model")
 def load_as(kind: type[Model], path: Path, command: str) -> Model:
     """``command`` is the one that makes such a model."""
     from manijax import load
@@ -14,3 +28,132 @@ def load_as(kind: type[Model], path: Path, command: str) -> Model:
     if not isinstance(model, kind):
         raise ValueError(f"{path}: holds a {type(model).__name__}, not a model from `{command}`")
     return model
+
+
+@dataclass(frozen=True)
+class _Unfinished:
+    """The checkpoint of a fit, with a record that shows that a command made it.
+
+    The record holds the checksum of the model that the fit saved when it was interrupted. That
+    model alone may be replaced without ``--overwrite``.
+    """
+
+    folder: Path
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "manijax-fit.json"
+
+    def saved_model(self) -> str | None:
+        return json.loads(self.record.read_bytes())["model"] if self.record.exists() else None
+
+    def note(self, checksum: str | None) -> None:
+        with files.replacing(self.record) as file:
+            file.write(json.dumps({"model": checksum}).encode())
+
+    def begin(self) -> None:
+        if self.record.exists():
+            return
+        if self.folder.exists() and any(self.folder.glob("[!.]*")):
+            raise FileExistsError(f"{self.folder} is not a fit's checkpoint: name another folder")
+        self.note(None)
+
+    def discard_state(self) -> None:
+        from manijax.train.checkpoint import OWN_FOLDER
+
+        state = self.folder / OWN_FOLDER
+        doomed = files.partial_of(state)
+        shutil.rmtree(doomed, ignore_errors=True)
+        if state.exists():
+            # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
+            shutil.rmtree(state.rename(doomed))
+
+    def has_state(self) -> bool:
+        from manijax.train.checkpoint import OWN_FOLDER
+
+        return any(self.folder.glob(f"{OWN_FOLDER}/*"))
+
+    def remove(self) -> None:
+        self.discard_state()
+        self.record.unlink()
+        with contextlib.suppress(OSError):
+            self.folder.rmdir()
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """Where a command's model goes. `claim` makes one."""
+
+    path: Path
+    overwrite: bool
+
+    @property
+    def _unfinished(self) -> _Unfinished:
+        return _Unfinished(self.path / "checkpoint-manijax")
+
+    def may_replace(self) -> bool:
+        from manijax.store.folder import checksum_of
+
+        interrupted = self._unfinished.saved_model()
+        return self.overwrite or (interrupted is not None and interrupted == checksum_of(self.path))
+
+    def save(self, model: Any) -> None:
+        """If the folder can no longer take it, the model goes to a new temporary one."""
+        from manijax import save
+
+        try:
+            save(self.path, model, overwrite=self.may_replace())
+        except OSError as error:
+            spare = tempfile.mkdtemp(prefix="manijax-model-")
+            try:
+                save(spare, model)
+            except OSError:
+                Path(spare).rmdir()
+                raise error from None
+            raise OSError(f"{error}. The model is saved in {spare} instead") from None
+
+    def fit(self, job: Callable[[Path], tuple[Model, "History"]]) -> Model:
+        """Run a job that takes a checkpoint's folder, and save its model. A stopped one resumes."""
+        from manijax.store.folder import checksum_of
+
+        unfinished = self._unfinished
+        unfinished.begin()
+        try:
+            model, history = self._resumed(job)
+            self.save(model)
+        except BaseException:
+            if not unfinished.has_state() and not unfinished.saved_model():
+                unfinished.remove()
+            raise
+        if history.ended == "interrupted":
+            unfinished.note(checksum_of(self.path))
+            print(f"Saved the best model so far in {self.path}. The same command resumes it.")
+            raise KeyboardInterrupt
+        unfinished.remove()
+        return model
+
+    def _resumed(self, job: Callable[[Path], tuple[Model, "History"]]) -> tuple[Model, "History"]:
+        from manijax.train.checkpoint import UnusableCheckpoint
+
+        try:
+            return job(self._unfinished.folder)
+        except UnusableCheckpoint as error:
+            if not self.overwrite:
+                raise FileExistsError(
+                    f"{self.path} holds an unfinished fit that this one cannot resume "
+                    f"({error.reason}): name another folder, or start again with "
+                    f"{option('overwrite')}"
+                ) from None
+        self._unfinished.discard_state()
+        return job(self._unfinished.folder)
+
+
+@contextlib.contextmanager
+def claim(path: Path, overwrite: bool) -> Iterator[ModelFolder]:
+    """Check that a model may be saved in a folder, and keep other runs out of it meanwhile."""
+    from manijax.store.folder import CONFIG, check_free
+
+    folder = ModelFolder(path, overwrite)
+    check_free(path, folder.may_replace())
+    with files.locked(path / CONFIG):
+        yield folder

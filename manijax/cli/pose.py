@@ -1,8 +1,6 @@
 """``manijax pose fit``, ``predict`` and ``evaluate``."""
 
-import hashlib
 import re
-import shutil
 from dataclasses import asdict, replace
 from json import dumps
 from pathlib import Path
@@ -10,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tyro.conf import Positional
 
-from manijax.cli.models import load_as
+from manijax.cli import outputs
+from manijax.cli.models import claim, load_as
 from manijax.cli.reading import AS_WRITTEN, Reading, ReadingFlags
 
 if TYPE_CHECKING:
@@ -49,22 +48,11 @@ def _known(model: "Estimator", photographs: "Photographs") -> "Photographs":
     return photographs
 
 
-def _check_outputs(inputs: list[Path], sheet: Path | None, *tables: Path | None) -> None:
-    from matplotlib.backend_bases import FigureCanvasBase
-
-    outputs = [path.resolve() for path in (sheet, *tables) if path]
-    if len(set(outputs) - {path.resolve() for path in inputs}) < len(outputs):
-        raise ValueError("an output would replace an input, or another output")
-    if sheet and sheet.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(f"--sheet must end like an image, as in .png or .pdf, got {sheet}")
-
-
-def _save_sheet(path: Path, *arguments: Any) -> None:
-    from manijax._core.files import replacing
-    from manijax.pose import contact_sheet
-
-    with replacing(path) as file:
-        contact_sheet(*arguments).savefig(file, format=path.suffix[1:].lower())
+def _inputs(photographs: "Photographs", folders: list[Path]) -> list[Any]:
+    """The files that were read."""
+    patterns = "poses.csv", "**/scene_*.json"
+    labels = [file for folder in folders for pattern in patterns for file in folder.glob(pattern)]
+    return [*set(photographs.paths), *labels]
 
 
 def fit(
@@ -105,28 +93,18 @@ def fit(
         seed: The same seed gives the same model.
         overwrite: Replace a model that is already in the folder.
     """
-    from manijax import pose, store
-    from manijax.pose.evaluation import table
+    with claim(out, overwrite) as target:
+        from manijax import pose
+        from manijax.pose.evaluation import table
 
-    photographs = _read(folder, poses, frames, reading, objects=objects)
-    settings: dict[str, Any] = {"backbone": backbone, "symmetry": symmetry, "size": size}
-    settings |= {"steps": steps, "split": split, "roll_deg": roll}
-    settings |= {"convention": convention, "seed": seed}
-    sizes = [Path(path).stat().st_size for path in photographs.paths]
-    run = hashlib.sha256(repr((settings, sizes)).encode() + photographs.poses.tobytes())
-    checkpoint = out / f"checkpoint-{run.hexdigest()[:12]}"
-    # A model beside this run's checkpoint is one that the run was to replace, or left half done.
-    store.check_free(out, overwrite or checkpoint.exists())
-    count = len(set(photographs.objects))
-    print(f"{folder}: {len(photographs):,} poses of {count} object{'s' * (count > 1)}", flush=True)
-    model, history = pose.fit(photographs, checkpoint=checkpoint, **settings)
-    store.save(out, model, overwrite=True)
-    if history.ended == "interrupted":
-        print(f"Saved the best model so far in {out}. The same command resumes the training.")
-        raise KeyboardInterrupt
-    for finished in out.glob(f"checkpoint-{'[0-9a-f]' * 12}*"):
-        # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
-        shutil.rmtree(finished.rename(finished.with_suffix(".done")))
+        photographs = _read(folder, poses, frames, reading, objects=objects)
+        settings: dict[str, Any] = {"backbone": backbone, "symmetry": symmetry, "size": size}
+        settings |= {"steps": steps, "split": split, "roll_deg": roll}
+        settings |= {"convention": convention, "seed": seed}
+        count = len(set(photographs.objects))
+        of_what = "1 object" if count == 1 else f"{count} objects"
+        print(f"{folder}: {len(photographs):,} poses of {of_what}", flush=True)
+        model = target.fit(lambda state: pose.fit(photographs, checkpoint=state, **settings))
     about = model.about
     print(f"Images: {about['images']}.")
     for name, symmetric in about["symmetry"].items():
@@ -148,11 +126,12 @@ def predict(
     boxes: Path | None = None,
     objects: tuple[str, ...] = (),
     frames: str | None = None,
+    overwrite: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Write each image's pose, and the radius around it that holds the truth 9 times in 10.
 
-    For example: manijax pose predict model new_photos --out poses.csv --sheet sheet.png
+    For example: manijax pose predict model new_photos --out predicted.csv --sheet sheet.png
 
     Args:
         model: A folder from `manijax pose fit`.
@@ -165,6 +144,7 @@ def predict(
             the camera's fx, fy, cx and cy, if the model was fitted with those.
         objects: The objects to take from a BOP scene; or the one that the images show.
         frames: A folder's images to use, as START:STOP:STEP, counted from 0.
+        overwrite: Replace output files that exist.
     """
     from manijax import pose
     from manijax.data import DataError, Photographs
@@ -186,16 +166,17 @@ def predict(
             parts.append(Photographs([path], objects=objects or None))
     estimator = _load(model)
     photographs = _known(estimator, Photographs.join(parts))
-    tables = [path / "poses.csv" for path in images if (path / "poses.csv").exists()]
-    inputs = [*map(Path, set(photographs.paths)), *tables, *filter(None, [boxes])]
-    _check_outputs(inputs, sheet, out, modes)
-    found_poses = pose.predict(estimator, photographs, modes=64 if modes else 0)
-    found_poses.write(out)
-    if modes:
-        found_poses.write_modes(modes)
-    if sheet:
-        _save_sheet(sheet, estimator, photographs, found_poses.radius_deg, sheet_size)
-    print(f"Wrote {len(photographs):,} poses to {out}")
+    outputs.image_format(sheet)
+    inputs = [model, boxes, *_inputs(photographs, images)]
+    with outputs.writing(out, modes, sheet, inputs=inputs, overwrite=overwrite):
+        predicted = pose.predict(estimator, photographs, modes=64 if modes else 0)
+        predicted.write(out)
+        if modes:
+            predicted.write_modes(modes)
+        if sheet:
+            figure = pose.contact_sheet(estimator, photographs, predicted.radius_deg, sheet_size)
+            outputs.save_figure(sheet, figure)
+        print(f"Wrote {len(photographs):,} poses to {out}")
 
 
 def evaluate(
@@ -208,6 +189,7 @@ def evaluate(
     objects: tuple[str, ...] = (),
     frames: str | None = None,
     convention: Convention | None = None,
+    overwrite: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
     """Print the errors and the radii's coverage, beside the nearest training image's.
@@ -224,6 +206,7 @@ def evaluate(
         objects: The objects to take from a BOP scene; or the one that the images show.
         frames: The images to use, as START:STOP:STEP, counted from 0 as they are listed.
         convention: What the poses mean. By default opencv in BOP files, and else the model's own.
+        overwrite: Replace the sheet if it exists.
     """
     from manijax import pose
 
@@ -231,8 +214,11 @@ def evaluate(
     photographs = _known(estimator, _read(folder, poses, frames, reading, objects=objects))
     if convention:
         photographs = replace(photographs, conventions=convention)
-    _check_outputs([*map(Path, set(photographs.paths))], sheet)
-    result = pose.evaluate(estimator, photographs)
-    print(dumps(result.metrics(), indent=1) if json else result)
-    if sheet:
-        _save_sheet(sheet, estimator, photographs, result.errors_deg, sheet_size)
+    outputs.image_format(sheet)
+    inputs = [model, poses, *_inputs(photographs, [folder])]
+    with outputs.writing(sheet, inputs=inputs, overwrite=overwrite):
+        result = pose.evaluate(estimator, photographs)
+        print(dumps(result.metrics(), indent=1) if json else result)
+        if sheet:
+            figure = pose.contact_sheet(estimator, photographs, result.errors_deg, sheet_size)
+            outputs.save_figure(sheet, figure)

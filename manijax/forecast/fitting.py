@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -168,7 +169,9 @@ def fit(
     about = {
         "horizon_s": times.after,
         "inputs": _inputs(times, shipped.world, signals, positions),
-        "trained_on": list(dict.fromkeys(file_of(recording[0]) for recording in recordings)),
+        "trained_on": list(
+            dict.fromkeys(Path(file_of(recording[0])).name for recording in recordings)
+        ),
         "validated_on": data.method,
         **_results(full, shipped, predictors[0], positions),
         "verdict": verdict,

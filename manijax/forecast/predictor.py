@@ -258,7 +258,3 @@ class Blended:
     def belief(self, window: Window, ahead: Ahead, outlook: Outlook, now: np.ndarray) -> Density:
         centre, scale = (a[0, 0].astype(np.float32) for a in (now @ outlook.pose, outlook.scale))
         return StudentT(centre, scale, self.blends["model"].spread.freedom, SE3())
-
-
-# What a saved forecaster is made of. The store knows each by its name.
-STORED = Blended, Parts, Signals, Steady, Ridge, Network, Blend, spread.Spread, Familiar

@@ -15,7 +15,7 @@ from manijax.pose.calibration import Calibration
 from manijax.pose.conventions import Convention
 from manijax.pose.memory import Memory
 from manijax.pose.methods import CHUNK, Guesses, chunks, guess, in_chunks, joined, take
-from manijax.pose.network import PeakHead, PoseNetwork
+from manijax.pose.network import PoseNetwork
 from manijax.pose.peaks import Peaks
 from manijax.pose.symmetries import ObjectSymmetry
 
@@ -128,6 +128,3 @@ class Estimator:
 
     def __repr__(self) -> str:
         return f"Estimator(objects={self.objects}, size={self.network.size})"
-
-
-STORED = (Estimator, PoseNetwork, PeakHead, Memory, ObjectSymmetry, Calibration, Peaks)

@@ -1,5 +1,5 @@
-"""Saving and loading models."""
+"""Saved models: a folder with ``config.json`` and a safetensors file. Loading runs no code from it.
 
-from manijax.store.folder import check_free, load, save
-
-__all__ = ["check_free", "load", "save"]
+`saving` turns objects to a `tree` of `tags` and fields, and `folder` puts that on disk. What an
+earlier release saved passes through `migrations`. Only `saving` and what it imports need JAX.
+"""

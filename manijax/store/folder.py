@@ -1,119 +1,162 @@
-"""Saved models: a folder with ``config.json`` and a safetensors file. Loading runs no code from it.
+"""A saved model's two files.
 
 The weights' file is named after its checksum and the config is replaced last, so a save that is
 cut short leaves the previous model whole.
 """
 
+import contextlib
 import hashlib
 import json
 import re
-from os import PathLike
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jax.numpy as jnp
+import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16 and float8)
 import numpy as np
 import safetensors.numpy
-from flax import nnx
 
 from manijax import __version__
-from manijax._core.errors import DataError
-from manijax._core.files import replacing
-from manijax.store.objects import Reader, Writer
-from manijax.store.upgrades import FORMAT, upgraded
+from manijax._core import files
+from manijax._core.errors import DataError, option
+from manijax.store import migrations
+from manijax.store.tree import Arrays, Node, decode, encode, nodes
 
+FORMAT = 3
+CONFIG = "config.json"
 _TYPES = {"BF": "bfloat", "F": "float", "I": "int", "U": "uint", "C": "complex", "BOOL": "bool"}
+# What keeps rows of the data, in its field `points`.
+_KERNEL_ESTIMATES = {"KernelEstimate", *migrations.KERNEL_ESTIMATES}
 
 
-def _read_arrays(data: bytes) -> dict[str, np.ndarray]:
-    """The NumPy reader of safetensors knows no bfloat16 or float8, which its writer does."""
-    arrays = {}
-    for name, tensor in safetensors.deserialize(data):
-        kind = re.sub("^[A-Z]+", lambda letters: _TYPES[letters[0]], tensor["dtype"]).lower()
-        dtype = jnp.dtype({"float8_e4m3": "float8_e4m3fn"}.get(kind, kind))
-        arrays[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
-    return arrays
+@dataclass(frozen=True)
+class Saved:
+    """A folder's contents, with the tags and fields of the format that it was saved in."""
+
+    tree: Node
+    format: int
+    version: str
+    about: Any
+
+    @property
+    def kernel_rows(self) -> int:
+        """How many different rows of the data its kernel estimates hold."""
+        kernels = [node for node in nodes(self.tree) if node.tag in _KERNEL_ESTIMATES]
+        return len({row.tobytes() for node in kernels for row in node["points"]})
 
 
 def _weights_file(folder: Path, checksum: str) -> Path:
     return folder / f"weights-{int(checksum[:12], 16):012x}.safetensors"
 
 
-def check_free(path: str | PathLike[str], overwrite: bool) -> None:
-    """Raise unless a model may be saved at ``path``."""
-    folder = Path(path)
-    if folder.exists() and not folder.is_dir():
-        raise FileExistsError(f"{path} is a file, and a model is saved as a folder")
-    if (folder / "config.json").exists() and not overwrite:
-        raise FileExistsError(
-            f"{path} already holds a model: ask to overwrite it, or pick a new name"
-        )
-
-
-def save(path: str | PathLike[str], model: Any, *, overwrite: bool = False) -> None:
-    """Write a model or a density to the folder ``path``. One already there is kept unless
-    ``overwrite``."""
-    check_free(path, overwrite)
-    writer = Writer()
-    spec = writer.describe(model, "model")
-    if not isinstance(spec, dict) or not ("class" in spec or isinstance(model, nnx.Module)):
-        raise TypeError(f"expected a model or a Flax NNX module, got {type(model).__name__}")
-    # safetensors ignores strides, so it would scramble a transposed array.
-    data = safetensors.numpy.save({k: np.array(a, order="C") for k, a in writer.arrays.items()})
-    checksum = hashlib.sha256(data).hexdigest()
-    config = {"format": FORMAT, "manijax": __version__, "sha256": checksum}
-    # What a person would ask of the model, for `manijax inspect`.
-    about = {"about": dict(model.about)} if hasattr(model, "about") and "class" in spec else {}
-    text = json.dumps(config | about | {"model": spec, "modes": writer.modes}, indent=1)
-
-    folder = Path(path)
-    weights = _weights_file(folder, checksum)
-    with replacing(weights) as file:
-        file.write(data)
-    with replacing(folder / "config.json") as file:
-        file.write(text.encode())
-    for stale in set(folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors")) - {weights}:
-        stale.unlink()
-
-
-def load(
-    path: str | PathLike[str], *, own: Any = None, manifold: Any = None, like: Any = None
-) -> Any:
-    """Read a model that `save` wrote.
-
-    Your own code is never stored. Pass your own set, chart, conditional, density or encoder (or a
-    list of them) as ``own``; ``manifold`` means the same. Or pass a Flax module of the same
-    architecture as ``like``, and get a filled copy. Each layer comes back in the mode, training or
-    evaluation, that it was saved in.
-    """
-    given = [
-        o for each in (own, manifold) for o in (each if type(each) in (list, tuple) else [each])
-    ]
+def checksum_of(folder: Path) -> str | None:
+    """That of the weights of the model in a folder, or None if it holds no model's config."""
     try:
-        return _load(Path(path), given, like)
+        config = json.loads((folder / CONFIG).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return None
+    if not isinstance(config, dict) or not {"format", "manijax", "model"} <= config.keys():
+        return None
+    checksum = str(config.get("sha256"))
+    return checksum if re.fullmatch("[0-9a-f]{64}", checksum) else None
+
+
+def files_of(folder: Path) -> list[Path]:
+    """The files that make the model in a folder."""
+    checksum = checksum_of(folder)
+    return [folder / CONFIG, _weights_file(folder, checksum)] if checksum else []
+
+
+def check_free(folder: Path, overwrite: bool) -> None:
+    """Raise unless a model may be saved in ``folder``."""
+    if folder.exists() and not folder.is_dir():
+        raise FileExistsError(f"{folder} is a file, and a model is saved as a folder")
+    config = folder / CONFIG
+    if config.exists() and checksum_of(folder) is None:
+        raise FileExistsError(
+            f"{config} is not that of a model, or is damaged, and it is never replaced: "
+            "name another folder"
+        )
+    if config.exists() and not overwrite:
+        raise FileExistsError(
+            f"{folder} already holds a model: name another folder, "
+            f"or replace it with {option('overwrite', True)}"
+        )
+    files.check_writable(config)
+
+
+def write(folder: Path, tree: Node, about: Mapping[str, Any], *, overwrite: bool) -> None:
+    spec, arrays = encode(tree)
+    # safetensors ignores strides, so it would scramble a transposed array.
+    data = safetensors.numpy.save({name: np.array(a, order="C") for name, a in arrays.items()})
+    checksum = hashlib.sha256(data).hexdigest()
+    config: dict[str, Any] = {"format": FORMAT, "manijax": __version__, "sha256": checksum}
+    if about:
+        config["about"] = about
+    text = json.dumps(config | {"model": spec}, indent=1)
+
+    weights = _weights_file(folder, checksum)
+    check_free(folder, overwrite)
+    with files.replacing(folder / CONFIG) as config_file:
+        # Again, now that no other run can write here.
+        check_free(folder, overwrite)
+        old = files_of(folder)[1:]
+        config_file.write(text.encode())
+        config_file.flush()
+        mode = files.mode_of(old[0]) if old else None
+        with files.staged(weights, files.partial_of(folder / "weights"), mode) as weights_file:
+            weights_file.write(data)
+    for stale in set(old) - {weights}:
+        stale.unlink(missing_ok=True)
+
+
+def _read_arrays(data: bytes) -> Arrays:
+    """The NumPy reader of safetensors knows no bfloat16 or float8, which its writer does."""
+    arrays = {}
+    for name, tensor in safetensors.deserialize(data):
+        kind = re.sub("^[A-Z]+", lambda letters: _TYPES[letters[0]], tensor["dtype"]).lower()
+        dtype = np.dtype({"float8_e4m3": "float8_e4m3fn"}.get(kind, kind))
+        arrays[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
+    return arrays
+
+
+@contextlib.contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Turn whatever goes wrong within into one message that names the folder."""
+    malformed = LookupError, TypeError, AttributeError, RecursionError, UnicodeError
+    try:
+        yield
+    except (*malformed, json.JSONDecodeError) as error:
+        cause = f"is not a saved model, or {CONFIG} is damaged ({type(error).__name__}: {error})"
+        raise DataError(folder, cause) from None
     except OSError as error:
         cause = f"is not a saved model: cannot read {Path(error.filename).name}"
-    except (KeyError, TypeError, AttributeError, json.JSONDecodeError, UnicodeError) as error:
-        cause = f"config.json is damaged ({type(error).__name__}: {error})"
+        raise DataError(folder, cause) from None
     except (ValueError, safetensors.SafetensorError) as error:
-        cause = str(error)
-    raise DataError(path, cause)
+        raise DataError(folder, str(error)) from None
 
 
-def _load(folder: Path, own: list[Any], like: Any) -> Any:
-    config = json.loads((folder / "config.json").read_bytes())
-    if config["format"] > FORMAT:
-        raise ValueError(
-            f"it has format {config['format']}, from a newer manijax; "
-            f"this one reads up to format {FORMAT}: upgrade it"
-        )
-    data = _weights_file(folder, config["sha256"]).read_bytes()
-    if hashlib.sha256(data).hexdigest() != config["sha256"]:
-        raise ValueError("the weights are damaged: their checksum does not match")
-    config, arrays = upgraded(config, _read_arrays(data))
-    reader = Reader(arrays, config["modes"], [one for one in own if one is not None])
-    if like is None:
-        return reader.build(config["model"], "model")
-    if not isinstance(like, nnx.Module):
-        raise ValueError(f"`like` must be a Flax NNX module, got {type(like).__name__}")
-    return reader.filled(like, "model")
+def read(folder: Path) -> Saved:
+    """It checks the weights against their checksum."""
+    with reading(folder):
+        config = json.loads((folder / CONFIG).read_bytes())
+        if config["format"] > FORMAT:
+            raise ValueError(
+                f"it has format {config['format']}, from a newer manijax; "
+                f"this one reads up to format {FORMAT}: upgrade it"
+            )
+        weights = _weights_file(folder, config["sha256"])
+        if not weights.exists():
+            raise ValueError(f"the model is damaged: {weights.name} is missing")
+        data = weights.read_bytes()
+        if hashlib.sha256(data).hexdigest() != config["sha256"]:
+            raise ValueError("the weights are damaged: their checksum does not match")
+        arrays = _read_arrays(data)
+        if config["format"] == FORMAT:
+            tree = decode(config["model"], arrays)
+        else:
+            tree = migrations.parse(config, arrays)
+        if not isinstance(tree, Node):
+            raise TypeError("the model has no tag")
+        return Saved(tree, config["format"], config["manijax"], config.get("about"))

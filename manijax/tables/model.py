@@ -13,16 +13,11 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least
 from manijax.density import Density
-from manijax.tables.columns import Columns
-from manijax.tables.components import Components
 from manijax.tables.factors import checked
 from manijax.tables.given import Given, Named, Values
-from manijax.tables.kernels import Bells, Kernels
 from manijax.tables.methods import Methods
-from manijax.tables.networks import Networks
 from manijax.tables.sample import Scores, by_weight
 from manijax.tables.scoring import BATCH, in_batches, row_scores
-from manijax.tables.students import Students
 from manijax.tables.symmetries import Points, Symmetry
 
 _EXAMPLES, _CALIBRATION = 5000, 2000
@@ -200,17 +195,3 @@ class TableModel:
         return in_batches(
             lambda _: _drawn(self.methods, context, next(keys), (4096,)), values, size=4096
         )
-
-
-STORED = (
-    TableModel,
-    Methods,
-    Bells,
-    Columns,
-    Components,
-    Given,
-    Kernels,
-    Networks,
-    Students,
-    Symmetry,
-)

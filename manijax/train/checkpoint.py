@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
+import tempfile
 import time
 import zlib
 from collections.abc import Iterator
@@ -18,9 +20,11 @@ from manijax.train import devices, identities
 
 FORMAT = 2
 # Orbax takes any numbered folder for its own, and deletes it, so it gets a folder to itself.
-_OWN = "manijax-checkpoint"
+OWN_FOLDER = "manijax-checkpoint"
 # Saves are this many seconds apart at least, and take at most a twentieth of the time.
 _INTERVAL = 2.0
+# The bytes that an array's folder and its metadata take on a disk.
+_OVERHEAD = 2**14
 
 Folder = str | os.PathLike[str]
 # A state, and the fields of each model's history.
@@ -32,11 +36,20 @@ def locate(folder: Folder) -> epath.Path:
     return epath.Path(path if "://" in path else os.path.realpath(path))
 
 
-def refusal(folder: Folder, difference: str) -> ValueError:
-    return ValueError(
-        f"{folder}: holds the checkpoint of a run with other settings, weights or data "
-        f"({difference}): delete it, or name another folder"
-    )
+class UnusableCheckpoint(ValueError):
+    """A folder holds a checkpoint that this run cannot resume from."""
+
+    def __init__(self, folder: Folder, reason: str) -> None:
+        super().__init__(folder, reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: {self.reason}: delete it, or name another folder"
+
+
+def refusal(folder: Folder, difference: str) -> UnusableCheckpoint:
+    reason = f"the checkpoint is of a run with other settings, weights or data; {difference}"
+    return UnusableCheckpoint(folder, reason)
 
 
 @contextlib.contextmanager
@@ -45,8 +58,7 @@ def reading(folder: Folder) -> Iterator[None]:
         yield
     except Exception as error:
         # Orbax wraps what went wrong in errors of many types, plain `Exception` among them.
-        cause = "the checkpoint is damaged or unreadable: delete it to start again"
-        raise ValueError(f"{folder}: {cause}") from error
+        raise UnusableCheckpoint(folder, "the checkpoint is damaged or unreadable") from error
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> list[int]:
@@ -64,9 +76,10 @@ class Checkpoint:
     """Of the run that ``run`` describes, whose states have the shapes of ``like``."""
 
     def __init__(self, folder: Folder, run: identities.Run, like: PyTree) -> None:
-        self._folder, self._run = locate(folder) / _OWN, run
+        self._folder, self._run = locate(folder) / OWN_FOLDER, run
         self._shapes = [list(a.shape) for a in jax.tree.leaves(like)]
         self._due = time.perf_counter() + _INTERVAL
+        self._has_warned = False
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
@@ -116,5 +129,32 @@ class Checkpoint:
         about["checksums"] = _checksum(arrays)
         about["histories"] = [dataclasses.asdict(history) for history in histories]
         items = {"state": ocp.args.PyTreeSave(arrays), "about": ocp.args.JsonSave(about)}
-        self._manager.save(epochs, args=ocp.args.Composite(**items))
+        if devices.agree(self._has_room(arrays)):
+            try:
+                self._manager.save(epochs, args=ocp.args.Composite(**items))
+            except Exception as error:
+                # Orbax's errors are of many types, and run to pages.
+                self._warn(type(error).__name__)
+                for partial in self._folder.glob(f"{epochs}{ocp.utils.TMP_DIR_SUFFIX}*"):
+                    partial.rmtree(missing_ok=True)
         self._due = time.perf_counter() + max(_INTERVAL, 20 * (time.perf_counter() - began))
+
+    def _has_room(self, arrays: dict[str, np.ndarray]) -> bool:
+        """Try first, since a write that fails in orbax's threads prints a traceback from each."""
+        if "://" in str(self._folder) or jax.process_index():
+            return True
+        try:
+            with tempfile.TemporaryFile(dir=self._folder) as probe:
+                for array in arrays.values():
+                    probe.write(bytes(array.nbytes + _OVERHEAD))
+        except OSError as error:
+            self._warn(error.strerror)
+            return False
+        return True
+
+    def _warn(self, cause: str | None) -> None:
+        """Training goes on, the last checkpoint stays, and the next save tries again."""
+        if not self._has_warned:
+            message = "%s: cannot write a checkpoint (%s), so training goes on without it"
+            logging.getLogger("manijax").warning(message, self._folder, cause)
+        self._has_warned = True

@@ -1,3 +1,4 @@
+import inspect
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import manijax
 from manijax import geometry as g
 from manijax.data import DataError
 from manijax.nn import Exponential, Projected, Readout, Transformer
+from manijax.store.tags import TAGS, Stored
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,7 @@ def test_a_users_own_set_and_own_module(tmp_path):
 
     manijax.save(tmp_path / "set", small(Projected(Box())))
     manijax.save(tmp_path / "net", Net(1))
-    chex.assert_trees_all_equal(
-        manijax.load(tmp_path / "set", manifold=Box()), small(Projected(Box()))
-    )
+    chex.assert_trees_all_equal(manijax.load(tmp_path / "set", own=Box()), small(Projected(Box())))
     blank = Net(2)
     chex.assert_trees_all_equal(manijax.load(tmp_path / "net", like=blank), Net(1))
     chex.assert_trees_all_equal(blank, Net(2))
@@ -91,8 +91,8 @@ def test_weights_of_any_type_come_back(tmp_path):
     [
         ("*.safetensors", lambda b: b[:-1] + b"x", "weights are damaged"),
         ("*.json", lambda b: b[:50], "config.json is damaged"),
-        ("*.json", lambda b: b.replace(b'"format": 2', b'"format": 99'), "newer manijax"),
-        ("*.json", lambda b: b.replace(b'"SO3"', b'"eval"'), "no class eval"),
+        ("*.json", lambda b: b.replace(b'"format": 3', b'"format": 99'), "newer manijax"),
+        ("*.json", lambda b: b.replace(b'"SO3"', b'"eval"'), "stores no eval"),
         ("*.json", lambda b: b.replace(b'"width": 4', b'"width": 6'), "do not fit"),
     ],
 )
@@ -113,3 +113,19 @@ def test_a_save_that_is_cut_short_leaves_the_old_model(tmp_path, monkeypatch):
         patch.setattr(json, "dumps", lambda *args, **kwargs: 1 / 0)
         manijax.save(tmp_path, new, overwrite=True)
     chex.assert_trees_all_equal(manijax.load(tmp_path), old)
+
+
+@pytest.mark.parametrize("tag", TAGS)
+def test_every_argument_of_a_stored_class_has_a_field(tag):
+    arguments = list(inspect.signature(TAGS[tag].cls.__init__).parameters)[1:]
+    assert set(TAGS[tag].keywords.values()) == set(arguments) - {"rngs"}
+
+
+def test_a_renamed_class_with_a_renamed_argument_opens_what_was_saved(tmp_path, monkeypatch):
+    @dataclass
+    class Globe:
+        ambient: int
+
+    manijax.save(tmp_path, g.Sphere(3))
+    monkeypatch.setitem(TAGS, "Sphere", Stored(Globe, "d", {"d": "ambient"}))
+    assert manijax.load(tmp_path) == Globe(3)

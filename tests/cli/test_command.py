@@ -42,7 +42,7 @@ def test_help_loads_nothing_heavy():
 
 def test_the_geometry_and_loading_a_model_import_nothing_slow_that_they_can_do_without():
     script = "\n".join(
-        f"import sys, manijax.{p}; print(*sys.modules)" for p in ("geometry", "store")
+        f"import sys, manijax.{p}; print(*sys.modules)" for p in ("geometry", "store.saving")
     )
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     geometry, store = (set(line.split()) for line in lines)

@@ -1,0 +1,28 @@
+"""What earlier releases saved, as today's tree. Nothing else knows that an old format exists."""
+
+from typing import Any
+
+from manijax.store.migrations import format1
+from manijax.store.migrations.class_names import parse_model
+from manijax.store.tree import Arrays, Node
+
+# The classes of format 2 that were kernel estimates under another name.
+KERNEL_ESTIMATES = ("Bells", "Kernels")
+
+
+def parse(config: dict[str, Any], arrays: Arrays) -> Node:
+    """The tree of format 1 or 2, whose tags are the names that classes had then."""
+    if config["format"] == 1:
+        return parse_model(config["model"], format1.renamed(arrays), {})
+    return parse_model(config["model"], arrays, config["modes"])
+
+
+def upgrade(tree: Node, version: int) -> Node:
+    if version < 2:
+        tree = format1.upgrade(tree)
+    if version < 3:
+        # It needs JAX, which parsing does not.
+        from manijax.store.migrations import format2
+
+        tree = format2.upgrade(tree)
+    return tree

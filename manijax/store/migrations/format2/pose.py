@@ -1,0 +1,8 @@
+"""The pose estimators of format 2."""
+
+from collections.abc import Callable
+from typing import Any
+
+from manijax.store.tree import Node
+
+CONVERTERS: dict[str, Callable[[Node], Any]] = {}

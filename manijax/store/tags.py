@@ -1,0 +1,180 @@
+"""What a saved model may hold: each thing's tag, and its fields. Loading builds nothing else.
+
+Tags and field names belong to the format, so they stay when a class or an attribute is renamed.
+"""
+
+from dataclasses import dataclass, field
+
+from manijax import density, flow, geometry, nn
+from manijax._legacy.forecaster import TwistForecaster
+from manijax.density.charts.plain import PlainChart
+from manijax.density.charts.product import PoseChart, PowerChart
+from manijax.density.charts.sheeted import Adopted
+from manijax.forecast.blend import Blend
+from manijax.forecast.model import Forecaster
+from manijax.forecast.network import Network
+from manijax.forecast.novelty import Familiar
+from manijax.forecast.predictor import Blended, Parts
+from manijax.forecast.ridge import Ridge, Signals
+from manijax.forecast.spread import Spread
+from manijax.forecast.steady import Steady
+from manijax.nn.continuation import Continuation
+from manijax.pose.calibration import Calibration
+from manijax.pose.memory import Memory
+from manijax.pose.model import Estimator
+from manijax.pose.network import PeakHead, PoseNetwork
+from manijax.pose.peaks import Peaks
+from manijax.pose.symmetries import ObjectSymmetry
+from manijax.tables.columns import Columns
+from manijax.tables.components import Components
+from manijax.tables.given import Given
+from manijax.tables.kernels import Bells, Kernels
+from manijax.tables.methods import Methods
+from manijax.tables.model import TableModel
+from manijax.tables.networks import Networks
+from manijax.tables.students import Students
+from manijax.tables.symmetries import Symmetry
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Attributes:
+    cls: what is built.
+    fields: their names, with spaces between. A star marks one that is spread over ``*args``.
+    attributes: a field's attribute and keyword, where that is no longer the field's name.
+    traced: every array of this module is saved, so loading draws no first weights.
+    """
+
+    cls: type
+    fields: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    traced: bool = False
+
+    @property
+    def keywords(self) -> dict[str, str]:
+        """The constructor's name for each field."""
+        names = [name.removeprefix("*") for name in self.fields.split()]
+        return {name: self.attributes.get(name, name) for name in names}
+
+
+_SETS = {
+    "ClosedBall": Stored(geometry.ClosedBall, "d radius"),
+    "Euclidean": Stored(geometry.Euclidean, "d"),
+    "MatrixGroup": Stored(geometry.MatrixGroup, "basis"),
+    "Power": Stored(geometry.Power, "base n"),
+    "Product": Stored(geometry.Product, "*factors"),
+    "SE2": Stored(geometry.SE2),
+    "SE3": Stored(geometry.SE3),
+    "SO": Stored(geometry.SO, "n"),
+    "SO3": Stored(geometry.SO3),
+    "SPD": Stored(geometry.SPD, "n metric floor"),
+    "Sphere": Stored(geometry.Sphere, "d"),
+    "Stiefel": Stored(geometry.Stiefel, "d p"),
+    "Torus": Stored(geometry.Torus, "n"),
+    "TracePSD": Stored(geometry.TracePSD, "n trace nearest"),
+}
+
+_DENSITIES = {
+    "Adopted": Stored(Adopted, "chart"),
+    "BallChart": Stored(density.BallChart, "manifold"),
+    "Bingham": Stored(density.Bingham, "axes concentrations"),
+    "Bins": Stored(density.Bins, "size"),
+    "CircularLogistics": Stored(density.CircularLogistics, "components stride"),
+    "CubeChart": Stored(density.CubeChart, "manifold"),
+    "Distribution": Stored(
+        density.Distribution, "network sheet_logits chart conditional batch_shape"
+    ),
+    "KernelEstimate": Stored(density.KernelEstimate, "points bandwidth manifold weights rungs"),
+    "Logistics": Stored(density.Logistics, "components stride"),
+    "Mixture": Stored(density.Mixture, "members weights"),
+    "MixtureSameFamily": Stored(density.MixtureSameFamily, "members weights"),
+    "Placed": Stored(density.Placed, "base frame scale"),
+    "PlainChart": Stored(PlainChart, "manifold"),
+    "PoseChart": Stored(PoseChart),
+    "PowerChart": Stored(PowerChart, "base n"),
+    "ProductChart": Stored(density.ProductChart, "*factors"),
+    "StudentMixture": Stored(density.StudentMixture, "components stride freedom"),
+    "StudentT": Stored(density.StudentT, "centre scale freedom manifold diagonal"),
+    "Symmetrised": Stored(density.Symmetrised, "base group factor"),
+    "Uniform": Stored(density.Uniform, "manifold zeros"),
+    "VonMisesFisher": Stored(density.VonMisesFisher, "mean concentration"),
+}
+
+_MODULES = {
+    "Anchors": Stored(nn.Anchors, "points projector"),
+    "Category": Stored(nn.Category, "size"),
+    "Continuation": Stored(Continuation, "model start memories key"),
+    "DensityModel": Stored(
+        nn.DensityModel,
+        "chart context conditional encoder width depth heads frequencies dropout dtype",
+    ),
+    "Dinov2": Stored(nn.Dinov2, "width depth heads patch grid", traced=True),
+    "Ensemble": Stored(nn.Ensemble, "members frames weights rest share"),
+    "Exponential": Stored(nn.Exponential, "action dt"),
+    "Features": Stored(nn.Features, "size mean scale"),
+    "IPDF": Stored(nn.IPDF, "context width depth heads dropout hidden negatives dtype"),
+    "Image": Stored(nn.Image, "height width channels patch"),
+    "LocalDensity": Stored(nn.LocalDensity, "manifold context size width"),
+    "Projected": Stored(nn.Projected, "projector"),
+    "Readout": Stored(nn.Readout, "constraint width"),
+    "ResNet": Stored(nn.ResNet, "depths width bottleneck", traced=True),
+    "Tokens": Stored(nn.Tokens, "size positions"),
+    "Transformer": Stored(
+        nn.Transformer,
+        "constraint width depth heads hidden dropout features causal every_block "
+        "carry_hidden dtype",
+    ),
+    "Unconstrained": Stored(nn.Unconstrained, "shape"),
+    "LearnedProjection": Stored(
+        flow.LearnedProjection,
+        "layers centre scale noise error landmarks reach shape solver steps guide entry balls",
+    ),
+}
+
+_FORECASTER = {
+    "Blend": Stored(Blend, "weights spread"),
+    "Blended": Stored(Blended, "parts blends familiar lags slowest needs_signals"),
+    "Familiar": Stored(Familiar, "floor world centre whiten"),
+    "Forecaster": Stored(
+        Forecaster, "predictors rate history horizon row_rate gap signals positions about"
+    ),
+    "Network": Stored(Network, "layers usual centre gain unit world"),
+    "Parts": Stored(Parts, "signals steady ridge network"),
+    "Ridge": Stored(Ridge, "weights"),
+    "Signals": Stored(Signals, "centre read"),
+    "Spread": Stored(Spread, "floor slopes shape freedom quantiles links"),
+    "Steady": Stored(Steady, "seconds knots"),
+    "TwistForecaster": Stored(
+        TwistForecaster,
+        "rate baseline path scales density widening baseline_spread width depth dropout",
+    ),
+}
+
+_TABLE_MODEL = {
+    "Bells": Stored(Bells, "points bandwidth manifold weights rungs"),
+    "Columns": Stored(Columns, "sizes source"),
+    "Components": Stored(Components, "parts weights"),
+    "Given": Stored(Given, "categories scalings"),
+    "Kernels": Stored(Kernels, "points values weights rungs widths sharpness columns symmetry"),
+    "Methods": Stored(Methods, "parts shares"),
+    "Networks": Stored(Networks, "ensemble symmetry"),
+    "Students": Stored(Students, "peaks members shares columns symmetry"),
+    "Symmetry": Stored(Symmetry, "space names"),
+    "TableModel": Stored(
+        TableModel, "methods inputs symmetries checks rows comparison notes layout"
+    ),
+}
+
+_POSE_ESTIMATOR = {
+    "Calibration": Stored(Calibration, "tuning weights zooms familiar"),
+    "Estimator": Stored(
+        Estimator, "network memories symmetry calibration views objects convention framing about"
+    ),
+    "Memory": Stored(Memory, "images poses features centres inverse"),
+    "ObjectSymmetry": Stored(ObjectSymmetry, "turns axis"),
+    "PeakHead": Stored(PeakHead, "features peaks hidden objects"),
+    "Peaks": Stored(Peaks, "centres scales freedom logits floor symmetry"),
+    "PoseNetwork": Stored(PoseNetwork, "encoder size objects peaks hidden", traced=True),
+}
+
+TAGS = _SETS | _DENSITIES | _MODULES | _FORECASTER | _TABLE_MODEL | _POSE_ESTIMATOR
