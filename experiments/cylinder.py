@@ -38,7 +38,7 @@ def ceiling(poses: Float[Array, "n 3 3"], bins: int = 500, count: int = 50_000) 
 
     @jax.jit
     def cells(r: Array) -> tuple[Array, Array]:
-        at = BallChart(so3.SO3()).locate(jnp.matmul(r, orbit, precision="highest"))
+        at = BallChart(so3.SO3()).spell(jnp.matmul(r, orbit, precision="highest"))
         index = conditional.index(at.values, at.limits)
         return index, at.log_jacobian - jnp.log(conditional.span(index, at.limits)[1]).sum(-1)
 

@@ -67,7 +67,7 @@ def rotations() -> Float[Array, "63 3 3"]:
 
 def ceiling(r: Float[Array, "n 3 3"], bins: int) -> Float[Array, " n"]:
     """The log-density of a model that is sure of each rotation's cell."""
-    at = BallChart(SO3()).locate(r)
+    at = BallChart(SO3()).spell(r)
     _, width = Bins(bins).span(Bins(bins).index(at.values, at.limits), at.limits)
     return at.log_jacobian - jnp.log(width).sum(-1)
 

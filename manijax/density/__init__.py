@@ -4,16 +4,15 @@ from manijax.density import ball, student_t
 from manijax.density.autoregressive import Distribution
 from manijax.density.ball import BallChart
 from manijax.density.base import Density
-from manijax.density.charts.cube import CubeChart
-from manijax.density.charts.product import ProductChart
 from manijax.density.conditionals.bins import Bins
 from manijax.density.conditionals.logistics import CircularLogistics, Logistics
+from manijax.density.conditionals.protocol import Conditional
 from manijax.density.conditionals.students import StudentMixture
+from manijax.density.decoder import Decoder
 from manijax.density.grid import rotation_grid, sphere_grid
 from manijax.density.mixture import Mixture
 from manijax.density.mixture_same_family import MixtureSameFamily
 from manijax.density.placed import Placed
-from manijax.density.protocols import Chart, Conditional, Spelling
 from manijax.density.simple.bingham import Bingham, matrix_fisher
 from manijax.density.simple.kernel import KernelEstimate
 from manijax.density.simple.student import StudentT
@@ -28,6 +27,9 @@ from manijax.density.summaries import (
     modes,
 )
 from manijax.density.symmetrised import Axisymmetric, Symmetrised
+from manijax.geometry.charts.cube import CubeChart
+from manijax.geometry.charts.protocol import Chart, Spelling
+from manijax.geometry.product import ProductChart
 
 __all__ = [
     "Axisymmetric",
@@ -38,6 +40,7 @@ __all__ = [
     "CircularLogistics",
     "Conditional",
     "CubeChart",
+    "Decoder",
     "Density",
     "Distribution",
     "KernelEstimate",

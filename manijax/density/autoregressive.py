@@ -13,11 +13,11 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from manijax.density.base import Best, Density, Rows, as_queries, count_beams
-from manijax.density.charts.product import chart_for, spelt
 from manijax.density.chunks import by_chunks, query_rows
 from manijax.density.conditionals.choices import Choices
-from manijax.density.decoder import Decoder, Features, Function, FunctionDecoder, Place, Sequences
-from manijax.density.protocols import Chart, Conditional, Kind, Options, Parameters, kind_of
+from manijax.density.conditionals.protocol import Conditional, Options, Parameters
+from manijax.density.decoder import Decoder, Features, Place, Sequences
+from manijax.geometry.charts.protocol import Chart, Kind, kind_of, spelt
 from manijax.geometry.protocols import Points, Scalars
 
 # Queries run in chunks of about this many numbers, so that memory does not grow with them.
@@ -51,14 +51,12 @@ class Distribution(Density):
     """One distribution for each of a batch of contexts. A ``DensityModel`` returns it.
 
     Attributes:
-        network: a pytree. For a `CubeChart` or a `BallChart` it may be a function:
-            ``network(sheet, earlier)`` gives the parameters of coordinates 0 to k, each from the
-            sheet and the coordinates before it.
+        network: what gives each entry's parameters.
         sheet_logits: of the choice that the sequence starts with, if it does.
         conditional: the law of each kind of coordinate that the chart has.
     """
 
-    network: Decoder | Function
+    network: Decoder
     sheet_logits: Float[Array, "contexts sheets"]
     chart: Chart = field(metadata={"static": True})
     conditional: Conditionals = field(metadata={"static": True})
@@ -69,19 +67,8 @@ class Distribution(Density):
         return self.chart.manifold
 
     @property
-    def _chart(self) -> Chart:
-        return chart_for(self.chart)
-
-    @property
     def _kinds(self) -> list[Kind]:
-        return [kind_of(entry) for entry in self._chart.entries]
-
-    @property
-    def _decoder(self) -> Decoder:
-        if isinstance(self.network, Decoder):
-            return self.network
-        has_sheet = self._kinds[0] == "choice"
-        return FunctionDecoder(self.network, None, self.sheet_logits.shape[0], has_sheet)
+        return [kind_of(entry) for entry in self.chart.entries]
 
     def _law(self, kind: Kind) -> Conditional:
         if kind == "choice":
@@ -90,7 +77,8 @@ class Distribution(Density):
 
     def _first(self, queries: int) -> Float[Array, "contexts queries 1 size"]:
         """The first entry's parameters, which follow from the context alone."""
-        decoder, kind = self._decoder, self._kinds[0]
+        decoder = self.network
+        kind = self._kinds[0]
         if kind == "choice":
             shared = self.sheet_logits[:, None, None]
         else:
@@ -99,11 +87,11 @@ class Distribution(Density):
 
     def _limits(self, bounded: Sequences) -> Sequences:
         """The chart's limits for bounded entries, and for the others what their kind implies."""
-        reach = np.array([_REACH.get(entry, entry) for entry in self._chart.entries])  # type: ignore[arg-type]
+        reach = np.array([_REACH.get(entry, entry) for entry in self.chart.entries])  # type: ignore[arg-type]
         return jnp.where(np.equal(self._kinds, "bounded"), bounded, reach.astype(bounded.dtype))
 
     def _unscaled(self, values: Sequences) -> Sequences:
-        units = self._decoder.units()
+        units = self.network.units()
         return values if units is None else units[0] + units[1] * values
 
     def _by_chunks(self, function: Callable[..., Array], rows: Array, *key: PRNGKeyArray) -> Array:
@@ -112,7 +100,8 @@ class Distribution(Density):
 
     def _features(self, values: Sequences) -> Features:
         """Of every entry but the first."""
-        decoder, first = self._decoder, self._chart.entries[0]
+        decoder = self.network
+        first = self.chart.entries[0]
         contexts, queries, count = values.shape
         many = not jax.export.is_symbolic_dim(queries) and queries >= _MANY
         if isinstance(first, str) or count < 3 or not many:
@@ -125,8 +114,9 @@ class Distribution(Density):
 
     def _terms(self, x: Points, method: str) -> tuple[Scalars, Scalars]:
         """The sum over the entries of the conditionals' ``method``, and the log-Jacobian."""
-        decoder, (first, *later) = self._decoder, self._kinds
-        values, log_jacobian, limits = spelt(self._chart, x)
+        decoder = self.network
+        first, *later = self._kinds
+        values, log_jacobian, limits = spelt(self.chart, x)
         limits = self._limits(limits)
         if (units := decoder.units()) is not None:
             values = (values - units[0]) / units[1]
@@ -166,11 +156,12 @@ class Distribution(Density):
         ``propose`` gives options for each sequence's next entry. ``keep`` picks the sequences
         that go on, and the value of each.
         """
-        decoder, (first, *later) = self._decoder, self._kinds
+        decoder = self.network
+        first, *later = self._kinds
         kinds = list(dict.fromkeys(later))
 
         def limit_at(place: Place, so_far: _Written) -> Scalars:
-            return self._limits(self._chart.limits(self._unscaled(so_far.values)))[..., place]
+            return self._limits(self.chart.limits(self._unscaled(so_far.values)))[..., place]
 
         def put(place: Place, so_far: _Written, options: Options) -> _Written:
             kept, value = keep(so_far, options)
@@ -195,7 +186,7 @@ class Distribution(Density):
         written = put(0, written, propose(self._law(first), parameters, limit_at(0, written), 0))
         if later:
             written = lax.fori_loop(1, len(self._kinds), step, written)
-        points = self._chart.read(self._unscaled(written.values))
+        points = self.chart.read(self._unscaled(written.values))
         # A NaN context spoils the whole point, also the entries that were chosen by `argmax`.
         spoilt = jnp.isnan(written.values).any(-1) | jnp.isnan(parameters).any(-1)
         spoilt = spoilt[(..., *[None] * len(self.manifold.shape))]
@@ -227,7 +218,8 @@ class Distribution(Density):
         With `Bins` they are the centres of cells, and the cells' probabilities. With mixtures
         they are peaks, and the coordinates' density there. Past the last one, scores are -inf.
         """
-        beams, dtype = count_beams(k, beams), self.sheet_logits.dtype
+        beams = count_beams(k, beams)
+        dtype = self.sheet_logits.dtype
 
         def propose(law: Conditional, parameters: Array, limit: Array, _: Place) -> Options:
             options, gains = (a.astype(dtype) for a in law.best(parameters, limit, beams))
@@ -247,7 +239,7 @@ class Distribution(Density):
             a[:, :k].swapaxes(0, 1).reshape(k, *self.batch_shape, *a.shape[2:])
             for a in self._write(alone, propose, keep)
         )
-        units = self._decoder.units()
+        units = self.network.units()
         return points, score if units is None else score - jnp.log(units[1]).sum()
 
     def mode(self, beams: int = 8) -> Points:
@@ -256,7 +248,8 @@ class Distribution(Density):
 
     def take(self, rows: Rows) -> Self:
         flat = rows.ravel()
-        network, logits = self._decoder.take(flat), self.sheet_logits[flat]
+        network = self.network.take(flat)
+        logits = self.sheet_logits[flat]
         return replace(self, network=network, sheet_logits=logits, batch_shape=rows.shape)
 
 

@@ -6,15 +6,16 @@ The density is 0 where the dropped entry is: at half turns, and on the equator.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from manijax._core.arrays import expect, kernel
-from manijax.density.charts.sheeted import Located, SheetedChart
-from manijax.density.charts.units import Round, check_round, from_unit, to_unit, unit_size
 from manijax.density.conditionals.bins import Bins
-from manijax.geometry import SO3, sphere
+from manijax.geometry import sphere
+from manijax.geometry.charts.protocol import Chart, Entry, Spelling, Values
+from manijax.geometry.coordinates.round import UnitVectors, unit_vectors_of
 from manijax.geometry.protocols import Points, Scalars
 
 __all__ = ["BallChart", "classification_loss", "from_quaternion", "log_prob", "to_quaternion"]
@@ -27,22 +28,22 @@ def _root(square: Array) -> Array:
     return jnp.where(square <= 0, 0, jnp.sqrt(jnp.where(square <= 0, 1, square)))
 
 
-def _locate(unit: Float[Array, "*batch d"], sheet: Int[Array, "*batch"]) -> Located:
+def _spell(unit: Float[Array, "*batch d"]) -> Spelling:
     # From the later entries, since 1 less the earlier ones would cancel near the boundary.
     rest = jnp.cumsum(jnp.square(unit)[..., ::-1], -1)[..., ::-1]
     limits = _root(rest[..., :-1]).at[..., 0].set(1)
     last = jnp.abs(unit[..., -1])
     log_jacobian = jnp.where(last == 0, -jnp.inf, jnp.log(jnp.where(last == 0, 1, last)))
-    return Located(sheet, unit[..., :-1], limits, log_jacobian)
+    return Spelling(unit[..., :-1], log_jacobian, limits)
 
 
-def _locate_quaternion(q: Quaternions) -> Located:
+def _spell_quaternion(q: Quaternions) -> Spelling:
     expect((4,), q=q)
     x, y, z, w = jnp.unstack(q, axis=-1)
     # At a half turn the next entry settles the sign, so that q and -q always agree.
     deciding = jnp.where(w != 0, w, jnp.where(z != 0, z, jnp.where(y != 0, y, x)))[..., None]
     unit = jnp.where(deciding == 0, jnp.nan, sphere.project(jnp.where(deciding < 0, -q, q)))
-    return _locate(unit, jnp.zeros(w.shape, int))
+    return _spell(unit)
 
 
 def _complete(values: Float[Array, "*batch k"], sign: Array | int = 1) -> Float[Array, "*batch d"]:
@@ -53,7 +54,7 @@ def _complete(values: Float[Array, "*batch k"], sign: Array | int = 1) -> Float[
 @kernel
 def from_quaternion(q: Quaternions) -> Float[Array, "*batch 3"]:
     """x, y and z of the unit quaternion with ``w >= 0``."""
-    return _locate_quaternion(q).values
+    return _spell_quaternion(q).values
 
 
 @kernel
@@ -70,7 +71,7 @@ def log_prob(logits: Logits, q: Quaternions) -> Scalars:
     ``q`` need not have unit length. A half turn gives -inf, with a finite gradient.
     """
     expect((3, "bins"), logits=logits)
-    at = _locate_quaternion(q)
+    at = _spell_quaternion(q)
     return Bins(logits.shape[-1]).log_prob(logits, at.values, at.limits).sum(-1) + at.log_jacobian
 
 
@@ -78,35 +79,44 @@ def log_prob(logits: Logits, q: Quaternions) -> Scalars:
 def classification_loss(logits: Logits, q: Quaternions) -> Scalars:
     """Minus the log-probability of the three bins: what to train on. Finite at half turns."""
     expect((3, "bins"), logits=logits)
-    at = _locate_quaternion(q)
+    at = _spell_quaternion(q)
     return Bins(logits.shape[-1]).loss(logits, at.values, at.limits).sum(-1)
 
 
 @dataclass(frozen=True)
-class BallChart(SheetedChart):
+class BallChart(Chart):
     """The ball as a chart of ``SO3()``, or two of them as a chart of a ``Sphere``."""
 
-    manifold: Round
+    manifold: Any
 
     def __post_init__(self) -> None:
-        check_round("BallChart", self.manifold)
+        unit_vectors_of(self.manifold, "BallChart")
 
     @property
-    def sheets(self) -> int:
-        return 1 if self.manifold == SO3() else 2
+    def _units(self) -> UnitVectors:
+        return self.manifold.coordinates()
 
     @property
-    def dim(self) -> int:
-        return unit_size(self.manifold) - 1
+    def entries(self) -> tuple[Entry, ...]:
+        coordinates: tuple[Entry, ...] = ("bounded",) * self._units.dim
+        return (2, *coordinates) if self._units.signed else coordinates
 
-    def locate(self, x: Points) -> Located:
-        unit = to_unit(self.manifold, x)
-        if self.manifold == SO3():
-            return _locate_quaternion(unit)
-        return _locate(unit, (unit[..., -1] < 0).astype(int))
+    def spell(self, x: Points) -> Spelling:
+        unit = self._units.to_unit(x)
+        if not self._units.signed:
+            return _spell_quaternion(unit)
+        values, log_jacobian, limits = _spell(unit)
+        hemisphere = (unit[..., -1:] < 0).astype(values.dtype)
+        values = jnp.concatenate([hemisphere, values], -1)
+        limits = jnp.concatenate([jnp.ones_like(hemisphere), limits], -1)  # type: ignore[list-item]
+        return Spelling(values, log_jacobian, limits)
 
-    def point(self, sheet: Int[Array, "*batch"], values: Float[Array, "*batch dim"]) -> Points:
-        return from_unit(self.manifold, _complete(values, 1 - 2 * sheet))
+    def read(self, values: Values) -> Points:
+        sign = 1 - 2 * values[..., 0].astype(int) if self._units.signed else 1
+        return self._units.from_unit(_complete(values[..., -self._units.dim :], sign))
 
-    def next_limit(self, earlier: Float[Array, "*batch k"]) -> Scalars:
-        return _root(1 - jnp.sum(earlier * earlier, -1))
+    def limits(self, values: Values) -> Values:
+        coordinates = values[..., -self._units.dim :]
+        used = jnp.cumsum(jnp.square(coordinates[..., :-1]), -1)
+        first = jnp.ones_like(values[..., : values.shape[-1] - used.shape[-1]])
+        return jnp.concatenate([first, _root(1 - used)], -1)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
-from manijax.density.local import has_local, local_for
+from manijax.geometry import HasCoordinates, coordinates_of
 from manijax.geometry.protocols import Points, Scalars
 
 Rows = Int[Array, "*new_batch"]
@@ -145,9 +145,9 @@ def as_points(manifold: Any, x: ArrayLike, name: str = "x") -> Points:
 def as_queries(manifold: Any, x: ArrayLike) -> Points:
     """`as_points`, with NaN for what is plainly no point, such as a transposed pose."""
     x = as_points(manifold, x)
-    if not has_local(manifold):
+    if not isinstance(manifold, HasCoordinates):
         return x
-    strays = local_for(manifold).strays(jax.lax.stop_gradient(x))
+    strays = coordinates_of(manifold).strays(jax.lax.stop_gradient(x))
     return jnp.where(strays[(..., *[None] * len(manifold.shape))], jnp.nan, x)
 
 

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from manijax.density.base import Best, Density, gather
-from manijax.density.local import has_local, local_for
+from manijax.geometry import HasCoordinates, coordinates_of
 from manijax.geometry.protocols import Points
 
 Scores = Float[Array, "count *batch"]
@@ -17,8 +17,8 @@ Scores = Float[Array, "count *batch"]
 def _nearest_higher(space: Any, x: Points) -> Int[Array, "count *batch"]:
     """For points in falling order, the nearest of those before each. Lengths lose their unit."""
     measure = space.distance
-    if has_local(space):
-        local = local_for(space)
+    if isinstance(space, HasCoordinates):
+        local = coordinates_of(space)
         spread = jnp.abs(local.offset(x[0], x)).mean(0)
         width = jnp.where(jnp.array(local.lengths) & (spread > 0), spread, 1)
 
@@ -43,8 +43,8 @@ def uphill(
     parent = _nearest_higher(space, x)
     target = gather(x, parent)
     shares = jnp.array([0.25, 0.5, 0.75], x.dtype)
-    if has_local(space):
-        between = jax.vmap(local_for(space).between, (None, None, 0))(x, target, shares)  # type: ignore[arg-type]
+    if isinstance(space, HasCoordinates):
+        between = jax.vmap(coordinates_of(space).between, (None, None, 0))(x, target, shares)  # type: ignore[arg-type]
     else:
         between = jax.vmap(lambda share: space.project(x + share * (target - x)))(shares)
     return x, score, parent, density.log_prob(between).min(0)

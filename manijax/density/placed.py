@@ -20,8 +20,8 @@ from manijax.density.base import (
     sample_in,
     spread_to,
 )
-from manijax.density.local import Local, local_for
 from manijax.density.peaks import best_peaks
+from manijax.geometry import LocalCoordinates, coordinates_of
 from manijax.geometry.protocols import Points, Scalars
 
 Frames = Float[Array, "*batch_and_frame"]
@@ -51,8 +51,8 @@ class Placed(Density):
         return self.base.manifold
 
     @property
-    def _local(self) -> Local:
-        local = local_for(self.manifold)
+    def _local(self) -> LocalCoordinates:
+        local = coordinates_of(self.manifold)
         expect(local.frame_shape, frame=self.frame)
         expect((local.dim,), scale=self.scale)
         return local

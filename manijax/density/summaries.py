@@ -18,9 +18,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
 from manijax.density.base import Density, as_points, gather
-from manijax.density.local import has_local, local_for
 from manijax.density.peaks import uphill
-from manijax.geometry import SO3
+from manijax.geometry import SO3, HasCoordinates, coordinates_of
 from manijax.geometry.protocols import Points, Scalars
 from manijax.geometry.symmetry import Symmetry, act
 
@@ -88,7 +87,7 @@ def credible_radius_deg(
     With a body's ``symmetries``, it is the angle to the nearest copy of the centre.
     """
     space = distribution.manifold
-    if has_local(space) and all(local_for(space).lengths):
+    if isinstance(space, HasCoordinates) and all(coordinates_of(space).lengths):
         raise ValueError(f"{space} has no angles: ask for its credible_radius")
     return jnp.degrees(_radius(distribution, key, mass, centre, count, False, symmetries))
 
@@ -106,7 +105,7 @@ def credible_radius(
     So on SE(3) it is the position's, in the position's unit.
     """
     space = distribution.manifold
-    lengths = has_local(space) and any(local_for(space).lengths)
+    lengths = isinstance(space, HasCoordinates) and any(coordinates_of(space).lengths)
     return _radius(distribution, key, mass, centre, count, lengths)
 
 
@@ -124,9 +123,9 @@ def _radius(
     centre = distribution.mode() if centre is None else as_points(space, centre, "centre")
 
     def distance(centre: Points) -> Scalars:
-        if not has_local(space):
+        if not isinstance(space, HasCoordinates):
             return space.distance(x, centre)
-        return jnp.sqrt(local_for(space).squares(x, centre)[..., int(lengths)])
+        return jnp.sqrt(coordinates_of(space).squares(x, centre)[..., int(lengths)])
 
     if symmetries is None:
         return _quantile(distance(centre), mass)

@@ -6,7 +6,9 @@ has its derivative in closed form, since that of a series would be copied into e
 
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Float
 
+from manijax._core.arrays import AnyArray
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._lanes import Lane
 from manijax.geometry._primitive import Rule
@@ -64,3 +66,9 @@ def _wave(x: Lane, ahead: int) -> Lane:
 
 sin: Rule = Rule(lambda x: _wave(x, 0), lambda _, x, dx: cos(*x) * dx[0])
 cos: Rule = Rule(lambda x: _wave(x, 1), lambda _, x, dx: -sin(*x) * dx[0])
+
+
+def wrap(angle: Float[AnyArray, "*batch"]) -> Float[Array, "*batch"]:
+    """The same angle within ±π. One that is there already is not even rounded."""
+    turned = jnp.clip(angle - 2 * jnp.pi * jnp.round(angle / (2 * jnp.pi)), -jnp.pi, jnp.pi)
+    return lax.stop_gradient(turned) + jnp.subtract(angle, lax.stop_gradient(angle))

@@ -7,7 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax.geometry.charts.plain import PlainChart
+from manijax.geometry.charts.protocol import Chart
+from manijax.geometry.coordinates.composite import Length, Repeated
+from manijax.geometry.coordinates.protocol import LocalCoordinates
 from manijax.geometry.protocols import Scalars, Step
+from manijax.geometry.retraction import Retraction
 
 Vectors = Float[Array, "*batch d"]
 VectorsLike = Float[AnyArray, "*batch d"]
@@ -59,3 +64,12 @@ class Euclidean:
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Vectors:
         """Standard normal vectors."""
         return jax.random.normal(key, (*shape, self.d))
+
+    def coordinates(self) -> LocalCoordinates:
+        return Repeated(Length(), self.d)
+
+    def chart(self) -> Chart:
+        return PlainChart(self)
+
+    def retraction(self) -> Retraction:
+        return Retraction()

@@ -11,7 +11,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, at_least, expect, nan_unless_finite, norm
+from manijax.geometry.charts.protocol import Chart, Entry, Spelling, Values, chart_of, spelt
+from manijax.geometry.coordinates.composite import Joined, Repeated
+from manijax.geometry.coordinates.protocol import LocalCoordinates
 from manijax.geometry.protocols import Points, PointsLike, Scalars, Step
+from manijax.geometry.retraction import ByFactor, Retraction, retraction_of
 
 Coefficients = Float[Array, "*batch m"]
 Shapes = Sequence[tuple[int, ...]]
@@ -46,6 +50,8 @@ class _Composite:
     exp: Callable[[Float[AnyArray, "*batch m"]], Points]
     log: Callable[[PointsLike], Coefficients]
     exp_step: Callable[..., Points]
+    coordinates: Callable[[], LocalCoordinates]
+    chart: Callable[[], Chart]
 
     def _offer(self, factors: Sequence[Any]) -> None:
         if not factors or not all(hasattr(factor, "shape") for factor in factors):
@@ -127,6 +133,15 @@ class Product(_Composite):
         steps = self._split_algebra(coefficients)
         return self._whole(self._each("exp_step", self.split(x), steps, dt=dt))
 
+    def _coordinates(self) -> LocalCoordinates:
+        return Joined(self, [factor.coordinates() for factor in self.factors])
+
+    def _chart(self) -> Chart:
+        return ProductChart(*self.factors)
+
+    def retraction(self) -> Retraction:
+        return ByFactor(self)
+
 
 @dataclass(frozen=True)
 class Power(_Composite):
@@ -193,3 +208,76 @@ class Power(_Composite):
         expect(self.shape, x=x)
         dt = jnp.asarray(dt)[..., None] if jnp.ndim(dt) else dt
         return self._whole(self.base.exp_step(x, self._unflatten(coefficients), dt))
+
+    def _coordinates(self) -> LocalCoordinates:
+        return Repeated(self.base.coordinates(), self.n)
+
+    def _chart(self) -> Chart:
+        return PowerChart(self.base.chart(), self.n)
+
+    def retraction(self) -> Retraction:
+        return retraction_of(self.base)
+
+
+@dataclass(frozen=True, init=False)
+class ProductChart(Chart):
+    """A chart of a ``Product``, from a chart for each factor. A set stands for its default one."""
+
+    factors: tuple[Chart, ...]
+
+    def __init__(self, *factors: Any) -> None:
+        object.__setattr__(self, "factors", tuple(map(chart_of, factors)))
+
+    @property
+    def manifold(self) -> Product:
+        return Product(*(factor.manifold for factor in self.factors))
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return tuple(entry for factor in self.factors for entry in factor.entries)
+
+    def _each(self, values: Values) -> list[tuple[Chart, Values]]:
+        *cuts, _ = itertools.accumulate(len(factor.entries) for factor in self.factors)
+        return list(zip(self.factors, jnp.split(values, cuts, -1)))
+
+    def spell(self, x: Points) -> Spelling:
+        values, log_jacobians, limits = zip(*map(spelt, self.factors, self.manifold.split(x)))
+        log_jacobian = jnp.stack(log_jacobians).sum(0)
+        return Spelling(jnp.concatenate(values, -1), log_jacobian, jnp.concatenate(limits, -1))
+
+    def read(self, values: Values) -> Points:
+        return self.manifold.join(*(factor.read(part) for factor, part in self._each(values)))
+
+    def limits(self, values: Values) -> Values:
+        return jnp.concatenate([factor.limits(part) for factor, part in self._each(values)], -1)
+
+
+@dataclass(frozen=True)
+class PowerChart(Chart):
+    """A chart of a ``Power``. One call of ``base`` serves all ``n`` points."""
+
+    base: Chart
+    n: int
+
+    @property
+    def manifold(self) -> Power:
+        return Power(self.base.manifold, self.n)
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self.base.entries * self.n
+
+    def _rows(self, values: Values) -> Array:
+        return values.reshape(*values.shape[:-1], self.n, len(self.base.entries))
+
+    def spell(self, x: Points) -> Spelling:
+        expect(self.manifold.shape, x=x)
+        values, log_jacobian, limits = spelt(self.base, x)
+        flat = (*values.shape[:-2], len(self.entries))
+        return Spelling(values.reshape(flat), log_jacobian.sum(-1), limits.reshape(flat))
+
+    def read(self, values: Values) -> Points:
+        return self.base.read(self._rows(values))
+
+    def limits(self, values: Values) -> Values:
+        return self.base.limits(self._rows(values)).reshape(values.shape)

@@ -13,6 +13,9 @@ from manijax.geometry import _lanes as lanes
 from manijax.geometry._fitting import Clouds
 from manijax.geometry._lanes import Lane, Matrix, Vector
 from manijax.geometry._rigid import Covariances, CovariancesLike
+from manijax.geometry.charts.protocol import Chart, Entry, Spelling, Values
+from manijax.geometry.coordinates.composite import Pose
+from manijax.geometry.coordinates.protocol import LocalCoordinates
 from manijax.geometry.protocols import Scalars, Step, Weights
 
 __all__ = [
@@ -302,3 +305,30 @@ class SE3:
         """Uniform rotations with standard normal positions."""
         turn, shift = jax.random.split(key)
         return _rigid.assemble(so3.SO3().sample(turn, shape), jax.random.normal(shift, (*shape, 3)))
+
+    def coordinates(self) -> LocalCoordinates:
+        return Pose(self, so3.SO3().coordinates())
+
+    def chart(self) -> Chart:
+        return PoseChart()
+
+
+@dataclass(frozen=True)
+class PoseChart(Chart):
+    """A rigid motion's rotation, then its position."""
+
+    @property
+    def manifold(self) -> SE3:
+        return SE3()
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return (*so3.SO3().chart().entries, "real", "real", "real")
+
+    def spell(self, x: Poses) -> Spelling:
+        expect((4, 4), x=x)
+        turn = so3.SO3().chart().spell(x[..., :3, :3])
+        return Spelling(jnp.concatenate([turn.values, x[..., :3, 3]], -1), turn.log_jacobian)
+
+    def read(self, values: Values) -> Poses:
+        return _rigid.assemble(so3.SO3().chart().read(values[..., :-3]), values[..., -3:])

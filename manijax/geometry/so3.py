@@ -34,6 +34,10 @@ from manijax.geometry._angles import angle, chord
 from manijax.geometry._polar import polar
 from manijax.geometry._primitive import Rule
 from manijax.geometry._products import transformed
+from manijax.geometry.charts.cube import CubeChart
+from manijax.geometry.charts.protocol import Chart
+from manijax.geometry.coordinates.protocol import LocalCoordinates
+from manijax.geometry.coordinates.round import Rotation
 from manijax.geometry.protocols import Scalars, Step, Weights
 
 __all__ = [
@@ -341,3 +345,9 @@ class SO3:
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Rotations:
         """Uniform rotations."""
         return quaternion.to_matrix(jax.random.normal(key, (*shape, 4)))
+
+    def coordinates(self) -> LocalCoordinates:
+        return Rotation(self)
+
+    def chart(self) -> Chart:
+        return CubeChart(self)

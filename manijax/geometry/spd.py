@@ -32,6 +32,7 @@ from manijax.geometry import _lanes as lanes
 from manijax.geometry import _spectral as spectral
 from manijax.geometry._spectral import Matrices, MatricesLike
 from manijax.geometry.protocols import Scalars, Step
+from manijax.geometry.retraction import Retraction
 
 __all__ = ["SPD", "distance", "exp", "exp_step", "log", "log_euclidean_distance", "project", "sqrt"]
 
@@ -198,3 +199,21 @@ class SPD:
         """Exponentials of normal symmetric matrices, with eigenvalues of order 1."""
         c = jax.random.normal(key, (*shape, self.algebra_dim)) / math.sqrt(self.n)
         return exp(_hat(c, self.n))
+
+    def retraction(self) -> Retraction:
+        return _Whitened()
+
+
+class _Whitened(Retraction):
+    """Follow the affine-invariant geodesic ``L exp(direction) Lᵀ`` from ``x = L Lᵀ``."""
+
+    def descent(self, x: Array, gradient: Array) -> Array:
+        root = jnp.linalg.cholesky(x)
+        return -symmetric(matmul(matmul(root.mT, gradient), root))
+
+    def square(self, direction: Array) -> Array:
+        return jnp.sum(direction**2, (-2, -1), keepdims=True)
+
+    def change(self, x: Array, direction: Array) -> Array:
+        root = jnp.linalg.cholesky(x)
+        return symmetric(matmul(matmul(root, exp(direction)), root.mT)) - x

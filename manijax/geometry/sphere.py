@@ -24,6 +24,10 @@ from manijax._core.arrays import (
 from manijax.geometry import _fitting, _great_circles, _spline, son
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._angles import angle, chord
+from manijax.geometry.charts.cube import CubeChart
+from manijax.geometry.charts.protocol import Chart
+from manijax.geometry.coordinates.protocol import LocalCoordinates
+from manijax.geometry.coordinates.round import Direction
 from manijax.geometry.protocols import Scalars, Step, Weights
 
 __all__ = ["Sphere", "distance", "exp_step", "interpolate", "mean", "project", "spline"]
@@ -171,3 +175,9 @@ class Sphere:
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Vectors:
         """Uniform directions."""
         return project(jax.random.normal(key, (*shape, self.d)))
+
+    def coordinates(self) -> LocalCoordinates:
+        return Direction(self)
+
+    def chart(self) -> Chart:
+        return CubeChart(self)

@@ -8,16 +8,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax.geometry._angles import wrap
+from manijax.geometry.charts.plain import PlainChart
+from manijax.geometry.charts.protocol import Chart
+from manijax.geometry.coordinates.composite import Repeated
+from manijax.geometry.coordinates.protocol import LocalCoordinates
+from manijax.geometry.coordinates.round import Angle
 from manijax.geometry.protocols import Scalars, Step
+
+__all__ = ["Torus", "wrap"]
 
 Angles = Float[Array, "*batch n"]
 AnglesLike = Float[AnyArray, "*batch n"]
-
-
-def wrap(angle: Float[AnyArray, "*batch"]) -> Float[Array, "*batch"]:
-    """The same angle within ±π. One that is there already is not even rounded."""
-    turned = jnp.clip(angle - 2 * jnp.pi * jnp.round(angle / (2 * jnp.pi)), -jnp.pi, jnp.pi)
-    return jax.lax.stop_gradient(turned) + jnp.subtract(angle, jax.lax.stop_gradient(angle))
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,9 @@ class Torus:
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Angles:
         """Uniform angles."""
         return jax.random.uniform(key, (*shape, self.n), minval=-jnp.pi, maxval=jnp.pi)
+
+    def coordinates(self) -> LocalCoordinates:
+        return Repeated(Angle(), self.n)
+
+    def chart(self) -> Chart:
+        return PlainChart(self)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from manijax.density.autoregressive import by_kind
 from manijax.density.decoder import Decoder, Features, Place, Sequences
-from manijax.density.protocols import Kind
+from manijax.geometry.charts.protocol import Kind
 from manijax.nn.block import Memory
 from manijax.nn.entries import code, coordinate_tokens, window
 

@@ -12,9 +12,8 @@ from manijax._core.arrays import at_least
 from manijax.density import CircularLogistics, Distribution, Logistics, StudentMixture
 from manijax.density.autoregressive import Conditionals, by_kind
 from manijax.density.base import as_points
-from manijax.density.charts.product import chart_for
-from manijax.density.charts.sheeted import Adopted
-from manijax.density.protocols import Chart, Kind, kind_of
+from manijax.geometry import chart_of
+from manijax.geometry.charts.protocol import Chart, Kind, kind_of
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType
 from manijax.nn.contexts import Category, Context, Trunk
@@ -81,8 +80,8 @@ class DensityModel(nnx.Module):
                 "pass a module as encoder=, and describe its output as the context: "
                 "nn.Features(size) for one vector, or nn.Tokens(size, positions) for several"
             )
-        found = chart_for(chart)
-        self.chart: Chart = chart if isinstance(found, Adopted) else found
+        found = chart_of(chart)
+        self.chart: Chart = found
         self.kinds = kinds = tuple(map(kind_of, found.entries))
         fixed = context is None or isinstance(context, Category)
         self.conditional, self.context = _conditionals(conditional, kinds, fixed), context
@@ -150,7 +149,7 @@ class DensityModel(nnx.Module):
 
     def _values(self, points: ArrayLike) -> Float[Array, "n entries"]:
         x = as_points(self.chart.manifold, points, "points")
-        return chart_for(self.chart).spell(x).values.reshape(-1, len(self.kinds))
+        return self.chart.spell(x).values.reshape(-1, len(self.kinds))
 
     def measure(self, points: ArrayLike) -> None:
         """Take the centre and the scale of each real coordinate from `points`, before training.

@@ -8,7 +8,7 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 
 from manijax.density import Density, Mixture, Placed
-from manijax.density.local import local_for
+from manijax.geometry import coordinates_of
 from manijax.nn.density_model import DensityModel
 
 
@@ -27,7 +27,7 @@ class Ensemble(nnx.Module):
         rest: Callable[[ArrayLike | None], Density] | None = None,
         share: float = 0.0,
     ) -> None:
-        frame = local_for(members[0].chart.manifold).frame_shape if members else ()
+        frame = coordinates_of(members[0].chart.manifold).frame_shape if members else ()
         if not members or (jnp.shape(frames), jnp.shape(weights)) != (
             (len(members), *frame),
             (len(members),),
@@ -40,7 +40,9 @@ class Ensemble(nnx.Module):
     @jax.jit
     def __call__(self, context: ArrayLike | None = None) -> Mixture:
         def placed(member: DensityModel, frame: Float[Array, "*frame"]) -> Placed:
-            return Placed(member(context), frame, jnp.ones(local_for(member.chart.manifold).dim))
+            return Placed(
+                member(context), frame, jnp.ones(coordinates_of(member.chart.manifold).dim)
+            )
 
         stacked = jax.tree.map(lambda *a: jnp.stack(a), *self.members)
         own = Mixture(jax.vmap(placed)(stacked, self.frames), self.weights / self.weights.sum())

@@ -6,9 +6,8 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax.density import CubeChart, Logistics, Placed
-from manijax.density.charts.units import Round
-from manijax.density.local import local_for
 from manijax.density.placed import Frames
+from manijax.geometry import SO3, Sphere, coordinates_of
 from manijax.geometry.protocols import Points
 from manijax.nn.contexts import Features
 from manijax.nn.density_model import DensityModel
@@ -29,7 +28,7 @@ class LocalDensity(nnx.Module):
 
     def __init__(
         self,
-        manifold: Round,
+        manifold: SO3 | Sphere,
         context: Features,
         size: Float[ArrayLike, "*axes"],
         *,
@@ -47,7 +46,7 @@ class LocalDensity(nnx.Module):
             frequencies=1,
             rngs=rngs,
         )
-        self.zoom = zero_linear(context.size, local_for(manifold).dim, rngs)
+        self.zoom = zero_linear(context.size, coordinates_of(manifold).dim, rngs)
 
     def _scale(self, features: Float[Array, "*batch n"]) -> Float[Array, "*batch dim"]:
         with jax.default_matmul_precision("highest"):
@@ -68,7 +67,7 @@ class LocalDensity(nnx.Module):
         Given a key, the shape sees the features through noise, so that it cannot memorise them.
         """
         features, frame, x = batch
-        local, log_jacobian = local_for(self.manifold).unplace(x, frame, self._scale(features))
+        local, log_jacobian = coordinates_of(self.manifold).unplace(x, frame, self._scale(features))
         if key is not None:
             features += jnp.asarray(self.context.scale) * jax.random.normal(key, features.shape)
         log_jacobian += self.base.chart.spell(local).log_jacobian

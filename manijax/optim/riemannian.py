@@ -9,10 +9,10 @@ import optax
 from jaxtyping import Array, PyTree
 
 from manijax._core.arrays import expect
-from manijax.optim.moves import Flat, moves_on
+from manijax.geometry import Retraction, retraction_of
 
-# ``rule(moves, descent, first, second, count)`` gives a step at rate 1, and the two new moments.
-Rule = Callable[[Flat, PyTree, PyTree, PyTree, Array], tuple[PyTree, PyTree, PyTree]]
+# ``rule(retraction, descent, first, second, count)`` gives a step at rate 1, and the new moments.
+Rule = Callable[[Retraction, PyTree, PyTree, PyTree, Array], tuple[PyTree, PyTree, PyTree]]
 
 
 class State(NamedTuple):
@@ -27,14 +27,14 @@ def _named(tree: PyTree, is_leaf: Callable[[Any], bool] | None = None) -> list[t
     return [(jax.tree_util.keystr(path, simple=True, separator="/"), leaf) for path, leaf in leaves]
 
 
-def _assign(manifolds: PyTree, params: PyTree) -> list[Flat]:
-    """For each parameter, the moves of the set with the longest name that leads to it."""
+def _assign(manifolds: PyTree, params: PyTree) -> list[Retraction]:
+    """For each parameter, the retraction of the set with the longest name that leads to it."""
     sets, unused = dict(_named(manifolds, lambda node: node is None)), dict(_named(manifolds))
     found = []
     for name, x in _named(params):
         keys = [key for key in sets if not key or f"{name}/".startswith(f"{key}/")]
         manifold = sets[max(keys, key=len)] if keys else None
-        found.append(moves_on(manifold))
+        found.append(retraction_of(manifold))
         if manifold is not None:
             expect(manifold.shape, **{f"the parameter {name!r}": x})
         unused = {key: value for key, value in unused.items() if key not in keys}
@@ -48,9 +48,9 @@ def _optimiser(
     rate: optax.ScalarOrSchedule, manifolds: PyTree, rule: Rule, adaptive: bool
 ) -> optax.GradientTransformation:
     def init(params: PyTree) -> State:
-        def zeros(moves: Flat, x: Array) -> tuple[PyTree, PyTree]:
-            first = optax.tree.zeros_like(jax.eval_shape(moves.descent, x, x))
-            return first, moves.square(first) if adaptive else None
+        def zeros(retraction: Retraction, x: Array) -> tuple[PyTree, PyTree]:
+            first = optax.tree.zeros_like(jax.eval_shape(retraction.descent, x, x))
+            return first, retraction.square(first) if adaptive else None
 
         moments = map(zeros, _assign(manifolds, params), jax.tree.leaves(params))
         return State(jnp.zeros((), jnp.int32), list(moments))
@@ -67,11 +67,12 @@ def _optimiser(
         leaves, structure = jax.tree.flatten(gradients)
         given = _assign(manifolds, params), jax.tree.leaves(params), leaves, state.moments
         changes, moments = [], []
-        for moves, x, gradient, old in zip(*given, strict=True):
-            step, first, second = rule(moves, moves.descent(x, gradient), old[0], old[1], count)
-            change = moves.change(x, optax.tree.cast_like(optax.tree.scale(size, step), step))
+        for retraction, x, gradient, old in zip(*given, strict=True):
+            descent = retraction.descent(x, gradient)
+            step, first, second = rule(retraction, descent, old[0], old[1], count)
+            change = retraction.change(x, optax.tree.cast_like(optax.tree.scale(size, step), step))
             changes.append(change)
-            moments.append((moves.carry(x + change, first), second))
+            moments.append((retraction.carry(x + change, first), second))
         return jax.tree.unflatten(structure, changes), State(count, moments)
 
     return optax.GradientTransformation(init, update)
@@ -93,7 +94,9 @@ def riemannian_sgd(
         momentum: the share of each step that is added to the next.
     """
 
-    def rule(_: Flat, descent: PyTree, first: PyTree, *__: Any) -> tuple[PyTree, PyTree, None]:
+    def rule(
+        _: Retraction, descent: PyTree, first: PyTree, *__: Any
+    ) -> tuple[PyTree, PyTree, None]:
         first = optax.tree.add_scale(descent, momentum, first)
         return first, first, None
 
@@ -114,10 +117,10 @@ def riemannian_adam(
     """
 
     def rule(
-        moves: Flat, descent: PyTree, first: PyTree, second: PyTree, count: Array
+        retraction: Retraction, descent: PyTree, first: PyTree, second: PyTree, count: Array
     ) -> tuple[PyTree, PyTree, PyTree]:
         first = optax.tree.update_moment(descent, first, b1, 1)
-        second = optax.tree.update_moment(moves.square(descent), second, b2, 1)
+        second = optax.tree.update_moment(retraction.square(descent), second, b2, 1)
         means = (optax.tree.bias_correction(*pair, count) for pair in ((first, b1), (second, b2)))
         return jax.tree.map(lambda m, v: m / (jnp.sqrt(v) + eps), *means), first, second
 

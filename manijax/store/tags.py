@@ -7,9 +7,6 @@ from dataclasses import dataclass, field
 
 from manijax import density, flow, geometry, nn
 from manijax._legacy.forecaster import TwistForecaster
-from manijax.density.charts.plain import PlainChart
-from manijax.density.charts.product import PoseChart, PowerChart
-from manijax.density.charts.sheeted import Adopted
 from manijax.forecast.blend import Blend
 from manijax.forecast.model import Forecaster
 from manijax.forecast.network import Network
@@ -18,6 +15,9 @@ from manijax.forecast.predictor import Blended, Parts
 from manijax.forecast.ridge import Ridge, Signals
 from manijax.forecast.spread import Spread
 from manijax.forecast.steady import Steady
+from manijax.geometry.charts.plain import PlainChart
+from manijax.geometry.product import PowerChart
+from manijax.geometry.se3 import PoseChart
 from manijax.nn.continuation import Continuation
 from manijax.pose.calibration import Calibration
 from manijax.pose.memory import Memory
@@ -75,7 +75,6 @@ _SETS = {
 }
 
 _DENSITIES = {
-    "Adopted": Stored(Adopted, "chart"),
     "BallChart": Stored(density.BallChart, "manifold"),
     "Bingham": Stored(density.Bingham, "axes concentrations"),
     "Bins": Stored(density.Bins, "size"),

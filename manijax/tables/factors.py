@@ -9,8 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from manijax.density.local import local_for
-from manijax.geometry import SE3, SO3, Euclidean, Power, Product, Sphere, Torus
+from manijax.geometry import SE3, SO3, Euclidean, Power, Product, Sphere, Torus, coordinates_of
 from manijax.tables.scoring import in_batches
 
 Values = Float[np.ndarray, "n size"]
@@ -102,7 +101,7 @@ def factors(space: Any, x: Float[np.ndarray, "n *point"]) -> list[Factor]:
             cuts = np.cumsum([np.prod(factor.shape) for factor in space.factors])[:-1]
             parts = zip(space.factors, np.split(x, cuts, 1))
             return [one for f, part in parts for one in factors(f, part.reshape(-1, *f.shape))]
-    local_for(space)
+    coordinates_of(space)
     raise ValueError(f"a table's density cannot be fitted on {space!r}")
 
 
@@ -119,7 +118,7 @@ def embedded(found: list[Factor], widths: Any) -> Values:
 def checked(space: Any, points: Any) -> Float[np.ndarray, "n *point"]:
     """In float32, if each finite one is on the set. What is not finite is left to the caller."""
     x = np.asarray(points, np.float32)
-    if x.shape[1:] != local_for(space).shape:
+    if x.shape[1:] != coordinates_of(space).shape:
         raise ValueError(f"points must have shape (n, *{space.shape}), got {x.shape}")
     faults = in_batches(functools.partial(_violation, space), x, size=4096)
     if (bad := np.isfinite(faults) & (faults > 0.05)).any():

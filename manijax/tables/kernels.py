@@ -20,8 +20,8 @@ from scipy.spatial.distance import cdist
 
 from manijax.density import Density, KernelEstimate
 from manijax.density.base import Best, count_beams, gather
-from manijax.density.local import local_for
 from manijax.density.peaks import best_peaks
+from manijax.geometry import coordinates_of
 from manijax.geometry.protocols import Points
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, embedded, factors
@@ -92,7 +92,7 @@ class Kernels:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _log_peaks(space: Any, widths: Float[Array, "rungs dim"]) -> Float[Array, " rungs"]:
-    return local_for(space).log_peak(widths)
+    return coordinates_of(space).log_peak(widths)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from jaxtyping import ArrayLike, Float
 
 from manijax import nn, train
 from manijax._core.arrays import at_least
-from manijax.density.charts.units import Round
 from manijax.geometry import SO3, Sphere
 from manijax.tables.columns import Columns
 from manijax.tables.factors import checked
@@ -22,7 +21,7 @@ from manijax.tables.scoring import in_batches
 from manijax.tables.symmetries import Symmetry
 
 
-def _space(points: np.ndarray) -> Round:
+def _space(points: np.ndarray) -> Any:
     if points.shape[1:] not in ((3,), (3, 3)):
         raise ValueError(f"points must have shape (n, 3) or (n, 3, 3), got {points.shape}")
     space = Sphere(3) if points.ndim == 2 else SO3()

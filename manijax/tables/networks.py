@@ -14,9 +14,7 @@ from scipy.special import logsumexp
 
 from manijax import nn, train
 from manijax.density import CircularLogistics, Density, Logistics
-from manijax.density.charts.product import chart_for
-from manijax.density.local import local_for
-from manijax.geometry import Sphere
+from manijax.geometry import Sphere, chart_of, coordinates_of
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, factors
 from manijax.tables.sample import Sample, Scores, by_weight, rounded
@@ -49,7 +47,7 @@ def default_config(rows: int, seed: int, progress: bool) -> train.Config:
 @functools.partial(jax.jit, static_argnames=("space", "columns"))
 def _network(space: Any, columns: Columns, seed: np.uint32, x: Array) -> nn.DensityModel:
     """Untrained, in the units of ``x``. Outside `jit`, each layer would compile a few programs."""
-    kinds = chart_for(space).entries
+    kinds = chart_of(space).entries
     heads = {"bounded": Logistics, "angle": CircularLogistics}
     # Many narrow components, which move slowly, suit few coordinates and fixed contexts.
     size = (48, 0.02) if len(kinds) <= 4 and not columns.numbers else (16, 1.0)
@@ -68,7 +66,7 @@ def _network(space: Any, columns: Columns, seed: np.uint32, x: Array) -> nn.Dens
 
 @functools.partial(jax.jit, static_argnums=0)
 def _seen(space: Any, frame: Array, x: Array, noise: Float[Array, "n dim"]) -> Array:
-    local = local_for(space)
+    local = coordinates_of(space)
     return local.unplace(local.shift(x, noise), frame, jax.numpy.ones(local.dim))[0]
 
 

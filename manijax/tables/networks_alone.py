@@ -14,7 +14,6 @@ from scipy.spatial import KDTree
 
 from manijax import nn, train
 from manijax.density import Logistics
-from manijax.density.charts.units import Round
 from manijax.density.mixture import mixing_weights
 from manijax.geometry import SO3
 from manijax.nn.contexts import Context
@@ -62,7 +61,7 @@ def _loss(model: nn.DensityModel, batch: tuple[Any, ...], key: PRNGKeyArray | No
 
 
 def fit_alone(
-    space: Round,
+    space: Any,
     kind: Context | None,
     data: Pairs,
     valid: Pairs | None,

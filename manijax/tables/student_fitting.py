@@ -11,9 +11,8 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, Int
 from scipy.special import logsumexp
 
-from manijax.density.local import local_for
-from manijax.density.local.protocol import total
 from manijax.density.mixture import mixing_weights
+from manijax.geometry import coordinates_of
 from manijax.tables.columns import Columns
 from manijax.tables.factors import by_coordinate, factors
 from manijax.tables.sample import EVIDENCE, Sample, Scores, rounded
@@ -46,7 +45,7 @@ def _improved(
     count: int,
 ) -> Peaks:
     """A step of expectation-maximisation for ``count`` mixtures, on the first ``used`` chunks."""
-    local, places = local_for(space), number_places(columns)
+    local, places = coordinates_of(space), number_places(columns)
     dim, numbers, eye = local.dim, len(places), jnp.eye(local.dim)
     # In each peak's own units, so that a narrow one is as well conditioned as a wide one.
     whiten = jax.scipy.linalg.solve_triangular(peaks.scale, eye + 0 * peaks.scale, lower=True)
@@ -59,7 +58,7 @@ def _improved(
         logits, gaps = gates(peaks, columns, values)
         v, gaps = local.offset(peaks.centre[:, None], x), gaps.swapaxes(0, 1)
         # With the rows on the last axis, XLA is several times as fast.
-        left = [v[..., i] - total(gaps * peaks.slope[:, None, :, i]) for i in range(dim)]
+        left = [v[..., i] - (gaps * peaks.slope[:, None, :, i]).sum(-1) for i in range(dim)]
         z = [sum(whiten[:, j, i, None] * left[i] for i in range(j + 1)) for j in range(dim)]
         far = 1 + jnp.minimum(sum(one * one for one in z), 1e30).T / peaks.freedom
         logits += height - power * jnp.log(far) + local.log_jacobian(v).T
@@ -113,7 +112,7 @@ class _Ladder(NamedTuple):
 
 
 def _ladder(sample: Sample) -> _Ladder:
-    dim, rows = local_for(sample.space).dim, sample.counts.sum()
+    dim, rows = coordinates_of(sample.space).dim, sample.counts.sum()
     rows = rounded(rows) if sample.coarse else rows
     most = np.clip(rows / (4 + 3 * dim), 3, _LARGEST / np.sqrt(sample.symmetry.order))
     sizes = np.unique(np.geomspace(1, most, 7).round().astype(int))

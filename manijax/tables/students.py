@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from manijax.density import Density, StudentT
-from manijax.density.local import local_for
+from manijax.geometry import coordinates_of
 from manijax.tables.columns import Columns, Values
 from manijax.tables.components import Components
 from manijax.tables.symmetries import Symmetry
@@ -70,7 +70,9 @@ class Students:
         logits, gaps = gates(peaks, self.columns, values)
         centre = peaks.centre
         if self.columns.numbers:
-            centre = local_for(space).shift(centre, exact("...kn,knd->...kd", gaps, peaks.slope))
+            centre = coordinates_of(space).shift(
+                centre, exact("...kn,knd->...kd", gaps, peaks.slope)
+            )
         return StudentT(centre, peaks.scale, peaks.freedom, space), logits
 
     @jax.jit

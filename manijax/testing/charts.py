@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from manijax.density.charts.product import chart_for, spelt
-from manijax.density.protocols import kind_of
+from manijax.geometry import chart_of
+from manijax.geometry.charts.protocol import kind_of, spelt
 from manijax.testing.laws import require
 
 _ITEMS = 4096
@@ -39,7 +39,7 @@ def check_chart(chart: Any, *, volume: float | None = None, seed: int = 0) -> No
     the derivative of ``read``, which leaves a constant open. Give the set's ``volume``, if that is
     finite, to check the constant too.
     """
-    chart = chart_for(chart)
+    chart = chart_of(chart)
     require(type(chart).__hash__ is not None, "a chart must be hashable: freeze it")
     known = all(e in ("bounded", "angle", "real") or isinstance(e, int) for e in chart.entries)
     require(chart.entries and known, "entries must be whole numbers, 'bounded', 'angle' or 'real'")

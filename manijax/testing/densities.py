@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from manijax.density import Density, StudentT
-from manijax.density.local import has_local
+from manijax.geometry import HasCoordinates
 from manijax.testing.laws import require
 
 
@@ -39,7 +39,10 @@ def _reference(
     """Samples of a density that is known to be exact, and its log-density."""
     if volume is not None:
         return np.asarray(space.sample(key, (len(x),))), lambda _: -math.log(volume)
-    require(has_local(space), f"give the volume of {space!r}, over which its samples are uniform")
+    require(
+        isinstance(space, HasCoordinates),
+        f"give the volume of {space!r}, over which its samples are uniform",
+    )
     known = StudentT.fit(jnp.asarray(x), space, 3.0)
     return np.asarray(known.sample(key, (len(x),))), known.log_prob
 

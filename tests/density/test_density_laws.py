@@ -1,14 +1,24 @@
 """Every chart with every conditional, on parameters that depend on the earlier coordinates."""
 
+from dataclasses import dataclass, replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.tree_util import Partial
 from scipy.spatial.transform import Rotation
 from scipy.stats import chisquare, qmc
 
-from manijax.density import BallChart, Bins, CubeChart, Distribution, Logistics, Mixture, Placed
+from manijax.density import (
+    BallChart,
+    Bins,
+    CubeChart,
+    Decoder,
+    Distribution,
+    Logistics,
+    Mixture,
+    Placed,
+)
 from manijax.geometry import SO3, Sphere, so3
 
 KEY = jax.random.key(0)
@@ -25,15 +35,36 @@ def uniform(space):
     return np.float32(Rotation.from_quat(np.c_[first, second]).as_matrix()), np.pi**2
 
 
-def wavy(phases, sheet, earlier):
-    drive = jnp.cumsum(jnp.concatenate([sheet[..., None], 2 * earlier], -1), -1)
-    return 0.5 * jnp.sin(drive[..., None] + phases)
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Wavy(Decoder):
+    """Each entry's parameters are waves in the sum of the entries before it."""
+
+    phases: jax.Array
+    middle: jax.Array = 0.0
+    height: float = 0.5
+
+    def first(self):
+        return self._waves(jnp.zeros((len(self.phases), 1, 1)))
+
+    def advance(self, state, values, place, count):
+        sums = jnp.cumsum(2 * values, -1)
+        return self._waves(jax.lax.dynamic_slice_in_dim(sums, place, count, 2)), state
+
+    def _waves(self, drive):
+        return self.middle + self.height * jnp.sin(drive[..., None] + self.phases[:, None, None])
+
+    def parameters(self, features, kind):
+        return features
+
+    def take(self, rows):
+        return replace(self, phases=jnp.asarray(self.phases)[rows])
 
 
 def distribution(chart, conditional):
-    phases = np.float32(np.random.default_rng(0).uniform(0, 7, conditional.size))
-    logits = jnp.linspace(0, 1, chart.sheets)[None]
-    return Distribution(Partial(wavy, phases), logits, chart, conditional, ())
+    phases = np.float32(np.random.default_rng(0).uniform(0, 7, (1, conditional.size)))
+    sheets = 1 if chart.entries[0] == "bounded" else chart.entries[0]
+    return Distribution(Wavy(phases), jnp.linspace(0, 1, sheets)[None], chart, conditional, ())
 
 
 def obeys_the_laws(d):
@@ -62,14 +93,14 @@ def test_it_integrates_to_one_and_samples_follow_it(space, chart, conditional):
 def test_so_does_a_mixture_of_placed_densities(space):
     base = distribution(CubeChart(space), Bins(4))
     frames = np.float32(Rotation.random(2, rng=1).as_matrix())
-    scales = np.float32([[0.5, 0.7, 1.5], [1, 1, 1]])[:, : base.chart.dim]
+    scales = np.float32([[0.5, 0.7, 1.5], [1, 1, 1]])[:, : space.coordinates().dim]
     members = jax.tree.map(lambda *a: jnp.stack(a), *map(Placed, [base] * 2, frames, scales))
     obeys_the_laws(Mixture(members, jnp.array([0.8, 0.2])))
 
 
-def test_a_function_of_several_contexts_can_be_indexed():
-    chart, phases = BallChart(SO3()), np.float32(np.arange(15).reshape(3, 1, 1, 5))
-    d = Distribution(Partial(wavy, phases), jnp.zeros((3, 1)), chart, Bins(5), (3,))
+def test_a_decoder_of_several_contexts_can_be_indexed():
+    phases = np.float32(np.arange(15).reshape(3, 5))
+    d = Distribution(Wavy(phases), jnp.zeros((3, 1)), BallChart(SO3()), Bins(5), (3,))
     r = np.float32(Rotation.random(2, rng=0).as_matrix())
     np.testing.assert_allclose(d[1:].log_prob(r), d.log_prob(r[[0, 0, 1]])[1:], atol=1e-5)
 
@@ -78,7 +109,7 @@ def test_a_full_beam_finds_the_most_probable_cells():
     d = distribution(CubeChart(Sphere(3)), Bins(3))
     points, scores = d.top_k(54)
     assert np.exp(scores).sum() == pytest.approx(1, abs=1e-5) and np.all(np.diff(scores) <= 0)
-    cell_mass = d.log_prob(points) - d.chart.locate(points).log_jacobian + 2 * np.log(2 / 3)
+    cell_mass = d.log_prob(points) - d.chart.spell(points).log_jacobian + 2 * np.log(2 / 3)
     np.testing.assert_allclose(cell_mass, scores, atol=1e-4)
     np.testing.assert_allclose(d.mode(54), points[0], atol=1e-6)
 
@@ -104,13 +135,8 @@ def test_the_default_resolves_a_hundredth_of_a_degree():
     sigma = np.radians(0.01)
     scale = sigma * np.sqrt(3) / np.pi
 
-    def sharp(sheet, earlier):
-        parameters = jnp.array([0, 0, np.log(2 / np.pi * scale)], jnp.float32)
-        return jnp.broadcast_to(parameters, (*sheet.shape, earlier.shape[-1] + 1, 3))
-
-    d = Distribution(
-        Partial(sharp), jnp.array([[40.0, 0, 0, 0]]), CubeChart(SO3()), Logistics(1), ()
-    )
+    sharp = Wavy(np.zeros((1, 3), "f4"), np.float32([0, 0, np.log(2 / np.pi * scale)]), 0.0)
+    d = Distribution(sharp, jnp.array([[40.0, 0, 0, 0]]), CubeChart(SO3()), Logistics(1), ())
     drawn = d.sample(KEY, (8000,))
     errors = (Rotation.from_quat([1, 0, 0, 0]) * Rotation.from_matrix(np.array(drawn))).as_rotvec()
     np.testing.assert_allclose(errors.std(0), sigma, rtol=0.05)

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
-from manijax.density.protocols import Conditional, Parameters
+from manijax.density.conditionals.protocol import Conditional, Parameters
 from manijax.geometry.protocols import Scalars
 
 Indices = Int[Array, "*batch"]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import PRNGKeyArray
 
-from manijax.density.protocols import Conditional, Options, Parameters
+from manijax.density.conditionals.protocol import Conditional, Options, Parameters
 from manijax.geometry.protocols import Scalars
 
 

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import at_least
-from manijax.density.protocols import Options
+from manijax.density.conditionals.protocol import Options
 
 Components = Float[Array, "*batch components"]
 # For points on the last axis but one, and components on the last: the component's log-density at

@@ -16,7 +16,7 @@ from manijax.density.conditionals.components import (
     homes,
     peaks,
 )
-from manijax.density.protocols import Conditional, Options, Parameters
+from manijax.density.conditionals.protocol import Conditional, Options, Parameters
 from manijax.geometry.protocols import Scalars
 
 

@@ -22,9 +22,9 @@ from manijax.density.base import (
     pick,
 )
 from manijax.density.chunks import by_chunks, query_rows
-from manijax.density.local import local_for
 from manijax.density.peaks import best_peaks
 from manijax.density.simple.spread import as_sample, usual_offsets
+from manijax.geometry import coordinates_of
 from manijax.geometry.protocols import Points, Scalars
 
 # Pairs of a query and a known point, in one chunk.
@@ -77,14 +77,16 @@ class KernelEstimate(Density):
         Exact repeats do not count, since they would shrink the bandwidth to nothing. Near ones do,
         so for the poses of a recording, pass those of another as ``valid``.
         """
-        x, local = as_sample(manifold, points), local_for(manifold)
+        x, local = as_sample(manifold, points), coordinates_of(manifold)
         unit, factors = usual_offsets(local, x), jnp.asarray(_FACTORS, x.dtype)
         queries = x if valid is None else as_sample(manifold, valid)
 
         def scores(query: Points) -> Float[Array, " factors"]:
-            energy = local.energy(x, query, unit)
+            # What remains at an infinite width is a Jacobian, which no width scales.
+            fixed = local.energy(x, query, jnp.inf * unit)
+            energy = local.energy(x, query, unit) - fixed
             energy = jnp.where(energy == 0, jnp.inf, energy)
-            return lax.map(lambda factor: _log_sum(-energy / factor**2), factors)
+            return lax.map(lambda factor: _log_sum(-energy / factor**2 - fixed), factors)
 
         total = lax.map(scores, queries[:: len(queries) // 512 + 1]).mean(0)
         best = jnp.argmax(total + local.log_peak(factors[:, None] * unit))
@@ -96,7 +98,7 @@ class KernelEstimate(Density):
 
     def _parameters(self) -> tuple[Points, Float[Array, "#points dim"], Float[Array, "c points"]]:
         """The points, the rows of widths, and the weights for each place of the flat batch."""
-        x, dim = as_points(self.manifold, self.points, "points"), local_for(self.manifold).dim
+        x, dim = as_points(self.manifold, self.points, "points"), coordinates_of(self.manifold).dim
         width = jnp.atleast_2d(jnp.asarray(self.bandwidth, x.dtype))
         weights = jnp.asarray(jnp.ones(len(x)) if self.weights is None else self.weights, x.dtype)
         if x.ndim != 1 + len(self.manifold.shape) or weights.shape[-1:] != x.shape[:1]:
@@ -115,12 +117,12 @@ class KernelEstimate(Density):
     def _terms(self, heights: Float[Array, "c points"], x: Points) -> Float[Array, "c q points"]:
         """Each bell's log-density, with its weight, at queries of shape (c, q, *point)."""
         known, width, _ = self._parameters()
-        energy = local_for(self.manifold).energy(known, x[:, :, None], self._spread(width))
+        energy = coordinates_of(self.manifold).energy(known, x[:, :, None], self._spread(width))
         return heights[:, None] - energy
 
     def _heights(self) -> Float[Array, "c points"]:
         _, width, weights = self._parameters()
-        return log_weights(weights) + self._spread(local_for(self.manifold).log_peak(width))
+        return log_weights(weights) + self._spread(coordinates_of(self.manifold).log_peak(width))
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
@@ -133,7 +135,7 @@ class KernelEstimate(Density):
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
-        (known, width, weights), local = self._parameters(), local_for(self.manifold)
+        (known, width, weights), local = self._parameters(), coordinates_of(self.manifold)
         choice_key, key = jax.random.split(key)
         total = jnp.cumsum(weights, -1)
         share = total[:, -1] * (
@@ -157,7 +159,7 @@ class KernelEstimate(Density):
 
     def _climbed(self, starts: Points, steps: int) -> Points:
         """Where ``steps`` of mean shift take points of shape (count, *batch, *point)."""
-        (known, width, _), local = self._parameters(), local_for(self.manifold)
+        (known, width, _), local = self._parameters(), coordinates_of(self.manifold)
         heights, firmness = self._heights(), -2 * self._spread(jnp.log(width).mean(-1))
 
         def step(x: Points) -> Points:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from manijax.density.base import as_points, normalised
-from manijax.density.local import Local
+from manijax.geometry import LocalCoordinates
 from manijax.geometry.protocols import Points
 
 
@@ -30,17 +30,17 @@ def as_weights(weights: ArrayLike | None, x: Points) -> Float[Array, " n"]:
 
 
 def medoid(
-    local: Local, x: Points, weights: Float[Array, " n"], unit: Float[Array, " dim"]
+    local: LocalCoordinates, x: Points, weights: Float[Array, " n"], unit: Float[Array, " dim"]
 ) -> Points:
     """Of some points, taken by weight, the one that is nearest to the others."""
     count = min(len(x), 64)
     total = jnp.cumsum(weights)
     some = x[jnp.searchsorted(total, (jnp.arange(count) + 0.5) / count * total[-1])]
-    distances = jnp.sqrt(local.energy(some[:, None], some, unit))
+    distances = jnp.sqrt(jnp.maximum(local.energy(some[:, None], some, unit), 0))
     return some[jnp.argmin(distances.sum(1))]
 
 
-def usual_offsets(local: Local, x: Points) -> Float[Array, " dim"]:
+def usual_offsets(local: LocalCoordinates, x: Points) -> Float[Array, " dim"]:
     """The median size of each coordinate between points that differ in it."""
     order = np.random.default_rng(0).permutation(len(x))[:2048]
     sizes = jnp.abs(local.offset(x[order], x[np.roll(order, 1)]))

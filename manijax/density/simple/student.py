@@ -13,10 +13,10 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from manijax._core.arrays import expect
 from manijax.density import student_t
 from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
-from manijax.density.local import Local, local_for
 from manijax.density.simple import student_em
 from manijax.density.simple.spread import as_sample, as_weights, medoid, usual_offsets
 from manijax.density.simple.whitening import Lanes, Whitening, dot, lanes
+from manijax.geometry import LocalCoordinates, coordinates_of
 from manijax.geometry.protocols import Points, Scalars
 
 _FREEDOMS = (1, 2, 4, 8, 32, 1000)
@@ -79,8 +79,8 @@ class StudentT(Density):
         return 1 if self.diagonal else 2
 
     @property
-    def _local(self) -> Local:
-        local = local_for(self.manifold)
+    def _local(self) -> LocalCoordinates:
+        local = coordinates_of(self.manifold)
         expect(local.shape, centre=self.centre)
         expect((local.dim,) * self._scale_axes, scale=self.scale)  # type: ignore[arg-type]
         return local
@@ -160,7 +160,7 @@ def _fit_each(
     steps: int,
 ) -> StudentT:
     """One fit for each of the degrees of freedom."""
-    local = local_for(manifold)
+    local = coordinates_of(manifold)
     unit = usual_offsets(local, x)
     prior = student_em.ScalePrior(floor=1e-5)
     ones = jnp.ones_like(counts)

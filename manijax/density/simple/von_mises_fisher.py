@@ -11,8 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, norm
 from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
-from manijax.density.local import local_for
-from manijax.geometry import Sphere, sphere
+from manijax.geometry import Sphere, coordinates_of, sphere
 from manijax.geometry.protocols import Scalars
 
 Directions = Float[Array, "*batch d"]
@@ -32,7 +31,7 @@ class VonMisesFisher(Density):
         """The maximum-likelihood fit. Where the data has no spread, concentration stops at 1e12."""
         expect(("d",), directions=directions)
         x = sphere.project(directions).reshape(-1, jnp.shape(directions)[-1])
-        mean, local = sphere.project(x.mean(0)), local_for(Sphere(x.shape[1]))
+        mean, local = sphere.project(x.mean(0)), coordinates_of(Sphere(x.shape[1]))
         drop = jnp.mean(jnp.square(norm(x - mean))) / 2
 
         # The slope of the log-peak in the concentration is the mean of 1 - cos, and falls with it.
@@ -61,12 +60,12 @@ class VonMisesFisher(Density):
 
     @jax.jit
     def log_prob(self, x: Directions) -> Scalars:
-        (mean, _, width), local = self._parameters(), local_for(self.manifold)
+        (mean, _, width), local = self._parameters(), coordinates_of(self.manifold)
         return local.log_peak(width) - local.energy(mean, as_queries(self.manifold, x), width)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Directions:
-        (mean, k, width), local = self._parameters(), local_for(self.manifold)
+        (mean, k, width), local = self._parameters(), coordinates_of(self.manifold)
         shape = (*shape, *self.batch_shape)
         if local.dim != 2:
             return local.shift(mean, local.draw(key, jnp.broadcast_to(width, (*shape, local.dim))))

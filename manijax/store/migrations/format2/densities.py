@@ -5,4 +5,10 @@ from typing import Any
 
 from manijax.store.tree import Node
 
-CONVERTERS: dict[str, Callable[[Node], Any]] = {}
+
+def _adopted(node: Node) -> Node:
+    """A user's chart was wrapped, if it had the first release's methods."""
+    return node["chart"]
+
+
+CONVERTERS: dict[str, Callable[[Node], Any]] = {"Adopted": _adopted}

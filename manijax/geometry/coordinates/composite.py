@@ -1,5 +1,6 @@
-"""The coordinates of each set, built from those of its factors."""
+"""The coordinates of lengths, and of sets that are made of others."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -7,51 +8,25 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import matmul
-from manijax.density.charts.product import rigid
-from manijax.density.local.protocol import Local, Vectors, total
-from manijax.density.local.round import STRAY, Angle, Direction, Rotation
-from manijax.geometry import SE3, SO3, Euclidean, Power, Product, Sphere, Torus
+from manijax.geometry import _lanes as lanes
+from manijax.geometry import _rigid
+from manijax.geometry.coordinates.protocol import Block, HostPoints, LocalCoordinates, Vectors
+from manijax.geometry.coordinates.round import STRAY
 from manijax.geometry.protocols import Points, Scalars
 
-
-def _find(space: Any) -> Local | None:
-    match space:
-        case SO3():
-            return Rotation()
-        case SE3():
-            return _Pose()
-        case Sphere():
-            return Direction(space.d)
-        case Torus():
-            return _Repeated(Angle(), space.n)
-        case Euclidean():
-            return _Repeated(_Length(), space.d)
-        case Power() if has_local(space.base):
-            return _Repeated(local_for(space.base), space.n)
-        case Product() if all(map(has_local, space.factors)):
-            return _Joined(space, [local_for(factor) for factor in space.factors])
-    return None
+_UNROLLED = 16
 
 
-def has_local(space: Any) -> bool:
-    return _find(space) is not None
+class Length(LocalCoordinates):
+    """One real number."""
 
-
-def local_for(space: Any) -> Local:
-    if (local := _find(space)) is None:
-        raise ValueError(
-            f"expected SO3, SE3, Sphere, Torus, Euclidean, or a Product or Power of them, "
-            f"got {space!r}"
-        )
-    return local
-
-
-class _Length(Local):
-    shape, lengths = (), (True,)
+    shape = ()
+    lengths = (True,)
 
     def origin(self, dtype: DTypeLike) -> Points:
         return jnp.zeros((), dtype)
@@ -62,31 +37,26 @@ class _Length(Local):
     def shift(self, centre: Points, v: Vectors) -> Points:
         return centre + v[..., 0]
 
-    def between(self, x: Points, y: Points, share: float) -> Points:
-        return x + share * (y - x)
-
     def log_jacobian(self, v: Vectors) -> Scalars:
         return jnp.zeros_like(v[..., 0])
 
-    def energy(self, centre: Points, x: Points, width: Vectors) -> Scalars:
-        return jnp.square((x - centre) / width[..., 0]) / 2
-
-    def log_peak(self, width: Vectors) -> Scalars:
-        return -jnp.log(width[..., 0]) - math.log(2 * math.pi) / 2
-
-    def draw(self, key: PRNGKeyArray, width: Vectors) -> Vectors:
-        return width * jax.random.normal(key, width.shape, width.dtype)
-
-    def squares(self, x: Points, y: Points) -> Float[Array, "*batch 2"]:
-        return jnp.square(x - y)[..., None] * jnp.array([0, 1], x.dtype)
+    def blocks(self, x: HostPoints) -> list[Block]:
+        return [Block(1, x[:, None], x[:, None], is_round=False)]
 
 
-class _Repeated(Local):
+class Repeated(LocalCoordinates):
     """``n`` points of ``base``, on an axis of their own."""
 
-    def __init__(self, base: Local, n: int) -> None:
-        self.base, self.n = base, n
-        self.shape, self.lengths = (n, *base.shape), base.lengths * n
+    def __init__(self, base: LocalCoordinates, n: int) -> None:
+        self.base = base
+        self.n = n
+        self.shape = (n, *base.shape)
+        self.lengths = base.lengths * n
+
+    @property
+    def _one_by_one(self) -> bool:
+        """Whether to take the points in turn, so that XLA works along the batch."""
+        return not self.base.shape and self.n <= _UNROLLED
 
     def _rows(self, v: Vectors) -> Array:
         return v.reshape(*v.shape[:-1], self.n, self.base.dim)
@@ -94,28 +64,32 @@ class _Repeated(Local):
     def _flat(self, rows: Array) -> Vectors:
         return rows.reshape(*rows.shape[:-2], self.dim)
 
+    def _total(self, terms: Float[Array, "*batch n"]) -> Scalars:
+        if self.n > _UNROLLED:
+            return terms.sum(-1)
+        return functools.reduce(jnp.add, lanes.entries(terms))
+
     def origin(self, dtype: DTypeLike) -> Points:
         return jnp.broadcast_to(self.base.origin(dtype), self.shape)
 
     def offset(self, centre: Points, x: Points) -> Vectors:
-        if self.base.shape or self.n > 16:
+        if not self._one_by_one:
             return self._flat(self.base.offset(centre, x))
-        parts = (self.base.offset(centre[..., i], x[..., i]) for i in range(self.n))
+        parts = map(self.base.offset, lanes.entries(centre), lanes.entries(x))
         return jnp.concatenate(list(parts), -1)
 
     def shift(self, centre: Points, v: Vectors) -> Points:
         return self.base.shift(centre, self._rows(v))
 
     def log_jacobian(self, v: Vectors) -> Scalars:
-        return total(self.base.log_jacobian(self._rows(v)))
+        return self._total(self.base.log_jacobian(self._rows(v)))
 
     def energy(self, centre: Points, x: Points, width: Vectors) -> Scalars:
-        if self.base.shape or self.n > 16:
+        if not self._one_by_one:
             return self.base.energy(centre, x, self._rows(width)).sum(-1)
-        # One by one, so that XLA works along the batch.
-        parts = ((centre[..., i], x[..., i], width[..., i, None]) for i in range(self.n))
-        first, *rest = (self.base.energy(*part) for part in parts)
-        return sum(rest, first)
+        widths = jnp.unstack(self._rows(width), axis=-2)
+        parts = map(self.base.energy, lanes.entries(centre), lanes.entries(x), widths)
+        return functools.reduce(jnp.add, parts)
 
     def log_peak(self, width: Vectors) -> Scalars:
         return self.base.log_peak(self._rows(width)).sum(-1)
@@ -135,12 +109,17 @@ class _Repeated(Local):
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
         return self.base.strays(x).any(-1)
 
+    def blocks(self, x: HostPoints) -> list[Block]:
+        return [block for part in x.swapaxes(0, 1) for block in self.base.blocks(part)]
 
-class _Joined(Local):
+
+class Joined(LocalCoordinates):
     """One point of each of ``parts``, as ``space`` splits and joins them."""
 
-    def __init__(self, space: Any, parts: Sequence[Local]) -> None:
-        self.space, self.parts, self.shape = space, parts, space.shape
+    def __init__(self, space: Any, parts: Sequence[LocalCoordinates]) -> None:
+        self.space = space
+        self.parts = parts
+        self.shape = space.shape
         self.lengths = tuple(length for part in parts for length in part.lengths)
 
     def _split(self, x: Points) -> Sequence[Points]:
@@ -157,8 +136,7 @@ class _Joined(Local):
         return [getattr(part, method)(*own) for part, *own in zip(self.parts, *split)]
 
     def _sum(self, method: str, *split: Sequence[Any]) -> Array:
-        first, *rest = self._each(method, *split)
-        return sum(rest, first)
+        return functools.reduce(jnp.add, self._each(method, *split))
 
     def origin(self, dtype: DTypeLike) -> Points:
         return self._join(*(part.origin(dtype) for part in self.parts))
@@ -195,25 +173,34 @@ class _Joined(Local):
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
         return jnp.stack(self._each("strays", self._split(x))).any(0)
 
+    def blocks(self, x: HostPoints) -> list[Block]:
+        *cuts, _ = itertools.accumulate(math.prod(part.shape) for part in self.parts)
+        found = []
+        for part, own in zip(self.parts, np.split(x, cuts, 1)):
+            found += part.blocks(own.reshape(-1, *part.shape))
+        return found
 
-class _Pose(_Joined):
+
+class Pose(Joined):
     """A rigid motion: as a twist, translation then rotation, both in the centre's body frame."""
 
-    def __init__(self) -> None:
-        super().__init__(SE3(), [local_for(Euclidean(3)), Rotation()])
+    def __init__(self, space: Any, rotation: LocalCoordinates) -> None:
+        super().__init__(space, [Repeated(Length(), 3), rotation])
 
     def _split(self, x: Points) -> Sequence[Points]:
         return x[..., :3, 3], x[..., :3, :3]
 
     def _join(self, *parts: Points) -> Points:
-        return rigid(parts[1], parts[0])
-
-    def strays(self, x: Points) -> Bool[Array, "*batch"]:
-        return SE3().violation(x) > STRAY
+        position, rotation = parts
+        return _rigid.assemble(rotation, position)
 
     def _turned(self, rotation: Array, v: Vectors) -> Vectors:
         shift = matmul(rotation, v[..., :3, None])[..., 0]
         return jnp.concatenate(jnp.broadcast_arrays(shift, v[..., 3:]), -1)
+
+    def _even(self, width: Vectors) -> Vectors:
+        """One width for the position, so that its kernel is the same in every frame."""
+        return width.at[..., :3].set(width[..., :3].mean(-1, keepdims=True))
 
     def offset(self, centre: Points, x: Points) -> Vectors:
         return self._turned(centre[..., :3, :3].mT, super().offset(centre, x))
@@ -221,15 +208,18 @@ class _Pose(_Joined):
     def shift(self, centre: Points, v: Vectors) -> Points:
         return super().shift(centre, self._turned(centre[..., :3, :3], v))
 
-    def draw(self, key: PRNGKeyArray, width: Vectors) -> Vectors:
-        return super().draw(key, self._even(width))
-
     def energy(self, centre: Points, x: Points, width: Vectors) -> Scalars:
         return super().energy(centre, x, self._even(width))
 
     def log_peak(self, width: Vectors) -> Scalars:
         return super().log_peak(self._even(width))
 
-    def _even(self, width: Vectors) -> Vectors:
-        """One width for the position, so that its kernel is the same in every frame."""
-        return width.at[..., :3].set(width[..., :3].mean(-1, keepdims=True))
+    def draw(self, key: PRNGKeyArray, width: Vectors) -> Vectors:
+        return super().draw(key, self._even(width))
+
+    def strays(self, x: Points) -> Bool[Array, "*batch"]:
+        return self.space.violation(x) > STRAY
+
+    def blocks(self, x: HostPoints) -> list[Block]:
+        position = x[:, :3, 3]
+        return [Block(3, position, position, is_round=False), *self.parts[1].blocks(x[:, :3, :3])]

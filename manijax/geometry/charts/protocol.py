@@ -1,17 +1,15 @@
-"""The two parts of a learned density: a chart, and the law of one entry of its sequence."""
+"""What a learned density needs of a set."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from manijax.geometry.protocols import Points, Scalars
 
 Kind = Literal["choice", "bounded", "angle", "real"]
 Entry = int | Literal["bounded", "angle", "real"]
 Values = Float[Array, "*batch entries"]
-Parameters = Float[Array, "*batch size"]
-Options = tuple[Float[Array, "*batch k"], Float[Array, "*batch k"]]
 
 
 def kind_of(entry: Entry) -> Kind:
@@ -49,7 +47,8 @@ class Chart(Protocol):
     every point must have a sequence; edges of no volume aside. Both methods take any batch axes.
     The set needs a ``shape``, and for summaries what a ``Manifold`` has.
 
-    Pass it to ``nn.DensityModel``, and check it with ``manijax.testing.check_chart``.
+    Pass it to ``nn.DensityModel``, or return it from your set's method ``chart()``. Check it with
+    ``manijax.testing.check_chart``.
     """
 
     # Declared for type checkers alone, so that a subclass may make either a field.
@@ -72,35 +71,27 @@ class Chart(Protocol):
         return jnp.ones_like(values)
 
 
-class Conditional(Protocol):
-    """The law of one entry of a chart's sequence, given ``size`` numbers from a network.
+@runtime_checkable
+class HasChart(Protocol):
+    """A set with a default `Chart`. Enough for a learned density."""
 
-    To write a new one, subclass this with a frozen dataclass. Give it ``size``, `log_prob`,
-    `sample` and `best`, and set ``kind`` to the entries that it serves, if not ``"bounded"``.
-    Values lie within ``±limit``, which is π for an angle and infinite for a real number. Real
-    numbers arrive centred and scaled, so they are of order 1. All arguments share their batch
-    axes. Any parameters must give a density, and zeros a broad one, since training starts there.
+    def chart(self) -> Chart:
+        """The chart that a model takes unless it is given another."""
 
-    Pass it as ``nn.DensityModel(..., conditional=...)``, and check it with
-    ``manijax.testing.check_conditional``.
-    """
 
-    kind: ClassVar[Kind] = "bounded"
+def chart_of(space: Any) -> Chart:
+    """The default chart of a set. A chart is its own."""
+    if hasattr(space, "spell"):
+        return space
+    if not isinstance(space, HasChart):
+        raise ValueError(
+            "densities live on SO3, SE3, Sphere, Torus, Euclidean, and any Product or Power of "
+            f"them; for {space!r}, pass a density.Chart, with `entries`, `spell` and `read`"
+        )
+    return space.chart()
 
-    if TYPE_CHECKING:
 
-        @property
-        def size(self) -> int: ...
-
-    def log_prob(self, parameters: Parameters, value: Scalars, limit: Scalars, /) -> Scalars:
-        """The log-density of the value."""
-
-    def loss(self, parameters: Parameters, value: Scalars, limit: Scalars, /) -> Scalars:
-        """Minus `log_prob`, up to a term that the parameters do not change. Always finite."""
-        return -self.log_prob(parameters, value, limit)
-
-    def sample(self, key: PRNGKeyArray, parameters: Parameters, limit: Scalars, /) -> Scalars:
-        """One value for each set of parameters."""
-
-    def best(self, parameters: Parameters, limit: Scalars, count: int, /) -> Options:
-        """Up to ``count`` likely values on a last axis, and their log-scores, for a search."""
+def spelt(chart: Chart, x: Points) -> tuple[Values, Scalars, Values]:
+    """`Chart.spell`, with the limits filled in."""
+    values, log_jacobian, limits = chart.spell(x)
+    return values, log_jacobian, chart.limits(values) if limits is None else limits

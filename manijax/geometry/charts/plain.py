@@ -1,11 +1,11 @@
 """Sets whose points are their own coordinates."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 
-from manijax.density.protocols import Chart, Entry, Spelling, Values
-from manijax.geometry import Euclidean, Torus
+from manijax.geometry.charts.protocol import Chart, Entry, Spelling, Values
 from manijax.geometry.protocols import Points
 
 
@@ -13,12 +13,12 @@ from manijax.geometry.protocols import Points
 class PlainChart(Chart):
     """The angles of a ``Torus``, or the real numbers of a ``Euclidean`` space."""
 
-    manifold: Torus | Euclidean
+    manifold: Any
 
     @property
     def entries(self) -> tuple[Entry, ...]:
-        entry: Entry = "angle" if isinstance(self.manifold, Torus) else "real"
-        return (entry,) * self.manifold.shape[0]
+        lengths = self.manifold.coordinates().lengths
+        return tuple("real" if is_length else "angle" for is_length in lengths)
 
     def spell(self, x: Points) -> Spelling:
         values = self.manifold.project(x)

@@ -1,18 +1,22 @@
-"""How a parameter moves on its set. A direction is a pytree, in whatever coordinates suit it."""
+"""How an optimiser moves a parameter on its set."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from manijax._core.arrays import matmul, symmetric
-from manijax.geometry import SPD, Euclidean, GroupAction, Power, Product, Projector, spd
+from manijax.geometry.protocols import GroupAction, Projector
 
 
-class Flat:
-    """An ordinary array, each entry on its own."""
+class Retraction:
+    """The steps of a Riemannian optimiser. These are an ordinary array's, each entry on its own.
+
+    A set with ``project`` and ``project_tangent``, or with ``exp_step``, needs none of its own. For
+    better steps, subclass this and return it from your set's method ``retraction()``. A direction
+    is a pytree, in whatever coordinates suit it.
+    """
 
     def descent(self, x: Array, gradient: Array) -> PyTree:
         """The steepest way down that the set allows."""
@@ -32,7 +36,7 @@ class Flat:
 
 
 @dataclass
-class Embedded(Flat):
+class Embedded(Retraction):
     """Step along a tangent, and project."""
 
     manifold: Any
@@ -51,7 +55,7 @@ class Embedded(Flat):
 
 
 @dataclass
-class InAlgebra(Flat):
+class InAlgebra(Retraction):
     """Step by a group's exponential, for a set that has no projection."""
 
     action: Any
@@ -68,30 +72,15 @@ class InAlgebra(Flat):
         return self.action.exp_step(x, direction) - x
 
 
-class Whitened(Flat):
-    """Follow the affine-invariant geodesic ``L exp(direction) Lᵀ`` from ``x = L Lᵀ``."""
-
-    def descent(self, x: Array, gradient: Array) -> Array:
-        root = jnp.linalg.cholesky(x)
-        return -symmetric(matmul(matmul(root.mT, gradient), root))
-
-    def square(self, direction: Array) -> Array:
-        return jnp.sum(direction**2, (-2, -1), keepdims=True)
-
-    def change(self, x: Array, direction: Array) -> Array:
-        root = jnp.linalg.cholesky(x)
-        return symmetric(matmul(matmul(root, spd.exp(direction)), root.mT)) - x
-
-
 @dataclass
-class Joined(Flat):
+class ByFactor(Retraction):
     """Each factor of a product in its own way."""
 
-    product: Product
+    product: Any
 
     def _each(self, name: str, *split: list[PyTree]) -> list[PyTree]:
-        moves = map(moves_on, self.product.factors)
-        return [getattr(move, name)(*parts) for move, *parts in zip(moves, *split)]
+        each = map(retraction_of, self.product.factors)
+        return [getattr(own, name)(*parts) for own, *parts in zip(each, *split)]
 
     def descent(self, x: Array, gradient: Array) -> list[PyTree]:
         return self._each("descent", self.product.split(x), self.product.split(gradient))
@@ -106,15 +95,20 @@ class Joined(Flat):
         return self._each("carry", self.product.split(x), direction)
 
 
-def moves_on(manifold: Any) -> Flat:
-    if manifold is None or isinstance(manifold, Euclidean):
-        return Flat()
-    if isinstance(manifold, Power):
-        return moves_on(manifold.base)
-    if isinstance(manifold, Product):
-        return Joined(manifold)
-    if isinstance(manifold, SPD):
-        return Whitened()
+@runtime_checkable
+class HasRetraction(Protocol):
+    """A set that knows better steps than those that its other methods give."""
+
+    def retraction(self) -> Retraction:
+        """How an optimiser moves on it."""
+
+
+def retraction_of(manifold: Any) -> Retraction:
+    """The set's own, or else the best that its methods allow. None is no set at all."""
+    if manifold is None:
+        return Retraction()
+    if isinstance(manifold, HasRetraction):
+        return manifold.retraction()
     if isinstance(manifold, Projector) and hasattr(manifold, "project_tangent"):
         return Embedded(manifold)
     if isinstance(manifold, GroupAction):

@@ -1,19 +1,33 @@
-"""Angles, directions and rotations, which differ in little but two whole numbers."""
+"""Angles, directions and rotations, which differ in little but two whole numbers.
 
+Their kernel is ``exp((cos θ - 1) / width²)`` for a turn by θ. A rotation or a direction takes its
+widths' mean.
+"""
+
+import functools
 import math
 from abc import abstractmethod
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, matmul, norm
-from manijax.density.local.protocol import Local, Vectors, total
-from manijax.geometry import quaternion, so3, sphere
+from manijax.geometry import _lanes as lanes
+from manijax.geometry import quaternion
+from manijax.geometry._angles import wrap
+from manijax.geometry.coordinates.protocol import (
+    Block,
+    HasCoordinates,
+    HostPoints,
+    LocalCoordinates,
+    Vectors,
+)
 from manijax.geometry.protocols import Points, Scalars
-from manijax.geometry.torus import wrap
 
 # Opposite the centre, coordinates stop at twice the inverse of this.
 _OPPOSITE = 1e-9
@@ -21,7 +35,31 @@ _OPPOSITE = 1e-9
 STRAY = 0.1
 
 
-class _Round(Local):
+class _Envelope(NamedTuple):
+    """Twice a kernel's concentration, and the factor on ``t / (1 - t)`` that brings the uniform
+    law nearest to it (Wood 1994)."""
+
+    rate: Scalars
+    factor: Scalars
+
+
+def _dot(a: Vectors, b: Vectors) -> Scalars:
+    return lanes.total(a * b, -1)
+
+
+def _over(a: Array | float, b: Array) -> Array:
+    return a / jnp.where(b < 0, jnp.minimum(b, -_OPPOSITE), jnp.maximum(b, _OPPOSITE))
+
+
+def _sine(x: Array) -> Array:
+    """Within a quarter turn of 0, by its series, which on a CPU is far faster than `jnp.sin`."""
+    series = jnp.ones_like(x)
+    for n in range(22 if x.dtype == jnp.float64 else 12, 0, -2):
+        series = 1 - series * x * x * (1 / (n * (n + 1)))
+    return x * series
+
+
+class _Round(LocalCoordinates):
     """For a uniform point at angle θ from the centre, ``t = sin²(θ/2)`` is Beta(dim/2, codim/2)."""
 
     codim: int
@@ -45,23 +83,31 @@ class _Round(Local):
         size = jnp.maximum(norm(v), _OPPOSITE)[..., None]
         return self.shift(x, v * (2 * jnp.tan(share * jnp.arctan(size / 2)) / size))
 
+    def difference(self, x: Points, y: Points) -> Points:
+        return y - x
+
     def log_jacobian(self, v: Vectors) -> Scalars:
-        square = sum(lane * lane for lane in jnp.unstack(v, axis=-1))
-        return (self.dim + self.codim) / 2 * jnp.log(1 + square / 4) + self.log_stretch
+        entries = lanes.entries(v)
+        stretch = jnp.log(1 + lanes.dot(entries, entries) / 4)
+        return (self.dim + self.codim) / 2 * stretch + self.log_stretch
 
     def energy(self, centre: Points, x: Points, width: Vectors) -> Scalars:
         return 2 * self.haversine(centre, x) / jnp.square(width.mean(-1))
 
-    def _envelope(self, width: Vectors) -> tuple[float, float, Scalars, Scalars]:
-        """The Beta's a and b; twice the concentration; and the factor on ``t / (1 - t)`` that
-        brings the uniform law nearest to the kernel (Wood 1994)."""
-        a, b, rate = self.dim / 2, self.codim / 2, 2 / jnp.square(width.mean(-1))
+    @property
+    def _beta(self) -> tuple[float, float]:
+        return self.dim / 2, self.codim / 2
+
+    def _envelope(self, width: Vectors) -> _Envelope:
+        a, b = self._beta
+        rate = 2 / jnp.square(width.mean(-1))
         linear = rate + b - a
-        return a, b, rate, 2 * b / (linear + jnp.hypot(linear, 2 * math.sqrt(a * b)))
+        return _Envelope(rate, 2 * b / (linear + jnp.hypot(linear, 2 * math.sqrt(a * b))))
 
     def log_peak(self, width: Vectors) -> Scalars:
         # The trapezoid rule in the log-odds of t, around its peak, converges exponentially.
-        a, b, rate, factor = self._envelope(width)
+        a, b = self._beta
+        rate, factor = self._envelope(width)
         step = 0.25 / math.sqrt(2 * min(a, b))
         middle = lax.stop_gradient(jnp.log(factor * a / b))[..., None]
         odds = middle + step * jnp.arange(-128, 129, dtype=rate.dtype)
@@ -72,7 +118,8 @@ class _Round(Local):
 
     def draw(self, key: PRNGKeyArray, width: Vectors) -> Vectors:
         """By rejection, with 100 tries, of which about half or more succeed."""
-        a, b, rate, factor = self._envelope(width)
+        a, b = self._beta
+        rate, factor = self._envelope(width)
         best = factor * a / (b + factor * a)
 
         def attempt(state: tuple[Array, Vectors]) -> tuple[Array, Vectors]:
@@ -87,26 +134,21 @@ class _Round(Local):
             accept = jnp.log(jax.random.uniform(test_key, t.shape)) < log_chance
             return count + 1, jnp.where(jnp.isnan(v) & accept[..., None], new, v)
 
-        start = jnp.zeros((), int), jnp.full(width.shape, jnp.nan, rate.dtype)
-        return lax.while_loop(lambda s: (s[0] < 100) & jnp.isnan(s[1]).any(), attempt, start)[1]
+        def unfinished(state: tuple[Array, Vectors]) -> Array:
+            count, v = state
+            return (count < 100) & jnp.isnan(v).any()
 
-
-def _over(a: Array | float, b: Array) -> Array:
-    return a / jnp.where(b < 0, jnp.minimum(b, -_OPPOSITE), jnp.maximum(b, _OPPOSITE))
-
-
-def _sine(x: Array) -> Array:
-    """Within a quarter turn of 0, by its series, which on a CPU is far faster than `jnp.sin`."""
-    series = jnp.ones_like(x)
-    for n in range(22 if x.dtype == jnp.float64 else 12, 0, -2):
-        series = 1 - series * x * x * (1 / (n * (n + 1)))
-    return x * series
+        blank = jnp.full(width.shape, jnp.nan, rate.dtype)
+        return lax.while_loop(unfinished, attempt, (jnp.zeros((), int), blank))[1]
 
 
 class Angle(_Round):
     """One angle."""
 
-    shape, lengths, codim, log_volume = (), (False,), 1, math.log(2 * math.pi)
+    shape = ()
+    lengths = (False,)
+    codim = 1
+    log_volume = math.log(2 * math.pi)
 
     def origin(self, dtype: DTypeLike) -> Points:
         return jnp.zeros((), dtype)
@@ -132,86 +174,136 @@ class Angle(_Round):
     def shift(self, centre: Points, v: Vectors) -> Points:
         return wrap(centre + 2 * jnp.arctan(v[..., 0] / 2))
 
+    def blocks(self, x: HostPoints) -> list[Block]:
+        return [Block(1, np.c_[np.cos(x), np.sin(x)], x[:, None], is_round=True)]
 
-class Rotation(_Round):
+
+class UnitVectors(_Round):
+    """Of a set whose points are unit vectors of ``dim + 1`` entries, as the sheeted charts need.
+
+    Attributes:
+        signed: whether a vector's opposite is another point.
+    """
+
+    signed: bool
+
+    def __init__(self, space: Any, dim: int) -> None:
+        self.space = space
+        self.shape = space.shape
+        self.lengths = (False,) * dim
+        self.log_volume = space.log_volume
+
+    @abstractmethod
+    def to_unit(self, x: Points) -> Float[Array, "*batch d"]:
+        """A point's vector."""
+
+    @abstractmethod
+    def from_unit(self, vector: Float[Array, "*batch d"]) -> Points:
+        """The point of a vector of any length."""
+
+    def angle(self, x: Points, y: Points) -> Scalars:
+        return self.space.distance(x, y)
+
+
+class Rotation(UnitVectors):
     """A rotation. Its coordinates lie along the axis of the turn, in the centre's body frame."""
 
-    shape, lengths, codim = (3, 3), (False,) * 3, 1
-    log_volume, log_stretch = 2 * math.log(math.pi), math.log(8)
+    signed = False
+    codim = 1
+    log_stretch = math.log(8)
+
+    def __init__(self, space: Any) -> None:
+        super().__init__(space, 3)
+
+    def to_unit(self, x: Points) -> Float[Array, "*batch 4"]:
+        expect(self.shape, x=x)
+        return quaternion.from_matrix(x)
+
+    def from_unit(self, vector: Float[Array, "*batch 4"]) -> Points:
+        return quaternion.to_matrix(vector)
 
     def origin(self, dtype: DTypeLike) -> Points:
         return jnp.eye(3, dtype=dtype)
 
-    def angle(self, x: Points, y: Points) -> Scalars:
-        return so3.distance(x, y)
-
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
-        return so3.SO3().violation(x) > STRAY
+        return self.space.violation(x) > STRAY
 
     def haversine(self, x: Points, y: Points) -> Scalars:
         # Entry by entry, since XLA sums short axes an item at a time.
-        first, *rest = (jnp.square(x[..., i, j] - y[..., i, j]) for i in range(3) for j in range(3))
-        return sum(rest, first) / 8
+        squares = (jnp.square(x[..., i, j] - y[..., i, j]) for i in range(3) for j in range(3))
+        return functools.reduce(jnp.add, squares) / 8
 
     def offset(self, centre: Points, x: Points) -> Vectors:
         # Each side is taken apart before they broadcast, so that XLA works along the batch.
-        a, b, c, d = jnp.unstack(quaternion.from_matrix(centre), axis=-1)
-        i, j, k, w = jnp.unstack(quaternion.from_matrix(x), axis=-1)
-        across = (
-            d * i - a * w - b * k + c * j,
-            d * j - b * w - c * i + a * k,
-            d * k - c * w - a * j + b * i,
-        )
-        factor = _over(2, d * w + a * i + b * j + c * k)
-        return jnp.stack([factor * lane for lane in across], -1)
+        *a, s = lanes.entries(self.to_unit(centre))
+        *b, t = lanes.entries(self.to_unit(x))
+        factor = _over(2, s * t + lanes.dot(a, b))
+        across = [s * j - t * i - k for i, j, k in zip(a, b, lanes.cross(a, b))]
+        return lanes.pack_vector([factor * lane for lane in across])
 
     def shift(self, centre: Points, v: Vectors) -> Points:
         turn = jnp.concatenate([v / 2, jnp.ones_like(v[..., :1])], -1)
-        return quaternion.to_matrix(quaternion.multiply(quaternion.from_matrix(centre), turn))
+        return self.from_unit(quaternion.multiply(self.to_unit(centre), turn))
+
+    def blocks(self, x: HostPoints) -> list[Block]:
+        euler = np.c_[
+            np.arctan2(np.hypot(x[:, 0, 2], x[:, 1, 2]), x[:, 2, 2]),
+            np.arctan2(x[:, 0, 2], x[:, 1, 2]),
+            np.arctan2(x[:, 2, 0], x[:, 2, 1]),
+        ]
+        return [Block(3, x.reshape(-1, 9) / np.sqrt(2), euler, is_round=True)]
 
 
-class Direction(_Round):
+class Direction(UnitVectors):
     """A unit vector. Its coordinates are stereographic, on axes that follow from the centre."""
 
-    def __init__(self, d: int) -> None:
-        self.shape, self.lengths, self.codim = (d,), (False,) * (d - 1), d - 1
-        self.log_volume = math.log(2) + d / 2 * math.log(math.pi) - math.lgamma(d / 2)
+    signed = True
+
+    def __init__(self, space: Any) -> None:
+        super().__init__(space, space.d - 1)
+        self.codim = self.dim
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
         return self.shape * 2
 
+    def to_unit(self, x: Points) -> Points:
+        expect(self.shape, x=x)
+        return self.space.project(x)
+
+    def from_unit(self, vector: Points) -> Points:
+        return self.space.project(vector)
+
     def origin(self, dtype: DTypeLike) -> Points:
         return jnp.zeros(self.shape, dtype).at[-1].set(1)
-
-    def angle(self, x: Points, y: Points) -> Scalars:
-        return sphere.distance(x, y)
 
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
         return jnp.all(x == 0, -1)
 
     def haversine(self, x: Points, y: Points) -> Scalars:
-        return total(jnp.square(sphere.project(x) - sphere.project(y))) / 4
+        chord = self.to_unit(x) - self.to_unit(y)
+        return _dot(chord, chord) / 4
 
     def _mirrored(self, centre: Points, u: Points) -> Points:
         """``u`` in the mirror that takes the centre to the last axis, or to its opposite."""
         normal = centre + jnp.where(centre[..., -1:] < 0, -1, 1) * self.origin(centre.dtype)
-        along = total(u * normal)[..., None] / (1 + jnp.abs(centre[..., -1:]))
+        along = _dot(u, normal)[..., None] / (1 + jnp.abs(centre[..., -1:]))
         return u - along * normal
 
     def offset(self, centre: Points, x: Points) -> Vectors:
-        centre, x = sphere.project(centre), sphere.project(x)
+        centre = self.to_unit(centre)
+        x = self.to_unit(x)
         across = self._mirrored(centre, x - centre)[..., :-1]
-        far = jnp.maximum(total(jnp.square(x + centre)), _OPPOSITE**2)[..., None]
+        far = jnp.maximum(_dot(x + centre, x + centre), _OPPOSITE**2)[..., None]
         # Opposite the centre nothing is across, and yet the coordinates must be large.
         way = across + 1e-12
-        way *= lax.rsqrt(jnp.maximum(total(way * way), 1e-25))[..., None]
+        way *= lax.rsqrt(jnp.maximum(_dot(way, way), 1e-25))[..., None]
         return jnp.where(far > 0.01, 4 * across / far, jnp.sqrt(16 / jnp.minimum(far, 1) - 4) * way)
 
     def shift(self, centre: Points, v: Vectors) -> Points:
-        centre = sphere.project(centre)
+        centre = self.to_unit(centre)
         across = self._mirrored(centre, jnp.concatenate([v, 0 * v[..., :1]], -1))
-        return sphere.project(across + (1 - jnp.sum(v * v, -1, keepdims=True) / 4) * centre)
+        return self.from_unit(across + (1 - jnp.sum(v * v, -1, keepdims=True) / 4) * centre)
 
     # A sphere is no group, so its frames are rotations. Scaling a vector's other entries moves
     # each hemisphere within itself.
@@ -220,9 +312,23 @@ class Direction(_Round):
         return jnp.concatenate([scale, jnp.ones_like(scale[..., :1])], -1)
 
     def place(self, x: Points, frame: Array, scale: Vectors) -> Points:
-        return sphere.project(matmul(frame, (x * self._factors(scale))[..., None])[..., 0])
+        return self.from_unit(matmul(frame, (x * self._factors(scale))[..., None])[..., 0])
 
     def unplace(self, x: Points, frame: Array, scale: Vectors) -> tuple[Points, Scalars]:
-        vector = matmul(frame.mT, sphere.project(x)[..., None])[..., 0] / self._factors(scale)
+        vector = matmul(frame.mT, self.to_unit(x)[..., None])[..., 0] / self._factors(scale)
         gain = -jnp.log(scale).sum(-1) - self.shape[0] * jnp.log(norm(vector))
-        return sphere.project(vector), gain
+        return self.from_unit(vector), gain
+
+    def blocks(self, x: HostPoints) -> list[Block]:
+        angles = [np.arctan2(x[:, 1], x[:, 0])]
+        for k in range(2, self.dim + 1):
+            angles.append(np.arctan2(x[:, k], np.linalg.norm(x[:, :k], axis=1)))
+        return [Block(self.dim, x, np.stack(angles, 1), is_round=True)]
+
+
+def unit_vectors_of(space: Any, chart: str) -> UnitVectors:
+    """The coordinates of a set that ``chart``, which is named in the error, can cover."""
+    found = space.coordinates() if isinstance(space, HasCoordinates) else None
+    if not isinstance(found, UnitVectors):
+        raise ValueError(f"a {chart} covers SO3() or a Sphere, got {space!r}")
+    return found

@@ -1,1 +1,0 @@
-"""Charts: each spells the points of one kind of set as a sequence."""
