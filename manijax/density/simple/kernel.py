@@ -1,4 +1,4 @@
-"""A bell on each known point."""
+"""The kernel density estimate: a kernel on each known point."""
 
 import functools
 from dataclasses import dataclass, field, replace
@@ -16,9 +16,12 @@ from manijax.density.base import (
     Rows,
     as_points,
     as_queries,
+    choose,
     count_beams,
+    gather,
     leading,
     log_weights,
+    normalised,
     pick,
 )
 from manijax.density.chunks import by_chunks, query_rows
@@ -31,12 +34,15 @@ from manijax.geometry.protocols import Points, Scalars
 _PAIRS = 2**19
 # The bandwidths that `fit` tries, in usual distances between points.
 _FACTORS = np.geomspace(1e-4, 4, 49)
+# Of mean shift.
 _STARTS = 256
+_STEPS = 40
+_STEPS_WITH_RUNGS = 8
 
 
 def _log_sum(terms: Float[Array, "*batch n"]) -> Scalars:
     """``logsumexp``. XLA may round a term anew after finding the largest, and far from a narrow
-    bell that error alone would overflow."""
+    kernel that error alone would overflow."""
     top = lax.stop_gradient(terms.max(-1))
     gaps = terms - jnp.where(jnp.isfinite(top), top, 0)[..., None]
     gaps -= lax.stop_gradient(jnp.maximum(gaps, 0))
@@ -48,19 +54,21 @@ def _log_sum(terms: Float[Array, "*batch n"]) -> Scalars:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class KernelEstimate(Density):
-    """A kernel density estimate: the mean of one bell around each of ``points``.
+    """A kernel density estimate: the mean of one kernel around each of ``points``.
 
-    The bell is Gaussian on lengths. On a turn by θ it is ``exp((cos θ - 1) / bandwidth²)``: von
+    The kernel is Gaussian on lengths. On a turn by θ it is ``exp((cos θ - 1) / bandwidth²)``: von
     Mises–Fisher on directions and angles, and matrix Fisher on rotations. Scoring takes time in
     proportion to the number of queries times that of points.
 
     Attributes:
-        bandwidth: the bells' deviation, in radians or in the lengths' unit. It broadcasts to
+        bandwidth: the kernels' deviation, in radians or in the lengths' unit. It broadcasts to
             (points, dimensions), so it may differ by point, as a column, or by dimension, as in
             `StudentT`. A rotation, a direction or a pose's position takes the mean of its own.
         weights: one for each point, on a last axis. Axes before it make a batch, as when each
             context weighs the points by their likeness to it.
         rungs: where many points share few bandwidths, the row of ``bandwidth`` for each point.
+            Row 0 is for spikes on repeated points: a search for peaks passes over those, unless
+            they hold a fifth of the weight.
     """
 
     points: Points
@@ -75,17 +83,21 @@ class KernelEstimate(Density):
         """With the bandwidth under which ``valid`` is likeliest, or else each point given the rest.
 
         Exact repeats do not count, since they would shrink the bandwidth to nothing. Near ones do,
-        so for the poses of a recording, pass those of another as ``valid``.
+        so for the poses of a recording, pass those of another as ``valid``. For bandwidths that
+        vary from place to place, see ``estimators.adaptive_kernels``.
         """
-        x, local = as_sample(manifold, points), coordinates_of(manifold)
-        unit, factors = usual_offsets(local, x), jnp.asarray(_FACTORS, x.dtype)
+        x = as_sample(manifold, points)
+        local = coordinates_of(manifold)
+        unit = usual_offsets(local, x)
+        factors = jnp.asarray(_FACTORS, x.dtype)
         queries = x if valid is None else as_sample(manifold, valid)
 
         def scores(query: Points) -> Float[Array, " factors"]:
             # What remains at an infinite width is a Jacobian, which no width scales.
             fixed = local.energy(x, query, jnp.inf * unit)
             energy = local.energy(x, query, unit) - fixed
-            energy = jnp.where(energy == 0, jnp.inf, energy)
+            repeats = (energy <= 0) | (x == query).reshape(len(x), -1).all(1)
+            energy = jnp.where(repeats, jnp.inf, energy)
             return lax.map(lambda factor: _log_sum(-energy / factor**2 - fixed), factors)
 
         total = lax.map(scores, queries[:: len(queries) // 512 + 1]).mean(0)
@@ -98,7 +110,8 @@ class KernelEstimate(Density):
 
     def _parameters(self) -> tuple[Points, Float[Array, "#points dim"], Float[Array, "c points"]]:
         """The points, the rows of widths, and the weights for each place of the flat batch."""
-        x, dim = as_points(self.manifold, self.points, "points"), coordinates_of(self.manifold).dim
+        x = as_points(self.manifold, self.points, "points")
+        dim = coordinates_of(self.manifold).dim
         width = jnp.atleast_2d(jnp.asarray(self.bandwidth, x.dtype))
         weights = jnp.asarray(jnp.ones(len(x)) if self.weights is None else self.weights, x.dtype)
         if x.ndim != 1 + len(self.manifold.shape) or weights.shape[-1:] != x.shape[:1]:
@@ -107,15 +120,14 @@ class KernelEstimate(Density):
         if width.ndim > 2 or rows not in (1, len(x)) or width.shape[1] not in (1, dim):
             raise ValueError(f"bandwidth must broadcast to {(len(x), dim)}, got {width.shape}")
         width = jnp.broadcast_to(jnp.where(width > 0, width, jnp.nan), (len(width), dim))
-        weights = jnp.where(weights < 0, jnp.nan, weights).reshape(-1, len(x))
-        return x, width, weights / weights.sum(-1, keepdims=True)
+        return x, width, normalised(weights.reshape(-1, len(x)))
 
     def _spread(self, rows: Array) -> Array:
         """From the rows of ``bandwidth`` to the points."""
         return rows if self.rungs is None else rows.at[jnp.asarray(self.rungs)].get(mode="fill")
 
     def _terms(self, heights: Float[Array, "c points"], x: Points) -> Float[Array, "c q points"]:
-        """Each bell's log-density, with its weight, at queries of shape (c, q, *point)."""
+        """Each kernel's log-density, with its weight, at queries of shape (c, q, *point)."""
         known, width, _ = self._parameters()
         energy = coordinates_of(self.manifold).energy(known, x[:, :, None], self._spread(width))
         return heights[:, None] - energy
@@ -126,7 +138,8 @@ class KernelEstimate(Density):
 
     @jax.jit
     def log_prob(self, x: Points) -> Scalars:
-        (rows, restore), heights = query_rows(self, as_queries(self.manifold, x)), self._heights()
+        rows, restore = query_rows(self, as_queries(self.manifold, x))
+        heights = self._heights()
 
         def score(x: Points) -> Scalars:
             return _log_sum(self._terms(heights, x))
@@ -135,32 +148,36 @@ class KernelEstimate(Density):
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
-        (known, width, weights), local = self._parameters(), coordinates_of(self.manifold)
+        known, width, weights = self._parameters()
+        local = coordinates_of(self.manifold)
         choice_key, key = jax.random.split(key)
-        total = jnp.cumsum(weights, -1)
-        share = total[:, -1] * (
-            1 - jax.random.uniform(choice_key, (*shape, total.shape[0]), total.dtype)
-        )
-        chosen = jax.vmap(jnp.searchsorted, (0, -1), -1)(total, share)
+        chosen = choose(choice_key, weights, shape)
         widths = jnp.broadcast_to(self._spread(width), (len(known), local.dim))[chosen]
-        drawn = local.shift(known[chosen], local.draw(key, widths + 0 * share[..., None]))
+        widths = jnp.where(jnp.isnan(weights).any(-1, keepdims=True), jnp.nan, widths)
+        drawn = local.shift(known[chosen], local.draw(key, widths))
         return drawn.reshape(*shape, *self.batch_shape, *self.manifold.shape)
 
-    @functools.partial(jax.jit, static_argnames=("k", "beams"))
-    def top_k(self, k: int, beams: int | None = None) -> Best:
-        """The peaks that mean shift reaches from 256 of the points, or ``beams`` if more."""
+    def _without_spikes(self) -> Self:
+        weights = self._parameters()[2].reshape(*self.batch_shape, leading(self.points)[0])
+        is_spike = jnp.asarray(self.rungs) == 0
+        are_rare = jnp.sum(weights * is_spike, -1, keepdims=True) < 0.2
+        return replace(self, weights=jnp.where(is_spike & are_rare, 0, weights))
+
+    def _starts(self, count: int) -> Points:
+        """Known points at even steps of their weight, in a fixed random order."""
         known, _, weights = self._parameters()
-        count = min(max(count_beams(k, beams), _STARTS), len(known))
-        # By weight, and in a fixed random order among equals.
         order = np.random.default_rng(0).permutation(len(known))
-        starts = known[jnp.asarray(order)[lax.top_k(weights[:, order], count)[1]]]
-        starts = starts.swapaxes(0, 1).reshape(count, *self.batch_shape, *known.shape[1:])
-        return best_peaks(self, self._climbed(starts, 40), jnp.ones((), bool), k)
+        total = jnp.cumsum(weights[:, order], -1)
+        shares = (jnp.arange(count) + 0.5) / count * total[:, -1:]
+        chosen = jnp.asarray(order)[jax.vmap(jnp.searchsorted, out_axes=1)(total, shares)]
+        return known[chosen].reshape(count, *self.batch_shape, *self.manifold.shape)
 
     def _climbed(self, starts: Points, steps: int) -> Points:
         """Where ``steps`` of mean shift take points of shape (count, *batch, *point)."""
-        (known, width, _), local = self._parameters(), coordinates_of(self.manifold)
-        heights, firmness = self._heights(), -2 * self._spread(jnp.log(width).mean(-1))
+        known, width, _ = self._parameters()
+        local = coordinates_of(self.manifold)
+        heights = self._heights()
+        firmness = -2 * self._spread(jnp.log(width).mean(-1))
 
         def step(x: Points) -> Points:
             pull = jax.nn.softmax(self._terms(heights, x) + firmness)
@@ -174,9 +191,34 @@ class KernelEstimate(Density):
         rows = starts.reshape(len(starts), heights.shape[0], *local.shape)
         return by_chunks(climb, rows, _PAIRS // len(known)).reshape(starts.shape)
 
+    def _candidates(self, count: int) -> tuple[Self, Points]:
+        """With rungs: this density without its spikes, and points to score. A batch gets fewer."""
+        smooth = self._without_spikes()
+        return smooth, smooth._starts(count if self.batch_shape else 8 * count)
+
+    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    def top_k(self, k: int, beams: int | None = None) -> Best:
+        """The peaks that mean shift reaches from 256 of the points, or ``beams`` if more.
+
+        With ``rungs``, narrow kernels put the peaks near the points, so only the best ones climb.
+        """
+        beams = count_beams(k, beams)
+        everywhere = jnp.ones((), bool)
+        if self.rungs is None:
+            starts = self._starts(min(max(beams, _STARTS), 4 * leading(self.points)[0]))
+            return best_peaks(self, self._climbed(starts, _STEPS), everywhere, k)
+        smooth, starts = self._candidates(4 * beams)
+        peaks, scores = best_peaks(smooth, starts, everywhere, k)
+        return best_peaks(smooth, smooth._climbed(peaks, _STEPS_WITH_RUNGS), scores != -jnp.inf, k)
+
+    @jax.jit
     def mode(self) -> Points:
-        """The first of `top_k`."""
-        return self.top_k(1)[0][0]
+        """The highest peak of a search as in `top_k`."""
+        if self.rungs is None:
+            return self.top_k(1)[0][0]
+        smooth, starts = self._candidates(16)
+        best = gather(starts, smooth.log_prob(starts).argmax(0)[None])
+        return smooth._climbed(best, _STEPS_WITH_RUNGS)[0]
 
     def take(self, rows: Rows) -> Self:
         weights = jnp.ones(leading(self.points)[0]) if self.weights is None else self.weights
