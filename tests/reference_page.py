@@ -51,7 +51,7 @@ def describe(name, value):
     if not built and dataclasses.is_dataclass(value):
         fields = [f"`{f.name}`" for f in dataclasses.fields(value) if _is_public(f.name)]
         lines.append(f"  - Fields: {', '.join(fields)}")
-    is_set = value.__module__.startswith("manijax.geometry") and built
+    is_set = value.__module__.startswith("manijax.geometry") and built and hasattr(value, "shape")
     # Each conditional lists the `loss` that it inherits. Only a new density needs `take`.
     inherited = ["loss"] if Conditional in value.__mro__[1:] and "loss" not in vars(value) else []
     for key in [k for k in vars(value) if k != "take" or value is Density] + inherited:

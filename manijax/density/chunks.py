@@ -17,7 +17,8 @@ def query_rows(
     density: Density, x: Points
 ) -> tuple[Float[Array, "queries contexts *point"], Callable[[Array], Array]]:
     """Points by query and by place in the flattened batch; and what puts their scores back."""
-    batch, point = density.batch_shape, density.manifold.shape
+    batch = density.batch_shape
+    point = density.manifold.shape
     try:
         shape = jnp.broadcast_shapes(x.shape[: x.ndim - len(point)], batch)
     except ValueError:

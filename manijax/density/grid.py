@@ -36,7 +36,8 @@ def rotation_grid(level: int) -> Float[Array, "n 3 3"]:
     """``72 * 8**level`` rotations: HEALPix times a circle (Yershova et al. 2010)."""
     z, longitude = (jnp.asarray(a)[:, None] for a in _healpix(level, 6))
     half = (jnp.arange(6 * 2**level) + 0.5) * (jnp.pi / (6 * 2**level))
-    cos, sin = jnp.sqrt((1 + z) / 2), jnp.sqrt((1 - z) / 2)
+    cos = jnp.sqrt((1 + z) / 2)
+    sin = jnp.sqrt((1 - z) / 2)
     tilt = sin * jnp.cos(longitude - half), sin * jnp.sin(longitude - half)
     q = jnp.stack([*tilt, cos * jnp.sin(half), cos * jnp.cos(half)], -1)
     return quaternion.to_matrix(q.reshape(-1, 4))

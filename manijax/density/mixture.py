@@ -98,7 +98,8 @@ class Mixture(Density):
         else:
             results = map(function, members)
             each = jax.tree.map(lambda *a: jnp.stack(jnp.broadcast_arrays(*a)), *results)
-        count, given = len(jax.tree.leaves(each)[0]), self._weights.shape[-1]
+        count = len(jax.tree.leaves(each)[0])
+        given = self._weights.shape[-1]
         if count != given:
             raise ValueError(f"give a weight for each of {count} members, got {given}")
         return each

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from manijax.density.base import Best, Density, gather
-from manijax.geometry import HasCoordinates, coordinates_of
+from manijax.geometry import HasCoordinates
 from manijax.geometry.protocols import Points
 
 Scores = Float[Array, "count *batch"]
@@ -16,14 +16,16 @@ Scores = Float[Array, "count *batch"]
 
 def _nearest_higher(space: Any, x: Points) -> Int[Array, "count *batch"]:
     """For points in falling order, the nearest of those before each. Lengths lose their unit."""
-    measure = space.distance
     if isinstance(space, HasCoordinates):
-        local = coordinates_of(space)
+        local = space.coordinates()
         spread = jnp.abs(local.offset(x[0], x)).mean(0)
         width = jnp.where(jnp.array(local.lengths) & (spread > 0), spread, 1)
 
         def measure(x: Points, y: Points) -> Array:
             return local.energy(y, x, width)
+
+    else:
+        measure = space.distance
 
     index = jnp.arange(len(x)).reshape(-1, *[1] * (x.ndim - 1 - len(space.shape)))
 
@@ -38,13 +40,15 @@ def uphill(
 ) -> tuple[Points, Scores, Int[Array, "count *batch"], Scores]:
     """The points from the best down, and their scores; the nearest higher one of each; and the
     lowest log-density on the way there."""
-    space, rank = density.manifold, jnp.argsort(-score, 0)
-    x, score = gather(x, rank), gather(score, rank)
+    space = density.manifold
+    rank = jnp.argsort(-score, 0)
+    x = gather(x, rank)
+    score = gather(score, rank)
     parent = _nearest_higher(space, x)
     target = gather(x, parent)
     shares = jnp.array([0.25, 0.5, 0.75], x.dtype)
     if isinstance(space, HasCoordinates):
-        between = jax.vmap(coordinates_of(space).between, (None, None, 0))(x, target, shares)  # type: ignore[arg-type]
+        between = jax.vmap(space.coordinates().between, (None, None, 0))(x, target, shares)  # type: ignore[arg-type]
     else:
         between = jax.vmap(lambda share: space.project(x + share * (target - x)))(shares)
     return x, score, parent, density.log_prob(between).min(0)

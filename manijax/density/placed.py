@@ -86,7 +86,8 @@ class Placed(Density):
         return best_peaks(self, self._place(points), scores != -jnp.inf, k)
 
     def take(self, rows: Rows) -> Self:
-        base, batch = self.base, self.batch_shape
+        base = self.base
+        batch = self.batch_shape
         if base.batch_shape:
             base = base.take(own_rows(base.batch_shape, batch).ravel()[rows])
         frame = pick(self.frame, len(self._local.frame_shape), batch, rows)

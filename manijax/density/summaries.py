@@ -119,7 +119,8 @@ def _radius(
     symmetries: Symmetry | Float[Array, "k 3 3"] | None = None,
 ) -> Scalars:
     at_least(1, count=count)
-    space, x = distribution.manifold, distribution.sample(key, (count,))
+    space = distribution.manifold
+    x = distribution.sample(key, (count,))
     centre = distribution.mode() if centre is None else as_points(space, centre, "centre")
 
     def distance(centre: Points) -> Scalars:
@@ -173,7 +174,8 @@ def credibility(
     """
     key, tie_key = jax.random.split(key)
     at_least(1, count=count)
-    samples, batch = distribution.sample(key, (count,)), distribution.batch_shape
+    samples = distribution.sample(key, (count,))
+    batch = distribution.batch_shape
     expect(distribution.manifold.shape, true=true)
     true = jnp.broadcast_to(true, jnp.broadcast_shapes(true.shape, samples.shape[1:]))
     extra = true.shape[: true.ndim + 1 - samples.ndim]

@@ -16,8 +16,10 @@ _ITEMS = 4096
 
 def _legal(chart: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Random sequences, and the log of the coordinates' volume that each stands for."""
-    random, limits = np.random.default_rng(seed), jax.jit(chart.limits)
-    values, log_volume = np.zeros((_ITEMS, len(chart.entries)), np.float32), np.zeros(_ITEMS)
+    random = np.random.default_rng(seed)
+    limits = jax.jit(chart.limits)
+    values = np.zeros((_ITEMS, len(chart.entries)), np.float32)
+    log_volume = np.zeros(_ITEMS)
     for k, entry in enumerate(chart.entries):
         if entry == "real":
             values[:, k] = random.normal(size=_ITEMS)
@@ -43,8 +45,10 @@ def check_chart(chart: Any, *, volume: float | None = None, seed: int = 0) -> No
     require(type(chart).__hash__ is not None, "a chart must be hashable: freeze it")
     known = all(e in ("bounded", "angle", "real") or isinstance(e, int) for e in chart.entries)
     require(chart.entries and known, "entries must be whole numbers, 'bounded', 'angle' or 'real'")
-    space, kinds = chart.manifold, np.array([kind_of(entry) for entry in chart.entries])
-    spell, read = jax.jit(lambda x: spelt(chart, x)), jax.jit(chart.read)
+    space = chart.manifold
+    kinds = np.array([kind_of(entry) for entry in chart.entries])
+    spell = jax.jit(lambda x: spelt(chart, x))
+    read = jax.jit(chart.read)
 
     for batch in ((), (2, 3)):
         got = jax.eval_shape(spell, jax.ShapeDtypeStruct((*batch, *space.shape), np.float32))

@@ -8,7 +8,8 @@ import numpy as np
 
 from manijax.testing.laws import require
 
-_NODES, _SAMPLES = 2**14, 2**14
+_NODES = 2**14
+_SAMPLES = 2**14
 _LIMITS = {"bounded": (1.0, 0.3), "angle": (math.pi,), "real": (math.inf,)}
 
 
@@ -29,10 +30,13 @@ def check_conditional(conditional: Any, *, seed: int = 0) -> None:
     log_prob, loss, sample = map(
         jax.jit, (conditional.log_prob, conditional.loss, conditional.sample)
     )
-    best, random = jax.jit(conditional.best, static_argnums=2), np.random.default_rng(seed)
+    best = jax.jit(conditional.best, static_argnums=2)
+    random = np.random.default_rng(seed)
     for limit in _LIMITS[kind]:
-        edges, limits = _cells(limit), np.full(_NODES, limit, np.float32)
-        nodes, gaps = np.float32(edges[1:] + edges[:-1]) / 2, []
+        edges = _cells(limit)
+        limits = np.full(_NODES, limit, np.float32)
+        nodes = np.float32(edges[1:] + edges[:-1]) / 2
+        gaps = []
         for size in (0, 0.7):
             own = (size * random.normal(size=conditional.size)).astype(np.float32)
             parameters = np.tile(own, (_NODES, 1))

@@ -15,10 +15,13 @@ from manijax.testing.laws import require
 
 
 def _shapes(density: Density) -> None:
-    batch, point, key = density.batch_shape, density.manifold.shape, jax.random.key(0)
+    batch = density.batch_shape
+    point = density.manifold.shape
+    key = jax.random.key(0)
 
     def ask(density: Density) -> Any:
-        x, one = density.sample(key, (2, 3)), density.sample(key)
+        x = density.sample(key, (2, 3))
+        one = density.sample(key)
         return x, density.log_prob(x), density.log_prob(one), density.mode(), *density.top_k(2)
 
     wanted = {
@@ -65,7 +68,8 @@ def check_density(
     leaves = jax.tree.leaves(density)
     require(all(leaf is not density for leaf in leaves), "a density must be a registered pytree")
     _shapes(density)
-    space, batch = density.manifold, density.batch_shape
+    space = density.manifold
+    batch = density.batch_shape
     last: Any = (slice(None), *[-1] * len(batch))
     key, other_key, fit_key = jax.random.split(jax.random.key(seed), 3)
     each = -(-count // math.prod(batch))
@@ -81,7 +85,8 @@ def check_density(
         queries[last][: len(x)] = x
         return np.asarray(density.log_prob(queries), float)[last][: len(x)]
 
-    x, score = every[last], scores[last].astype(float)
+    x = every[last]
+    score = scores[last].astype(float)
     if batch:
         alone = np.asarray(density[last[1:]].log_prob(x[:4]))
         require(np.allclose(alone, score[:4], 1e-3, 1e-3), "indexing must pick from the batch")

@@ -46,7 +46,8 @@ class _Laws:
     """Every call has one batch size, so that each method is compiled once."""
 
     def __init__(self, manifold: Any, seed: int, tolerance: float) -> None:
-        self.manifold, self.tolerance = manifold, tolerance
+        self.manifold = manifold
+        self.tolerance = tolerance
         self.random = np.random.default_rng(seed)
         self.violation = jax.jit(manifold.violation)
         self.x, self.y, again = (
@@ -94,7 +95,8 @@ class _Laws:
         self, name: str, f: Callable[[Any], Array], generic: np.ndarray, *hard: np.ndarray
     ) -> None:
         """Both modes and the second derivative match differences, and are finite at hard points."""
-        weights, direction = self.normal(self.manifold.shape), self.normal(generic.shape[1:])
+        weights = self.normal(self.manifold.shape)
+        direction = self.normal(generic.shape[1:])
         scale = float(np.abs(generic).mean())
         direction *= scale
 
@@ -110,7 +112,8 @@ class _Laws:
             require(np.median(error / (np.abs(_flat(wanted)).max(1) + unit)) < 0.01, law)
 
         h = 0.005
-        ahead, behind = generic + h * direction, generic - h * direction
+        ahead = generic + h * direction
+        behind = generic - h * direction
         forward, reverse, second = measure(generic)
         law = f"the derivative of {name} must match finite differences"
         agree(forward, np.subtract(f(ahead), f(behind)) / (2 * h), 0.1 * self.size, law)
@@ -127,7 +130,8 @@ class _Laws:
             )
 
     def projection(self) -> None:
-        project, u = jax.jit(self.manifold.project), self.noise()
+        project = jax.jit(self.manifold.project)
+        u = self.noise()
         self.batches("project", project, self.manifold.shape, u)
         for scale in (1, 1e-12, 1e12, 0):
             self.feasible(project(scale * u), f"project must land on the set from scale {scale:g}")
@@ -136,7 +140,9 @@ class _Laws:
         self.derivatives("project", project, self.x + 0.2 * u, self.x, 0 * u)
 
     def tangents(self) -> None:
-        tangent, v, x = jax.jit(self.manifold.project_tangent), self.noise(), self.x
+        tangent = jax.jit(self.manifold.project_tangent)
+        v = self.noise()
+        x = self.x
         self.batches("project_tangent", tangent, self.manifold.shape, x, v)
         if isinstance(self.manifold, Projector) and not getattr(self.manifold, "is_open", False):
             # Points projected from afar lie on the boundary, if there is one.
@@ -185,7 +191,8 @@ class _Laws:
         self.derivatives("exp_step", lambda c: step(self.x, c, 1.0), c, 0 * c)
 
     def logarithm(self) -> None:
-        exp, log = jax.jit(self.manifold.exp), jax.jit(self.manifold.log)
+        exp = jax.jit(self.manifold.exp)
+        log = jax.jit(self.manifold.log)
         self.close(exp(log(self.x)), self.x, "exp must undo log")
         c = self.normal((self.manifold.algebra_dim,)) / float(self.manifold.algebra_dim) ** 0.5
         for scale in (0, 1e-4, 0.3):

@@ -16,7 +16,7 @@ KEY = jax.random.key(0)
 HOURS = np.linspace(0, 24, 2400, endpoint=False, dtype=np.float32)[:, None]
 # Around midnight, where the numbers jump.
 TRUTH = stats.vonmises(6, scale=24 / (2 * np.pi))
-ARRIVALS = np.float32(24 / (2 * np.pi) * np.random.default_rng(0).vonmises(0, 6, (400, 1)) % 24)
+ARRIVALS = np.float32(24 / (2 * np.pi) * np.random.default_rng(0).vonmises(0, 6, (800, 1)) % 24)
 
 
 class Hours(geometry.LocalCoordinates):
@@ -54,9 +54,16 @@ class Clock:
         return Hours()
 
 
-@pytest.mark.parametrize("family", [density.StudentT, density.KernelEstimate])
-def test_a_fit_is_exact_and_near_the_truth(family):
-    found = family.fit(ARRIVALS, Clock())
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: density.StudentT.fit(ARRIVALS, Clock()),
+        lambda: density.KernelEstimate.fit(ARRIVALS[:400], Clock(), valid=ARRIVALS[400:]),
+    ],
+    ids=["Student-t", "kernels"],
+)
+def test_a_fit_is_exact_and_near_the_truth(fit):
+    found = fit()
     scores = np.asarray(found.log_prob(HOURS), float)
     true = TRUTH.logpdf(HOURS[:, 0])
     assert 24 * np.exp(scores).mean() == pytest.approx(1, abs=1e-3)

@@ -50,7 +50,8 @@ def peaks(
     By mean shift from each mean. Each bell is a scale mixture of Gaussians, so every step climbs.
     ``legal`` brings a point back to the axis, and ``gap`` is the length of a difference.
     """
-    components, scale = mean.shape[-1], scale[..., None, :]
+    components = mean.shape[-1]
+    scale = scale[..., None, :]
 
     def climb(_: int, x: Components) -> Components:
         term, log_pull, way = terms(x)

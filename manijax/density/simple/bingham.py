@@ -20,7 +20,8 @@ Rotations = Float[Array, "*batch 3 3"]
 
 def _bessel(x: Array) -> Array:
     """``exp(-x) I₀(x)``. The derivative of ``i0e`` is wrong at 0, and cancels for large x."""
-    small, large = jnp.minimum(x, 0.1), jnp.maximum(x, 100)
+    small = jnp.minimum(x, 0.1)
+    large = jnp.maximum(x, 100)
     near = jnp.exp(-small) * (1 + small**2 / 4 + small**4 / 64)
     far = (1 + (1 + 9 / 16 / large) / (8 * large)) * lax.rsqrt(2 * jnp.pi * large)
     return jnp.where(x < 0.1, near, jnp.where(x > 100, far, i0e(x)))
@@ -33,7 +34,8 @@ def _log_mean(z: Float[Array, " 4"]) -> Float[Array, ""]:
     Bessel function. The nodes crowd toward both ends, where a sharp density has all its mass.
     """
     nodes = jnp.linspace(-32, 32, 257, dtype=z.dtype)
-    t, s = jax.nn.sigmoid(nodes), jax.nn.sigmoid(-nodes)
+    t = jax.nn.sigmoid(nodes)
+    s = jax.nn.sigmoid(-nodes)
     pairs = _bessel(s * (z[1] - z[0]) / 2) * _bessel(t * (z[3] - z[2]) / 2)
     return jnp.log(jnp.sum(pairs * jnp.exp(-t * (z[2] - z[0])) * t * s) / 4) - z[0]
 
@@ -119,7 +121,8 @@ def matrix_fisher(f: Float[ArrayLike, "3 3"]) -> Bingham:
     f = jnp.asarray(f, float)
     if f.shape != (3, 3):
         raise ValueError(f"f must have shape (3, 3), got {f.shape}")
-    trace, skew = jnp.trace(f), jnp.stack([f[2, 1] - f[1, 2], f[0, 2] - f[2, 0], f[1, 0] - f[0, 1]])
+    trace = jnp.trace(f)
+    skew = jnp.stack([f[2, 1] - f[1, 2], f[0, 2] - f[2, 0], f[1, 0] - f[0, 1]])
     form = jnp.block([[f + f.T - trace * jnp.eye(3), skew[:, None]], [skew, trace]])
     values, axes = jnp.linalg.eigh(-form)
     return Bingham(axes, values - values[0])

@@ -31,7 +31,8 @@ class VonMisesFisher(Density):
         """The maximum-likelihood fit. Where the data has no spread, concentration stops at 1e12."""
         expect(("d",), directions=directions)
         x = sphere.project(directions).reshape(-1, jnp.shape(directions)[-1])
-        mean, local = sphere.project(x.mean(0)), coordinates_of(Sphere(x.shape[1]))
+        mean = sphere.project(x.mean(0))
+        local = coordinates_of(Sphere(x.shape[1]))
         drop = jnp.mean(jnp.square(norm(x - mean))) / 2
 
         # The slope of the log-peak in the concentration is the mean of 1 - cos, and falls with it.
@@ -60,17 +61,20 @@ class VonMisesFisher(Density):
 
     @jax.jit
     def log_prob(self, x: Directions) -> Scalars:
-        (mean, _, width), local = self._parameters(), coordinates_of(self.manifold)
+        mean, _, width = self._parameters()
+        local = coordinates_of(self.manifold)
         return local.log_peak(width) - local.energy(mean, as_queries(self.manifold, x), width)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Directions:
-        (mean, k, width), local = self._parameters(), coordinates_of(self.manifold)
+        mean, k, width = self._parameters()
+        local = coordinates_of(self.manifold)
         shape = (*shape, *self.batch_shape)
         if local.dim != 2:
             return local.shift(mean, local.draw(key, jnp.broadcast_to(width, (*shape, local.dim))))
         # On S² the height has a closed form, so nothing is rejected.
-        (height_key, side_key), k = jax.random.split(key), k[..., None]
+        height_key, side_key = jax.random.split(key)
+        k = k[..., None]
         drop = -jnp.log1p(jax.random.uniform(height_key, (*shape, 1)) * jnp.expm1(-2 * k)) / k
         side = sphere.project(jnp.cross(mean, jax.random.normal(side_key, (*shape, 3))))
         return (1 - drop) * mean + jnp.sqrt(jnp.maximum(drop * (2 - drop), 0)) * side
