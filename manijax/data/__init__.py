@@ -11,9 +11,9 @@ from manijax.data.pose_files import read_trajectories, read_trajectory, write_tu
 from manijax.data.trajectory import Trajectory, resample
 
 if TYPE_CHECKING:
-    from manijax.data.images import read_image_poses, read_photographs
-    from manijax.data.pixels import ImageFiles
-    from manijax.data.sightings import Photographs
+    from manijax.data.images.arrays import ImageFiles
+    from manijax.data.images.photographs import Photographs
+    from manijax.data.images.reading import read_photographs
     from manijax.data.synthetic.render import render_cylinder, render_die
     from manijax.data.synthetic.tumbling import tumbling_body
 
@@ -24,7 +24,6 @@ __all__ = [
     "Photographs",
     "PointTable",
     "Trajectory",
-    "read_image_poses",
     "read_locations",
     "read_orientations",
     "read_photographs",
@@ -40,10 +39,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ImageFiles": "pixels",
-    "Photographs": "sightings",
-    "read_photographs": "images",
-    "read_image_poses": "images",
+    "ImageFiles": "images.arrays",
+    "Photographs": "images.photographs",
+    "read_photographs": "images.reading",
     "render_cylinder": "synthetic.render",
     "render_die": "synthetic.render",
     "tumbling_body": "synthetic.tumbling",

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.spatial.transform import Rotation
 
-from manijax.data.sightings import Symmetries
+from manijax.data.images.photographs import Symmetries
 from manijax.geometry import quaternion, symmetry
 
 # Many quaternions, with each entry along a last axis, which is how XLA is fastest.

@@ -115,7 +115,7 @@ def learn_density(
 
     Args:
         context: for each point an integer category, a vector of features, or an image. Images
-            may stay on disk, as ``data.read_image_poses`` leaves them.
+            may stay on disk, as ``data.ImageFiles`` leaves them.
         valid: ``(points, context)``. By default rows are held out at random, which flatters the
             model if they repeat each other, as the frames of a video do.
         members: how many networks; 4 by default. Images take one.
