@@ -63,7 +63,7 @@ def _experiment(name: str, *arguments: str, preset: str = "paper") -> tuple[str,
 
 def smoke_pieces() -> Pieces:
     return {
-        "tests_first": _tests("tests/test_command.py::test_version"),
+        "tests_first": _tests("tests/cli/test_command.py::test_version"),
         "time_sphere": _timed("sphere.project", "--batches", "4", "--rounds", "1"),
         "smoke_table1": _experiment("table1", "--only", "sphere_regular", preset="smoke"),
     }

@@ -23,9 +23,9 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     first = so3.exp(jnp.array([0.6, -0.9, 0.3]))
     pair = jnp.stack([first, so3.exp_step(first, jnp.array([0, 0.8, 0.6]), np.pi / 2)])
     true = density.Mixture(jax.vmap(density.matrix_fisher)(500 * pair), jnp.full(2, 0.5))
-    *counts, shown = (16,) * 4 if preset == "smoke" else (50_000, 1000, 2000, 1000)
+    *counts, shown = (256, 64, 64, 16) if preset == "smoke" else (50_000, 1000, 2000, 1000)
     known, valid, test = (true.sample(jax.random.key(k), (n,)) for k, n in enumerate(counts))
-    config = train.Config(epochs=10, steps_per_epoch=1 if preset == "smoke" else 200, seed=seed)
+    config = train.Config(epochs=10, steps_per_epoch=10 if preset == "smoke" else 200, seed=seed)
     model = nn.DensityModel(
         density.BallChart(SO3()), conditional=density.Bins(500), depth=1, rngs=nnx.Rngs(seed)
     )

@@ -54,10 +54,8 @@ def ceiling(poses: Float[Array, "n 3 3"], bins: int = 500, count: int = 50_000) 
 def main(
     out: Path, preset: Preset = "cpu", models: tuple[str, ...] = rendered.MODELS, seed: Seed = 0
 ) -> None:
-    settings, render = (
-        rendered.presets(steps_per_epoch=150, seed=seed)[preset],
-        data.render_cylinder,
-    )
+    settings = rendered.presets(steps_per_epoch=150, seed=seed, smoke_steps=200)[preset]
+    render = data.render_cylinder
     shown = so3.exp(jnp.array([[0.9, 0.5, 0.0], [-0.4, 1.3, 0.3]]))
     images = render(shown, settings.size)
     results: dict[str, float] = {}

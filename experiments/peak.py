@@ -27,7 +27,7 @@ from manijax.geometry import SO3, so3
 CENTRE = (0.3, -0.5, 0.4)
 # The Fisher target spans a few of 2,001 bins; more would only take longer to learn.
 BINS = {"fisher": 2001, "point": 50_257}
-STEPS = {"smoke": 1, "cpu": 150, "paper": 1000}
+STEPS = {"smoke": 60, "cpu": 150, "paper": 1000}
 
 
 def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:

@@ -43,9 +43,11 @@ class Settings:
     ipdf_tests: int = 10_000
 
 
-def presets(steps_per_epoch: int, seed: int) -> dict[str, Settings]:
+def presets(steps_per_epoch: int, seed: int, smoke_steps: int = 1) -> dict[str, Settings]:
     small: dict[str, Any] = {"patch": 8, "heads": 4, "dropout": 0.0, "dtype": "float32"}
-    tiny = train.Config(epochs=2, steps_per_epoch=1, batch_size=4, seed=seed)
+    tiny = train.Config(
+        epochs=2, steps_per_epoch=smoke_steps, batch_size=32, learning_rate=1e-2, seed=seed
+    )
     short = train.Config(epochs=20, steps_per_epoch=steps_per_epoch, batch_size=64, seed=seed)
     published = train.Config(
         learning_rate=1e-4,
@@ -57,7 +59,7 @@ def presets(steps_per_epoch: int, seed: int) -> dict[str, Settings]:
     )
     return {
         "smoke": Settings(
-            tiny, (8, 4, 64), 8, width=8, depth=1, negatives=3, level=0, ipdf_tests=64, **small
+            tiny, (4096, 32, 64), 8, width=16, depth=1, negatives=3, level=0, ipdf_tests=64, **small
         ),
         "cpu": Settings(
             short,

@@ -16,7 +16,7 @@ from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import density, nn, plot, train
 from manijax.geometry import Sphere
 
-STEPS = {"smoke": 1, "cpu": 200, "paper": 1000}
+STEPS = {"smoke": 100, "cpu": 200, "paper": 1000}
 
 
 def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:

@@ -26,9 +26,9 @@ CATEGORY = np.repeat(np.arange(6), 2 ** np.arange(6))
 SHARE = 0.5**CATEGORY
 PRESETS: dict[str, dict[str, int]] = {
     "smoke": {
-        "bins": 11,
+        "bins": 101,
         "depth": 1,
-        "steps": 1,
+        "steps": 3,
         "ipdf_steps": 1,
         "negatives": 3,
         "level": 0,

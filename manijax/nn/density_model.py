@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
@@ -12,13 +13,14 @@ from manijax._core.arrays import at_least
 from manijax.density import CircularLogistics, Distribution, Logistics, StudentMixture
 from manijax.density.autoregressive import Conditionals, by_kind
 from manijax.density.base import as_points
+from manijax.density.decoder import Features, Place, Sequences
 from manijax.geometry import chart_of
 from manijax.geometry.charts.protocol import Chart, Kind, kind_of
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType
+from manijax.nn.cached_decoder import CachedDecoder, TeacherForced, exact
 from manijax.nn.contexts import Category, Context, Trunk
-from manijax.nn.continuation import Continuation, Foreseen, exact, tokens
-from manijax.nn.entries import CoordinateToken
+from manijax.nn.entries import CoordinateToken, code, coordinate_tokens, window
 from manijax.nn.linear import linear, zero_linear
 from manijax.nn.units import Units
 
@@ -105,6 +107,33 @@ class DensityModel(nnx.Module):
         self.marks = nnx.Param(0.5 * jax.random.normal(rngs(), marks)) if shared else None
         self.units = Units(tuple(k == "real" for k in kinds)) if "real" in kinds else None
 
+    def _embed(self, values: Sequences, place: Place, count: int) -> Features:
+        """The tokens of ``count`` entries from ``place`` on."""
+        value = window(values, place, count, 2)
+        kinds = np.array(self.kinds)
+        is_choice, is_angle, is_real = (
+            window(kinds == kind, place, count) for kind in ("choice", "angle", "real")
+        )
+        h = jnp.zeros((*value.shape, self.width), value.dtype)
+        if len(self.coordinates):
+            networks = (np.cumsum(kinds != "choice") - 1) % len(self.coordinates)
+            codes = code(value, is_angle, is_real, self.frequencies)
+            h = coordinate_tokens(list(self.coordinates), window(networks, place, count), codes)
+        if self.sheet_token is not None:
+            chosen = jax.nn.one_hot(value.astype(int), self.sheet_token.in_features)
+            h = jnp.where(is_choice[:, None], self.sheet_token(chosen), h)
+        if self.marks is not None:
+            gain, offset = jnp.unstack(window(self.marks[...], place, count), axis=1)
+            h = h * (1 + gain) + offset
+        return h
+
+    def _read_out(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:
+        """The parameters of the next entry's conditional."""
+        features = self.trunk.norm(features)
+        if kind != "choice":
+            return self.output(features)[..., : by_kind(self.conditional)[kind].size]
+        return 0 * features[..., :1] if self.sheet_output is None else self.sheet_output(features)
+
     @jax.jit
     @exact("highest")
     def _read(
@@ -114,16 +143,16 @@ class DensityModel(nnx.Module):
         opening = self.trunk.opening(context)
         batch, keys = opening.shape[:-2], [None] * 2 if key is None else jax.random.split(key)
         opening = opening.reshape(math.prod(batch), *opening.shape[-2:])
-        decoder: Continuation
+        decoder: CachedDecoder
         if known is not None and batch == known.shape[:1] and (later := len(self.kinds) - 1):
             # No context is shared, so one pass serves both: half the operations to compile and run.
             centre, scale = (0, 1) if self.units is None else self.units()
-            entries = tokens(self, (known[:, None] - centre) / scale, 0, later)[:, 0]
+            entries = self._embed((known[:, None] - centre) / scale, 0, later)[:, 0]
             h, _ = self.trunk.through(jnp.concatenate([opening, entries], 1), later, keys[0])
-            decoder = Foreseen(self, h[:, 0], (), features=h[:, None, 1:])
+            decoder = TeacherForced(self, h[:, 0], (), features=h[:, None, 1:])
         else:
             start, memories = self.trunk(opening, keys[0])
-            decoder = Continuation(self, start, tuple(memories), keys[1])
+            decoder = CachedDecoder(self, start, tuple(memories), keys[1])
         logits = decoder.parameters(decoder.start, "choice")
         logits = logits.astype(jnp.promote_types(decoder.start.dtype, "float32"))
         return Distribution(decoder, logits, self.chart, self.conditional, batch)

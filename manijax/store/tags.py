@@ -18,7 +18,7 @@ from manijax.forecast.steady import Steady
 from manijax.geometry.charts.plain import PlainChart
 from manijax.geometry.product import PowerChart
 from manijax.geometry.se3 import PoseChart
-from manijax.nn.continuation import Continuation
+from manijax.nn.cached_decoder import CachedDecoder
 from manijax.pose.calibration import Calibration
 from manijax.pose.memory import Memory
 from manijax.pose.model import Estimator
@@ -102,7 +102,7 @@ _DENSITIES = {
 _MODULES = {
     "Anchors": Stored(nn.Anchors, "points projector"),
     "Category": Stored(nn.Category, "size"),
-    "Continuation": Stored(Continuation, "model start memories key"),
+    "CachedDecoder": Stored(CachedDecoder, "model start memories key"),
     "DensityModel": Stored(
         nn.DensityModel,
         "chart context conditional encoder width depth heads frequencies dropout dtype",

@@ -8,8 +8,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr
 from jaxtyping import Array, PyTree
 
-from manijax.train.crowd import Crowd
 from manijax.train.epoch import Best, Current, Epoch, Report, State
+from manijax.train.stacking import Stacking
 
 Advance = Callable[[Current, Best, list[Array], PyTree, PyTree], tuple[State, Report]]
 
@@ -24,15 +24,15 @@ def _convolves(node: Any) -> bool:
     return isinstance(node, list | tuple) and any(map(_convolves, node))
 
 
-def _by_steps(epoch: Epoch, crowd: Crowd, axes: Any) -> Advance:
+def _by_steps(epoch: Epoch, stacking: Stacking, axes: Any) -> Advance:
     def fetch(data: PyTree, plan: PyTree, k: Array) -> Any:
         return epoch.fetch(data, jax.tree.map(lambda a: a[k], plan))
 
-    plan = jax.jit(crowd.map(epoch.plan, (0, axes, 0)))
+    plan = jax.jit(stacking.map(epoch.plan, (0, axes, 0)))
     # Apart from the data and its reading, a step can be kept compiled, and serves any length.
-    batch = jax.jit(crowd.map(fetch, (0, 0, None)))
-    step = jax.jit(crowd.map(epoch.update, (0, axes, 0, 0, 0)), donate_argnums=0)
-    finish = jax.jit(crowd.map(epoch.finish, (0, 0, axes, 0, 0, 0)), donate_argnums=0)
+    batch = jax.jit(stacking.map(fetch, (0, 0, None)))
+    step = jax.jit(stacking.map(epoch.update, (0, axes, 0, 0, 0)), donate_argnums=0)
+    finish = jax.jit(stacking.map(epoch.finish, (0, 0, axes, 0, 0, 0)), donate_argnums=0)
 
     def advance(
         now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
@@ -46,11 +46,11 @@ def _by_steps(epoch: Epoch, crowd: Crowd, axes: Any) -> Advance:
     return advance
 
 
-def compile_epoch(epoch: Epoch, crowd: Crowd, axes: Any, *arguments: Any) -> Advance:
+def compile_epoch(epoch: Epoch, stacking: Stacking, axes: Any, *arguments: Any) -> Advance:
     """``axes`` are those of the frozen arrays. ``arguments`` are like those of the calls."""
-    whole = jax.jit(crowd.map(epoch.__call__, (0, 0, axes, 0, 0)), donate_argnums=0)
+    whole = jax.jit(stacking.map(epoch.__call__, (0, 0, axes, 0, 0)), donate_argnums=0)
     on_cpu = next(iter(arguments[0].epoch.devices())).platform == "cpu"
     # Inside a loop, XLA's CPU compiler makes a convolution's gradient 15 times as slow.
     if on_cpu and _convolves(whole.trace(*arguments).jaxpr):
-        return _by_steps(epoch, crowd, axes)
+        return _by_steps(epoch, stacking, axes)
     return whole

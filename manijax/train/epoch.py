@@ -64,7 +64,7 @@ class Report(NamedTuple):
 class Epoch:
     """``draw(key)``, if given, makes the batches. An ``optimizer`` replaces that of ``config``.
 
-    With ``grow``, the data is a `growth.Terrain`.
+    With ``grow``, the data is a `growth.NeighbourGraph`.
     """
 
     config: Config
@@ -99,13 +99,13 @@ class Epoch:
         return jax.random.permutation(key, rows)[: rows - rows % size].reshape(-1, size)
 
     def _grown_rows(
-        self, key: PRNGKeyArray, now: Current, frozen: list[Array], terrain: growth.Terrain
+        self, key: PRNGKeyArray, now: Current, frozen: list[Array], graph: growth.NeighbourGraph
     ) -> Array:
-        everywhere = self._rows(key, count_rows(terrain.data))
+        everywhere = self._rows(key, count_rows(graph.data))
 
         def within() -> Array:
-            losses = self.row_losses(now.weights, frozen, terrain.data)
-            inside = growth.region(terrain, losses, now.epoch / max(self._growing_epochs, 1))
+            losses = self.row_losses(now.weights, frozen, graph.data)
+            inside = growth.region(graph, losses, now.epoch / max(self._growing_epochs, 1))
             chances = inside / inside.sum()
             return jax.random.choice(key, len(inside), everywhere.shape, p=chances)
 

@@ -25,17 +25,17 @@ _NEIGHBOURS = 64
 _LEAST = 0.1
 
 
-class Terrain(NamedTuple):
-    """The data; each row's nearest rows, and its island among those links; and the loss to beat."""
+class NeighbourGraph(NamedTuple):
+    """The data; each row's nearest rows, and its connected component; and the loss to beat."""
 
     data: PyTree
     neighbours: Int[Array, "rows k"]
-    islands: Int[Array, " rows"]
+    components: Int[Array, " rows"]
     start_loss: Float[Array, ""]
 
 
 def links(data: PyTree) -> tuple[Int[np.ndarray, "rows k"], Int[np.ndarray, " rows"]]:
-    """The neighbours and the islands of `Terrain`, by the data's first array."""
+    """The neighbours and the components of `NeighbourGraph`, by the data's first array."""
     # SciPy is slow to import.
     from scipy.sparse import csgraph, csr_array
     from scipy.spatial import KDTree
@@ -50,17 +50,17 @@ def links(data: PyTree) -> tuple[Int[np.ndarray, "rows k"], Int[np.ndarray, " ro
 
 
 def region(
-    terrain: Terrain, losses: Float[Array, " rows"], done: ArrayLike
+    graph: NeighbourGraph, losses: Float[Array, " rows"], done: ArrayLike
 ) -> Bool[Array, " rows"]:
-    """The fitted rows that a chain of fitted rows links to the best of their island.
+    """The fitted rows that a chain of fitted rows links to the best of their component.
 
     The region stalls where the targets jump, or are noisy. So once a share ``done`` of the growth
     is over, as large a share of the rows counts as fitted, and if fewer are linked, all count.
     """
-    _, neighbours, islands, start_loss = terrain
+    _, neighbours, components, start_loss = graph
     # A row of weight 0 has a loss of 0 / 0.
     local = jnp.nan_to_num(jnp.nanmean(losses[neighbours], 1), nan=jnp.inf)
-    best = jax.ops.segment_min(local, islands, len(local))[islands]
+    best = jax.ops.segment_min(local, components, len(local))[components]
     least = jnp.sort(local)[(jnp.maximum(_LEAST, done) * len(local)).astype(int)]
     fitted = local <= jnp.maximum(_FITTED * start_loss, least)
 

@@ -20,10 +20,10 @@ from manijax._core.progress import doing, reporting
 from manijax.train import batches, devices, feasibility, growth, identities, mutation
 from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
-from manijax.train.crowd import Crowd
 from manijax.train.epoch import Best, Epoch, State, Step
 from manijax.train.layout import Layout, Weights
 from manijax.train.losses import Loss
+from manijax.train.stacking import Stacking
 
 if TYPE_CHECKING:
     from manijax.train.checkpoint import Checkpoint
@@ -140,34 +140,34 @@ def fit_many(
     layouts = [Layout.of(model, trainable) for model in models]
     if any(layout.paths != layouts[0].paths for layout in layouts):
         raise ValueError("the models must have one architecture")
-    crowd = Crowd(len(models))
+    stacking = Stacking(len(models))
     # Growing reads every row in every epoch, so its data is loaded.
-    sets = None if draw else (crowd.stack if grow else crowd.rows)(data), crowd.rows(valid)
+    sets = None if draw else (stacking.stack if grow else stacking.rows)(data), stacking.rows(valid)
 
     def batch() -> PyTree:
         if draw:
             return draw(jax.random.key(0))
-        shapes = jax.eval_shape(lambda a: crowd.member(a, 0), sets[0])
+        shapes = jax.eval_shape(lambda a: stacking.member(a, 0), sets[0])
         return batches.blank(shapes, config.batch_size)
 
     layout, steady = mutation.follow(layouts[0], models[0], loss, batch)
     epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer, grow)
     weights, frozen = zip(*map(layout.split, models))
-    start, (shared, axes) = crowd.stack(weights), crowd.share(frozen)
+    start, (shared, axes) = stacking.stack(weights), stacking.share(frozen)
     arrays = shared, *sets
     if grow:
-        each = jax.jit(crowd.map(epoch.row_losses, (0, axes, 0)))(start, shared, sets[0])
+        each = jax.jit(stacking.map(epoch.row_losses, (0, axes, 0)))(start, shared, sets[0])
         if (each < 0).any():
             raise ValueError("grow needs a loss that is never negative: give one as valid_loss")
         if not np.isfinite(start_loss := jnp.nanmean(each, -1)).all():
             raise ValueError("grow needs a loss that is finite on one row: give one as valid_loss")
-        neighbours, islands = crowd.stack([growth.links(rows) for rows in data])
-        arrays = shared, growth.Terrain(sets[0], neighbours, islands, start_loss), sets[1]
+        neighbours, components = stacking.stack([growth.links(rows) for rows in data])
+        arrays = shared, growth.NeighbourGraph(sets[0], neighbours, components, start_loss), sets[1]
     arrays = devices.replicate(arrays)
 
     def begin(epoch: Epoch, weights: Weights) -> tuple[Step, State]:
-        first = devices.replicate(jax.jit(crowd.map(epoch.start))(weights))
-        advance = compile_epoch(epoch, crowd, axes, *first, *arrays)
+        first = devices.replicate(jax.jit(stacking.map(epoch.start))(weights))
+        advance = compile_epoch(epoch, stacking, axes, *first, *arrays)
 
         def step(state: State) -> tuple[State, np.ndarray]:
             state, report = advance(*state, *arrays)
@@ -186,7 +186,7 @@ def fit_many(
 
         given, built = (start, shared, sets), layout.merge(weights[0], frozen[0], training=False)
         source = (given, built) if identity is None else (identity, None)
-        run = identities.describe(epoch, crowd.member(start.params, 0), *source)
+        run = identities.describe(epoch, stacking.member(start.params, 0), *source)
         saver = Checkpoint(checkpoint, run, state)
         found = saver.restore(state) or upgrade.restore(
             checkpoint, epoch, state, (start.params, *sets), begin
@@ -200,10 +200,10 @@ def fit_many(
     for k, history in enumerate(histories):
         history.best_epoch = int(np.ravel(best.epoch)[k])
         _conclude(history, validated=validated, scheduled=optimizer is None)
-        own, kept = replace(layouts[k], carried=layout.carried), crowd.member(best.weights, k)
+        own, kept = replace(layouts[k], carried=layout.carried), stacking.member(best.weights, k)
         results.append((own.merge(kept, frozen[k], training=False), history))
         if feasibility.is_constrained(models[k]) and history.ended != "interrupted":
-            rows = crowd.member(sets[validated], k)
+            rows = stacking.member(sets[validated], k)
             _note_violations(history, functools.partial(gauge, kept, frozen[k], rows))
     return results
 

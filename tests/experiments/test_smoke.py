@@ -76,12 +76,13 @@ def test_tables_are_level_with_a_kernel_estimate(experiment, public_data, tmp_pa
 def test_toy(tmp_path):
     toy.main(tmp_path, "smoke")
     metrics = results(tmp_path)
-    assert metrics["aquamam/log_likelihood"] < metrics["ceiling/log_likelihood"]
+    ceiling = metrics["ceiling/log_likelihood"]
+    assert metrics["aquamam/log_likelihood"] == pytest.approx(ceiling, abs=0.5)
     best = (toy.ceiling(toy.rotations(), 50_257) + np.log(toy.SHARE)) * toy.SHARE / 6
     assert best.sum() == pytest.approx(27.123, abs=1e-3)
 
 
-def test_die(tmp_path):
+def test_the_dies_three_models_score_in_one_unit(tmp_path):
     die.main(tmp_path, "smoke")
     # Barely trained, each model is close to uniform.
     for name in ("aquamam", "ipdf", "default"):
@@ -91,14 +92,20 @@ def test_die(tmp_path):
 def test_cylinder(tmp_path):
     cylinder.main(tmp_path, "smoke", ("default",))
     assert 7.24 < results(tmp_path)["ceiling_500_bins/log_likelihood"] < 10
+    # Uniform has -2.29, and a model that ignored the image could do no better.
+    assert results(tmp_path)["default/log_likelihood"] > -1.8
 
 
 def test_peak(tmp_path):
     peak.main(tmp_path, "smoke")
     assert results(tmp_path)["ceiling/fisher_log_likelihood"] == pytest.approx(11.64, abs=0.03)
+    assert results(tmp_path)["default/fisher_log_likelihood"] > 9
+    best = results(tmp_path)["ceiling/point_log_likelihood"]
+    assert best - 0.2 < results(tmp_path)["aquamam/point_log_likelihood"] <= best
 
 
-@pytest.mark.parametrize("experiment", [bingham, sphere_mixture])
-def test_the_small_examples(experiment, tmp_path):
+@pytest.mark.parametrize(("experiment", "gap"), [(bingham, 1.5), (sphere_mixture, 0.4)])
+def test_the_small_examples_come_near_the_truth(experiment, gap, tmp_path):
     experiment.main(tmp_path, "smoke")
-    assert "aquamam/log_likelihood" in results(tmp_path)
+    metrics = results(tmp_path)
+    assert metrics["aquamam/log_likelihood"] > metrics["true/log_likelihood"] - gap

@@ -10,15 +10,15 @@ from manijax.geometry import Sphere
 from manijax.train import growth
 
 
-def test_the_region_is_the_fitted_run_of_rows_around_each_islands_best():
+def test_the_region_is_the_fitted_run_of_rows_around_each_components_best():
     x = np.r_[np.arange(1000), 5000 + np.arange(200)][:, None]
     losses = np.ones(1200, np.float32)
     losses[100:400], losses[700:900], losses[1000:] = 0, 0.1, 0.5
-    terrain = growth.Terrain(x, *growth.links(x), 1.0)
-    inside = np.asarray(jax.jit(growth.region)(terrain, losses, 0.0))
+    graph = growth.NeighbourGraph(x, *growth.links(x), 1.0)
+    inside = np.asarray(jax.jit(growth.region)(graph, losses, 0.0))
     assert inside[100:400].all() and inside[1000:].all()
     assert not inside[:80].any() and not inside[420:1000].any()
-    assert jax.jit(growth.region)(terrain, losses, 0.5)[700:900].all()
+    assert jax.jit(growth.region)(graph, losses, 0.5)[700:900].all()
 
 
 def test_growing_finds_the_count_of_turns_that_plain_training_misses():

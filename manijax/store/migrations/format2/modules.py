@@ -1,8 +1,11 @@
 """The Flax modules of format 2."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from manijax.store.tree import Node
 
-CONVERTERS: dict[str, Callable[[Node], Any]] = {}
+CONVERTERS: dict[str, Callable[[Node], Any]] = {
+    "Continuation": lambda node: replace(node, tag="CachedDecoder"),
+}

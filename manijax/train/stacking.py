@@ -28,7 +28,7 @@ def _member(tree: PyTree, k: int) -> PyTree:
 
 
 @dataclass(frozen=True)
-class Crowd:
+class Stacking:
     size: int
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
@@ -49,7 +49,7 @@ class Crowd:
                 # A compiled call reads it only if the loss does.
                 arrays.append(each[0])
             else:
-                arrays.append(Crowd(1).rows(each) if alike else self.stack(each))
+                arrays.append(Stacking(1).rows(each) if alike else self.stack(each))
             axes.append(None if alike else 0)
         return arrays, axes
 

@@ -1,49 +1,39 @@
-"""A `DensityModel` that has read its contexts, as the decoder that a distribution needs."""
+"""A model that has read its contexts, as a decoder with cached keys and values."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from manijax.density.autoregressive import by_kind
 from manijax.density.decoder import Decoder, Features, Place, Sequences
 from manijax.geometry.charts.protocol import Kind
-from manijax.nn.block import Memory
-from manijax.nn.entries import code, coordinate_tokens, window
-
-if TYPE_CHECKING:
-    from manijax.nn.density_model import DensityModel
+from manijax.nn.block import DType, Memory
+from manijax.nn.contexts import Trunk
+from manijax.nn.entries import window
+from manijax.nn.units import Units
 
 # TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
 exact = jax.default_matmul_precision
 
 
-def tokens(model: "DensityModel", values: Sequences, place: Place, count: int) -> Features:
-    """The tokens of ``count`` entries from ``place`` on."""
-    value, kinds = window(values, place, count, 2), np.array(model.kinds)
-    is_choice, is_angle, is_real = (
-        window(kinds == kind, place, count) for kind in ("choice", "angle", "real")
-    )
-    h = jnp.zeros((*value.shape, model.width), value.dtype)
-    if len(model.coordinates):
-        which = window((np.cumsum(kinds != "choice") - 1) % len(model.coordinates), place, count)
-        codes = code(value, is_angle, is_real, model.frequencies)
-        h = coordinate_tokens(list(model.coordinates), which, codes)
-    if model.sheet_token is not None:
-        chosen = jax.nn.one_hot(value.astype(int), model.sheet_token.in_features)
-        h = jnp.where(is_choice[:, None], model.sheet_token(chosen), h)
-    if model.marks is not None:
-        gain, offset = jnp.unstack(window(model.marks[...], place, count), axis=1)
-        h = h * (1 + gain) + offset
-    return h
+class Model(Protocol):
+    """What the decoder needs of a `DensityModel`."""
+
+    kinds: tuple[Kind, ...]
+    dtype: DType
+    trunk: Trunk
+    units: Units | None
+
+    def _embed(self, values: Sequences, place: Place, count: int) -> Features: ...
+
+    def _read_out(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]: ...
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Continuation(Decoder):
+class CachedDecoder(Decoder):
     """The state is each block's keys and values for the entries that were read.
 
     Attributes:
@@ -52,7 +42,7 @@ class Continuation(Decoder):
         key: for dropout, in training.
     """
 
-    model: "DensityModel"
+    model: Model
     start: Float[Array, "contexts width"]
     memories: tuple[Memory, ...]
     key: PRNGKeyArray | None = None
@@ -64,7 +54,8 @@ class Continuation(Decoder):
         return self.start[:, None, None]
 
     def begin(self, queries: int) -> Any:
-        contexts, _, heads, size = (keys := self.memories[0][0]).shape
+        keys = self.memories[0][0]
+        contexts, _, heads, size = keys.shape
         dtype = jnp.promote_types(keys.dtype, self.model.dtype)
         blank = jnp.zeros((contexts, queries, heads, len(self.model.kinds) - 1, size), dtype)
         return [(blank, blank)] * len(self.memories)
@@ -73,7 +64,7 @@ class Continuation(Decoder):
     def advance(
         self, state: Any, values: Sequences, place: Place, count: int
     ) -> tuple[Features, Any]:
-        trunk, h, after = self.model.trunk, tokens(self.model, values, place, count), []
+        trunk, h, after = self.model.trunk, self.model._embed(values, place, count), []
         for k, (block, memory, own) in enumerate(zip(trunk.blocks, self.memories, state)):
             key = None if self.key is None else jax.random.fold_in(self.key, k)
             h, own = block.extend(h, memory, own, place, key)
@@ -82,11 +73,7 @@ class Continuation(Decoder):
 
     @exact("highest")
     def parameters(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:
-        model = self.model
-        features = model.trunk.norm(features)
-        if kind != "choice":
-            return model.output(features)[..., : by_kind(model.conditional)[kind].size]
-        return 0 * features[..., :1] if model.sheet_output is None else model.sheet_output(features)
+        return self.model._read_out(features, kind)
 
     def take(self, rows: Int[Array, " new_contexts"]) -> Self:
         start, memories = jax.tree.map(lambda a: a[rows], (self.start, self.memories))
@@ -95,7 +82,7 @@ class Continuation(Decoder):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Foreseen(Continuation):
+class TeacherForced(CachedDecoder):
     """For one known point a context, whose entries went through the blocks with the context.
 
     It gives the ``features`` of that point, whatever it is asked about.
