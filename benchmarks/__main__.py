@@ -62,7 +62,8 @@ def main(
     runs: How many processes repeat it all, one after another.
     cpu_time: Count CPU seconds, for a busy machine. Set NPROC and OMP_NUM_THREADS to 1 with it.
     """
-    cases, peers = (*kernels.NAMES, *models.CASES), (*kernels.PEERS, *models.PEERS)
+    cases = (*kernels.NAMES, *models.CASES)
+    peers = (*kernels.PEERS, *models.PEERS)
     if unknown := [p for p in only if not fnmatch.filter(cases, p)] + sorted({*skip} - {*peers}):
         sys.exit(f"unknown: {unknown}. The cases are {cases}, and the peers {peers}")
     names = [case for case in cases if any(fnmatch.fnmatch(case, p) for p in only)]

@@ -143,7 +143,8 @@ def _table(out: Path, pieces: Pieces, records: dict[str, dict[str, Any]]) -> str
     for name in pieces:
         record = records.get(name, {"state": "not run"})
         cells |= {f"{name}/{column}": value for column, value in record.items()}
-        table, log = out / name / "table.md", out / name / "log.txt"
+        table = out / name / "table.md"
+        log = out / name / "log.txt"
         if record["state"] == "done" and table.exists():
             sections.append(f"## {name}\n\n{table.read_text(encoding='utf-8').strip()}")
         elif log.exists():
@@ -169,7 +170,8 @@ def main(
     data: The folder of public data, for the experiments that read it.
     preset: smoke has three small pieces, for a CPU.
     """
-    deadline, out = time.monotonic() + 60 * minutes, out.resolve()
+    deadline = time.monotonic() + 60 * minutes
+    out = out.resolve()
     pieces = smoke_pieces() if preset == "smoke" else paper_pieces(data)
     if unknown := [pattern for pattern in only if not fnmatch.filter(pieces, pattern)]:
         raise ValueError(f"no piece is named {unknown[0]}: the pieces are {', '.join(pieces)}")
@@ -185,7 +187,8 @@ def main(
     kept = out / f"{preset}.json"
     records = json.loads(kept.read_text()) if kept.exists() else {}
     for name in chosen:
-        before, began = records.get(name, {"state": "stopped", "seconds": 0}), time.monotonic()
+        before = records.get(name, {"state": "stopped", "seconds": 0})
+        began = time.monotonic()
         if began < deadline and (again or before["state"] == "stopped"):
             print(f"{name} on {card}: ", end="", flush=True)
             state = run(pieces[name], out / name, deadline - began)
@@ -196,7 +199,8 @@ def main(
             write_json(kept, records)
             (out / "table.md").write_text(_table(out, pieces, records), encoding="utf-8")
     states = [records.get(name, {}).get("state") for name in chosen]
-    done, failed = states.count("done"), states.count("failed")
+    done = states.count("done")
+    failed = states.count("failed")
     left = len(states) - done - failed
     print(f"{done} done, {failed} failed and {left} left: see {out / 'table.md'}")
     if failed:

@@ -60,7 +60,8 @@ def _timed(name: str, folder: Path, cache: str) -> tuple[float, float]:
     """Seconds by the clock, and of the processor."""
     env = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
     env["PYTHONPATH"] = str(Path(data.__file__).parents[2])
-    command, began = [sys.executable, "-m", "manijax", *COMMANDS[name][0].split()], time.monotonic()
+    command = [sys.executable, "-m", "manijax", *COMMANDS[name][0].split()]
+    began = time.monotonic()
     used = sum(os.times()[2:4])
     subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
     return time.monotonic() - began, sum(os.times()[2:4]) - used

@@ -27,9 +27,12 @@ def step(flax: bool) -> float:
     if flax:
         mock.patch("manijax.nn.block.drop", _flax_drop).start()
     model = nn.Transformer(nn.Unconstrained((3, 3)), dropout=0.1, rngs=nnx.Rngs(0))
-    x, gradient, times = jnp.ones((128, 8, 3, 3)), jax.jit(jax.grad(train.mse)), []
+    x = jnp.ones((128, 8, 3, 3))
+    gradient = jax.jit(jax.grad(train.mse))
+    times = []
     for seed in range(30):
-        key, began = jax.random.key(seed), time.process_time()
+        key = jax.random.key(seed)
+        began = time.process_time()
         jax.block_until_ready(gradient(model, (x, x), key))
         times.append(time.process_time() - began)
     return sorted(times)[len(times) // 2]

@@ -31,7 +31,10 @@ def _instants(batch: int, _: int) -> Array:
 
 
 # An input is a point of a set, standard normal numbers of a shape, or made by a function.
-_SQUARE, _TALL, _VECTOR, _TWIST = (3, 3), (8, 3), (3,), (6,)
+_SQUARE = (3, 3)
+_TALL = (8, 3)
+_VECTOR = (3,)
+_TWIST = (6,)
 _ROTATIONS, _DIRECTIONS, _POSES = (
     functools.partial(_scattered, centre) for centre in (g.SO3(), g.Sphere(3), g.SE3())
 )
@@ -152,8 +155,10 @@ def _copy(ours: Rival, arguments: list[Array]) -> Rival:
 
 def rivals(name: str, batch: int, skip: tuple[str, ...]) -> dict[str, Rival]:
     """Ours, then the peers, then the limit."""
-    kernel, gradient = name.removesuffix("_grad").removesuffix("_vmap"), name.endswith("_grad")
-    sets, (module, function) = _INPUTS[kernel], kernel.split(".")
+    kernel = name.removesuffix("_grad").removesuffix("_vmap")
+    gradient = name.endswith("_grad")
+    sets = _INPUTS[kernel]
+    module, function = kernel.split(".")
     ours = _CALLS.get(kernel) or getattr(getattr(g, module), function)
     arguments = [_draw(kind, batch, seed) for seed, kind in enumerate(sets)]
     if module == "psd":

@@ -102,14 +102,16 @@ def _table2(tokens: int) -> Callable[[Skip], Rivals]:
             "unconstrained": _training(free, train.mse, batch, steps),
         }
 
-    case.__name__ = "train_table2" + f"_{tokens}" * (tokens > 1)
+    case.__name__ = f"train_table2_{tokens}" if tokens > 1 else "train_table2"
     return case
 
 
 def train_aquamam(skip: Skip) -> Rivals:
     """A step at the published size: 128 images in bfloat16, or on a CPU 8 in float32."""
     size, steps, narrow = (8, 2, False) if _on_cpu() else (128, 10, True)
-    r, loss, exact = _rotations(size), nn.DensityModel.loss, _aquamam()
+    r = _rotations(size)
+    loss = nn.DensityModel.loss
+    exact = _aquamam()
     batch = data.render_die(r, 224, 1), r
     ours = _training(_aquamam("bfloat16") if narrow else exact, loss, batch, steps)
     ours = replace(ours, result=_first_loss(exact, loss, batch))
@@ -118,7 +120,9 @@ def train_aquamam(skip: Skip) -> Rivals:
 
 def sample_1000(_: Skip) -> Rivals:
     """1,000 poses for one image. On a CPU the peer draws 20, and its time is scaled up."""
-    model, key, some = _aquamam(), jax.random.key(0), 20 if _on_cpu() else 1000
+    model = _aquamam()
+    key = jax.random.key(0)
+    some = 20 if _on_cpu() else 1000
     r = _rotations(some)
     image = data.render_die(r[0], 224)
     copies = jnp.repeat(image[None], some, 0)
@@ -133,7 +137,8 @@ def sample_1000(_: Skip) -> Rivals:
 def log_prob_vs_ipdf(_: Skip) -> Rivals:
     """One likelihood, beside IPDF's on 2,359,296 rotations. The two models differ."""
     r = _rotations(1)
-    image, ipdf = data.render_die(r, 224), nn.IPDF(_IMAGE, rngs=nnx.Rngs(0), **_PUBLISHED)
+    image = data.render_die(r, 224)
+    ipdf = nn.IPDF(_IMAGE, rngs=nnx.Rngs(0), **_PUBLISHED)
     ours = jitted(lambda m, x, r: m(x).log_prob(r), _aquamam(), image, r)
     return {"ours": ours, "ipdf": replace(jitted(nn.IPDF.log_prob, ipdf, image, r), result=None)}
 
@@ -168,7 +173,8 @@ def _joints(count: int) -> Callable[[Skip], Rivals]:
 
     def case(_: Skip) -> Rivals:
         space = Power(SO3(), count)
-        model, x = nn.DensityModel(space, rngs=nnx.Rngs(0)), _rotations(1024, count)
+        model = nn.DensityModel(space, rngs=nnx.Rngs(0))
+        x = _rotations(1024, count)
         return {"ours": replace(jitted(lambda m, x: m().log_prob(x), model, x), jobs=count)}
 
     case.__name__ = f"score_{count}_joints"
@@ -197,7 +203,8 @@ def read_poses(_: Skip) -> Rivals:
 def stream_estimate(_: Skip) -> Rivals:
     """A pose's arrival and a live forecast, at 200 Hz. benchmarks/stream.py has the percentiles."""
     bodies = [data.tumbling_body(seed, seconds=8, rate=200) for seed in range(6)]
-    stream, rows = forecast.Stream(forecast.fit(bodies[1:], steps=100)[0]), itertools.count()
+    stream = forecast.Stream(forecast.fit(bodies[1:], steps=100)[0])
+    rows = itertools.count()
 
     def run() -> None:
         row = next(rows)

@@ -10,7 +10,8 @@ from jaxtyping import Array
 
 Recipes = dict[str, Callable[..., Any]]
 # How far an interpolation goes, and the times of a spline's keyframes.
-SHARE, TIMES = 0.3, np.arange(32.0)
+SHARE = 0.3
+TIMES = np.arange(32.0)
 
 
 def _unit(u: Array) -> Array:
@@ -46,7 +47,8 @@ def plain_jax() -> Recipes:
         return jnp.einsum("...ij,...j", m, v)
 
     def to_euler(r: Array) -> Array:
-        roll, yaw = jnp.arctan2(r[:, 2, 1], r[:, 2, 2]), jnp.arctan2(r[:, 1, 0], r[:, 0, 0])
+        roll = jnp.arctan2(r[:, 2, 1], r[:, 2, 2])
+        yaw = jnp.arctan2(r[:, 1, 0], r[:, 0, 0])
         return jnp.stack([roll, -jnp.arcsin(r[:, 2, 0]), yaw], -1)
 
     def from_6d(u: Array) -> Array:
@@ -68,7 +70,8 @@ def plain_jax() -> Recipes:
         return (jnp.sin((1 - SHARE) * angle) * a + jnp.sin(SHARE * angle) * b) / jnp.sin(angle)
 
     def kabsch(a: Array, b: Array) -> Array:
-        p, q = a.mean(1), b.mean(1)
+        p = a.mean(1)
+        q = b.mean(1)
         r = rotation((a - p[:, None]).mT @ (b - q[:, None]))
         return _pose(r, p - times(r, q))
 
@@ -124,7 +127,8 @@ def jaxlie() -> Recipes:
 
     def interpolate(group: Any) -> Callable[[Array, Array], Array]:
         def between(x: Array, y: Array) -> Array:
-            a, b = group.from_matrix(x), group.from_matrix(y)
+            a = group.from_matrix(x)
+            b = group.from_matrix(y)
             return (a @ group.exp(SHARE * (a.inverse() @ b).log())).as_matrix()
 
         return between

@@ -16,7 +16,8 @@ _COLUMNS = ("seconds", "spread", "compile_s", "peak_mb", "limit")
 def measure(rivals: Mapping[str, Rival], rounds: int, cpu_time: bool) -> Row:
     """One row. The rivals named ``ours``, ``limit`` and ``unconstrained`` are not peers."""
     clock = time.process_time if cpu_time else time.perf_counter
-    timings, ours = race(rivals, rounds, clock), rivals["ours"]
+    timings = race(rivals, rounds, clock)
+    ours = rivals["ours"]
     seconds = timings["ours"].seconds
     row = {"seconds": seconds, "spread": timings["ours"].spread}
     for name, rival in rivals.items():

@@ -41,7 +41,8 @@ def main(
     bodies = [data.tumbling_body(seed, seconds=8, rate=200) for seed in range(11)]
     fitted = manijax.load(model) if model else forecast.fit(bodies[1:], steps=300)[0]
     body = data.read_trajectory(file, signals=fitted.signals)[:1500] if file else bodies[0]
-    ahead, key = fitted.horizon / fitted.rate / 2, jax.random.key(0)
+    ahead = fitted.horizon / fitted.rate / 2
+    key = jax.random.key(0)
     cases: dict[str, Callable[[forecast.Stream], Any]] = {
         "predict": lambda stream: stream.predict(ahead),
         "estimate": lambda stream: stream.estimate(ahead),

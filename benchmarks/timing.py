@@ -46,7 +46,8 @@ def jitted(function: Callable[..., Any], *arguments: Any) -> Rival:
     jax.clear_caches()
     began = time.perf_counter()
     compiled: Any = jax.jit(function).lower(*arguments).compile()
-    seconds, memory = time.perf_counter() - began, compiled.memory_analysis()
+    seconds = time.perf_counter() - began
+    memory = compiled.memory_analysis()
     peak = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
 
     def run() -> Any:
@@ -66,7 +67,8 @@ def _check(rivals: Mapping[str, Rival]) -> None:
     (first, ours), *others = rivals.items()
     for name, other in others:
         for wanted, got in zip(*(jax.tree.leaves(r.result) for r in (ours, other))):
-            wanted, got = np.asarray(wanted), np.asarray(got.cpu() if hasattr(got, "cpu") else got)
+            wanted = np.asarray(wanted)
+            got = np.asarray(got.cpu() if hasattr(got, "cpu") else got)
             # Not the worst entry: the usual recipes lose accuracy on a few random inputs.
             gap = np.nanquantile(np.abs(got - wanted).ravel()[: 2**16], 0.9)
             if not gap <= 1e-3 * np.abs(wanted).mean():

@@ -35,9 +35,11 @@ def finished(result: Any) -> Any:
 def _layer(ours: Any) -> tn.Module:
     layer: Any
     if isinstance(ours, nnx.Linear):
-        layer, weight = tn.Linear(ours.in_features, ours.out_features), ours.kernel[...].T
+        layer = tn.Linear(ours.in_features, ours.out_features)
+        weight = ours.kernel[...].T
     else:
-        layer, weight = tn.LayerNorm(ours.scale.shape, ours.epsilon), ours.scale[...]
+        layer = tn.LayerNorm(ours.scale.shape, ours.epsilon)
+        weight = ours.scale[...]
     layer.load_state_dict({"weight": tensor(weight), "bias": tensor(ours.bias[...])})
     return layer
 
@@ -49,7 +51,9 @@ def _layers(ours: Any) -> tn.ModuleList:
 class _Block(tn.Module):
     def __init__(self, ours: Any) -> None:
         super().__init__()
-        self.heads, self.drop, self.gelu = ours.heads, tn.Dropout(ours.dropout), tn.GELU("tanh")
+        self.heads = ours.heads
+        self.drop = tn.Dropout(ours.dropout)
+        self.gelu = tn.GELU("tanh")
         self.qkv: Any
         self.norm, self.qkv, self.mix = _layers([ours.attention_norm, ours.qkv, ours.mix])
         norm, expand, contract = _layers([ours.feed_norm, ours.expand, ours.contract])
@@ -64,7 +68,9 @@ class _Block(tn.Module):
             heads = self.qkv(self.norm(h)).unflatten(-1, (3, self.heads, -1))
             q, k, v = heads.permute(2, 0, 3, 1, 4)
             if since:
-                h, q, sees = h[:, since:], q[:, :, since:], None if sees is None else sees[since:]
+                h = h[:, since:]
+                q = q[:, :, since:]
+                sees = None if sees is None else sees[since:]
             mixed = (
                 functional.scaled_dot_product_attention(q, k, v, sees).transpose(1, 2).flatten(2)
             )
@@ -97,7 +103,9 @@ class AQuaMaM(tn.Module):
 
     def __init__(self, ours: Any) -> None:
         super().__init__()
-        trunk, self.patch, self.bins = ours.trunk, ours.context.patch, ours.conditional.size
+        trunk = ours.trunk
+        self.patch = ours.context.patch
+        self.bins = ours.conditional.size
         self.embed, self.norm, self.output = _layers([trunk.embed, trunk.norm, ours.output])
         self.blocks = tn.ModuleList(map(_Block, trunk.blocks))
         self.tokens = tn.ModuleList(_layers(token.layers) for token in ours.coordinates)
@@ -105,7 +113,8 @@ class AQuaMaM(tn.Module):
         self.places = tn.Parameter(tensor(np.vstack(places)))
         sees = np.tri(len(self.places), dtype=bool)
         sees[:, :-2] = True
-        self.sees, self.rates = tensor(sees), tensor(np.float32(math.pi * 2.0 ** np.arange(6)))
+        self.sees = tensor(sees)
+        self.rates = tensor(np.float32(math.pi * 2.0 ** np.arange(6)))
         self.inner_edges = tensor(np.float32(abs(np.linspace(-1, 1, 2 * self.bins + 1)[1::2])))
         self.inner_edges -= 1 / self.bins
 
@@ -131,7 +140,8 @@ class AQuaMaM(tn.Module):
 
 def training(model: tn.Module, batch: Any, steps: int, narrow: bool, compiled: bool) -> Rival:
     """AdamW with clipping, as ours. ``narrow`` is bfloat16. The result is the first loss."""
-    model, tensors = model.to(DEVICE).eval(), [tensor(a) for a in batch]
+    model = model.to(DEVICE).eval()
+    tensors = [tensor(a) for a in batch]
     first = model(*tensors).item()
     forward = torch.compile(model.train()) if compiled else model.train()
     optimiser = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)

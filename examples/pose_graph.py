@@ -7,7 +7,8 @@ import numpy as np
 from manijax.geometry import se3
 
 # Three laps of a helix. Each pose is measured from the last one, and from the one a lap before.
-n, lap = 36, 12
+n = 36
+lap = 12
 truth = se3.exp(np.arange(n)[:, None] * np.array([1, 0, 0.05, 0, 0, 2 * np.pi / lap]))
 i, j = np.array([(k, k + gap) for gap in (1, lap) for k in range(n - gap)]).T
 noise = np.random.default_rng(0).normal(0, 0.02, (len(i), 6))

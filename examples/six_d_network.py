@@ -15,7 +15,8 @@ views = points[..., :2].reshape(-1, 12) + random.normal(0, 0.01, (5000, 12))
 
 class Network(nnx.Module):
     def __init__(self, rngs: nnx.Rngs) -> None:
-        self.hidden, self.out = nnx.Linear(12, 64, rngs=rngs), nnx.Linear(64, 6, rngs=rngs)
+        self.hidden = nnx.Linear(12, 64, rngs=rngs)
+        self.out = nnx.Linear(64, 6, rngs=rngs)
 
     def __call__(self, view: jax.Array) -> jax.Array:
         return so3.from_6d(self.out(nnx.gelu(self.hidden(view))))  # a rotation, whatever the input

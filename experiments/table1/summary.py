@@ -50,7 +50,7 @@ def metrics(scores: Scores) -> dict[str, float]:
 
 
 def _spread(flat: Mapping[str, float], name: str, key: str, form: str) -> str:
-    deviation = f" ± {flat[f'{name}/{key}_std']:.2g}" * (flat[f"{name}/data_sets"] > 1)
+    deviation = f" ± {flat[f'{name}/{key}_std']:.2g}" if flat[f"{name}/data_sets"] > 1 else ""
     return f"{flat[f'{name}/{key}']:{form}}{deviation}"
 
 

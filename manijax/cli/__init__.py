@@ -13,7 +13,7 @@ from tyro.extras import SubcommandApp
 from manijax import __version__
 from manijax._core.errors import naming_flags
 from manijax._core.progress import doing
-from manijax.cli import density, pose
+from manijax.cli import density, models, pose
 from manijax.cli.cache import compiled_code
 from manijax.cli.demo import demo
 from manijax.cli.display import status_line
@@ -52,6 +52,7 @@ def _commands() -> SubcommandApp:
 def _run(arguments: Sequence[str]) -> None:
     handler = logging.StreamHandler()
     logging.getLogger("manijax").addHandler(handler)
+    models.command_line.set(arguments)
     try:
         _commands().cli(
             prog="manijax",

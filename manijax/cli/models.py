@@ -1,10 +1,12 @@
 """A command's model: opening one of a given kind, and fitting one into a folder."""
 
 import contextlib
+import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from manijax.train import History
 
 Model = TypeVar("Model")
+# The words of the command that is running.
+command_line: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
 
 
 @doing("loading the model")
@@ -34,29 +38,38 @@ def load_as(kind: type[Model], path: Path, command: str) -> Model:
 class _Unfinished:
     """The checkpoint of a fit, with a record that shows that a command made it.
 
-    The record holds the checksum of the model that the fit saved when it was interrupted. That
-    model alone may be replaced without ``--overwrite``.
+    A fit that is interrupted saves its best model so far, and stamps the record. The same command
+    may then replace that model without ``--overwrite``.
     """
 
     folder: Path
 
     @property
     def record(self) -> Path:
-        return self.folder / "manijax-fit.json"
+        return self.folder / "made-by-manijax"
 
-    def saved_model(self) -> str | None:
-        return json.loads(self.record.read_bytes())["model"] if self.record.exists() else None
+    def _stamp(self) -> bytes:
+        """Of this command and the model beside the checkpoint."""
+        from manijax.store.folder import checksum_of
 
-    def note(self, checksum: str | None) -> None:
+        words = [word for word in command_line.get() if word != "--overwrite"]
+        text = json.dumps([words, checksum_of(self.folder.parent)])
+        return hashlib.sha256(text.encode()).hexdigest().encode()
+
+    def stamp(self) -> None:
         with files.replacing(self.record) as file:
-            file.write(json.dumps({"model": checksum}).encode())
+            file.write(self._stamp())
+
+    def is_stamped(self) -> bool:
+        return self.record.exists() and self.record.read_bytes() == self._stamp()
 
     def begin(self) -> None:
         if self.record.exists():
             return
-        if self.folder.exists() and any(self.folder.glob("[!.]*")):
+        if self.folder.exists() and any(self.folder.iterdir()):
             raise FileExistsError(f"{self.folder} is not a fit's checkpoint: name another folder")
-        self.note(None)
+        self.folder.mkdir(exist_ok=True)
+        self.record.touch()
 
     def discard_state(self) -> None:
         from manijax.train.checkpoint import OWN_FOLDER
@@ -92,10 +105,7 @@ class ModelFolder:
         return _Unfinished(self.path / "checkpoint-manijax")
 
     def may_replace(self) -> bool:
-        from manijax.store.folder import checksum_of
-
-        interrupted = self._unfinished.saved_model()
-        return self.overwrite or (interrupted is not None and interrupted == checksum_of(self.path))
+        return self.overwrite or self._unfinished.is_stamped()
 
     def save(self, model: Any) -> None:
         """If the folder can no longer take it, the model goes to a new temporary one."""
@@ -114,19 +124,17 @@ class ModelFolder:
 
     def fit(self, job: Callable[[Path], tuple[Model, "History"]]) -> Model:
         """Run a job that takes a checkpoint's folder, and save its model. A stopped one resumes."""
-        from manijax.store.folder import checksum_of
-
         unfinished = self._unfinished
         unfinished.begin()
         try:
             model, history = self._resumed(job)
             self.save(model)
         except BaseException:
-            if not unfinished.has_state() and not unfinished.saved_model():
+            if not unfinished.has_state() and not unfinished.record.stat().st_size:
                 unfinished.remove()
             raise
         if history.ended == "interrupted":
-            unfinished.note(checksum_of(self.path))
+            unfinished.stamp()
             print(f"Saved the best model so far in {self.path}. The same command resumes it.")
             raise KeyboardInterrupt
         unfinished.remove()

@@ -37,7 +37,8 @@ def stepper(field: Field, solver: Solver) -> Stepper:
     def step(x: Points, start: Time, end: Time) -> Points:
         # Each step runs from 0 to 1, which makes backward time no special case.
         term = diffrax.ODETerm(lambda s, y, _: (end - start) * field(y, start + s * (end - start)))
-        zero, one = jnp.zeros_like(start), jnp.ones_like(start)
+        zero = jnp.zeros_like(start)
+        one = jnp.ones_like(start)
         state = method.init(term, zero, one, x, None)
         return method.step(term, zero, one, x, None, state, made_jump=True)[0]
 

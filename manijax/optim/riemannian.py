@@ -29,7 +29,8 @@ def _named(tree: PyTree, is_leaf: Callable[[Any], bool] | None = None) -> list[t
 
 def _assign(manifolds: PyTree, params: PyTree) -> list[Retraction]:
     """For each parameter, the retraction of the set with the longest name that leads to it."""
-    sets, unused = dict(_named(manifolds, lambda node: node is None)), dict(_named(manifolds))
+    sets = dict(_named(manifolds, lambda node: node is None))
+    unused = dict(_named(manifolds))
     found = []
     for name, x in _named(params):
         keys = [key for key in sets if not key or f"{name}/".startswith(f"{key}/")]
@@ -60,13 +61,12 @@ def _optimiser(
             raise ValueError(
                 "a Riemannian optimiser needs the parameters: update(g, state, params)"
             )
-        size, count = (
-            rate(state.steps) if callable(rate) else rate,
-            optax.safe_increment(state.steps),
-        )
+        size = rate(state.steps) if callable(rate) else rate
+        count = optax.safe_increment(state.steps)
         leaves, structure = jax.tree.flatten(gradients)
         given = _assign(manifolds, params), jax.tree.leaves(params), leaves, state.moments
-        changes, moments = [], []
+        changes = []
+        moments = []
         for retraction, x, gradient, old in zip(*given, strict=True):
             descent = retraction.descent(x, gradient)
             step, first, second = rule(retraction, descent, old[0], old[1], count)

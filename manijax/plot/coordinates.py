@@ -45,7 +45,8 @@ def _sector(samples: Values, points: Values) -> float:
 def _rose(
     samples: Values, points: Values, weights: Values, compass: bool, from_zero: bool, axes: Any
 ) -> None:
-    width, edges = _sector(samples, points), np.linspace(0, 360, 1081)
+    width = _sector(samples, points)
+    edges = np.linspace(0, 360, 1081)
     fit = 100 * width * _curve(samples % 360, edges, periodic=True)
     turn = np.radians(middles(edges))
     axes.plot(np.r_[turn, turn[0] + 2 * np.pi], np.r_[fit, fit[0]] ** 0.5, c=FIT, gid="fit")
@@ -132,7 +133,8 @@ def angle_panels(
     from_zero: Sequence[bool],
 ) -> list[Panel]:
     """From radians. Without ``compass``, the name tells whether one angle is a bearing."""
-    samples, points = np.degrees(samples), np.degrees(points)
+    samples = np.degrees(samples)
+    points = np.degrees(points)
     shown = np.array([_GREEK.get(name.lower(), name) for name in names])
     if len(names) == 1:
         compass = bool(_COMPASS.search(names[0])) if compass is None else compass

@@ -19,7 +19,8 @@ from manijax.plot.stereonets import RIM, disc, hemisphere
 Rotations = Float[np.ndarray, "n 3 3"]
 
 # The most directions, with their symmetric copies, that make one figure, and that dot it.
-_COPIES, _DOTS = 2**21, 3000
+_COPIES = 2**21
+_DOTS = 3000
 
 
 def _stereographic(v: Vectors) -> Plane:
@@ -87,7 +88,8 @@ def _pole_figure(
 
 def _outline(lattice: Lattice) -> Plane:
     share = np.linspace(0, 1, 60)[:, None]
-    starts, ends = lattice.sector[:, None], np.roll(lattice.sector, -1, 0)[:, None]
+    starts = lattice.sector[:, None]
+    ends = np.roll(lattice.sector, -1, 0)[:, None]
     arcs = (starts + share * (ends - starts)).reshape(-1, 3)
     return _stereographic(arcs / np.linalg.norm(arcs, axis=-1, keepdims=True))
 
@@ -100,7 +102,8 @@ def inverse_density(directions: Vectors, lattice: Lattice) -> Relief:
     """The density of crystal directions around the sector, in stereographic projection."""
     outline = _outline(lattice)
     step = np.ptp(outline, axis=0).max() / 150
-    low, high = outline.min(0) - 20 * step, outline.max(0) + 20 * step
+    low = outline.min(0) - 20 * step
+    high = outline.max(0) + 20 * step
     x, y = (np.arange(*ends, step) for ends in zip(low, high))
     stretch = 4 / (1 + middles(x)[:, None] ** 2 + middles(y) ** 2) ** 2
     copies = _copies(lattice, directions[: _COPIES // len(lattice.turns)])
@@ -114,7 +117,8 @@ def _inverse_figure(
     _multiples(axes, surface, scale, axes.add_patch(Polygon(outline, fill=False, lw=0.8, zorder=4)))
     copies = _copies(lattice, thinned(points, min(_DOTS, _COPIES // len(lattice.turns))))
     dots(axes, _stereographic(copies[lattice.in_sector(copies)]), 2)
-    middle, size = (outline.min(0) + outline.max(0)) / 2, np.ptp(outline, axis=0).max()
+    middle = (outline.min(0) + outline.max(0)) / 2
+    size = np.ptp(outline, axis=0).max()
     for name, direction in lattice.landmarks.items():
         at = _stereographic(direction)
         x, y = (at - middle) / size
@@ -125,7 +129,8 @@ def _inverse_figure(
         axes.annotate(
             name, at, offset, textcoords="offset points", size=9, ha="center", va="center"
         )
-    low, high = middle - [0.7 * size, 0.6 * size], middle + [0.7 * size, 0.6 * size]
+    low = middle - [0.7 * size, 0.6 * size]
+    high = middle + [0.7 * size, 0.6 * size]
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set_axis_off()
 

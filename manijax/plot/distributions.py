@@ -54,7 +54,8 @@ def mollweide(
 
     def angles(r: Rotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         m = _rotations(r).as_matrix()
-        longitude, tilt = np.arctan2(m[:, 1, 0], m[:, 0, 0]), np.arctan2(m[:, 2, 1], m[:, 2, 2])
+        longitude = np.arctan2(m[:, 1, 0], m[:, 0, 0])
+        tilt = np.arctan2(m[:, 2, 1], m[:, 2, 2])
         return longitude, np.arcsin(m[:, 2, 0].clip(-1, 1)), np.degrees(tilt)
 
     *place, tilt = angles(samples)

@@ -60,13 +60,16 @@ def _label(angle: float, sides: str) -> str:
     number = np.format_float_positional(abs(angle), trim="-") + "°"
     if angle in (0, 180):
         return number
-    return number + sides[int(angle > 0)] if sides else "−" * bool(angle < 0) + number
+    if sides:
+        return number + sides[int(angle > 0)]
+    return f"−{number}" if angle < 0 else number
 
 
 def _frame(centre: Vectors) -> Frame:
     """Columns that point east, north and up. At a pole, the meridian of 0° is upright."""
     longitude = _degrees(centre)[0] if centre[:2].any() else 0
-    east, up = vectors(longitude + 90, 0), centre / np.linalg.norm(centre)
+    east = vectors(longitude + 90, 0)
+    up = centre / np.linalg.norm(centre)
     return np.stack([east, np.cross(up, east), up], 1)
 
 
@@ -86,7 +89,8 @@ def _view(samples: Vectors, points: Vectors) -> tuple[Frame, Plane] | None:
     if np.linalg.norm(middle := box(frame).mean(0)) > 1:
         return None
     frame = _frame(frame @ _from_lambert(middle))
-    corners, pole = box(frame), _pole(frame)
+    corners = box(frame)
+    pole = _pole(frame)
     # Around a pole, a map is read best with its meridians straight.
     frames = [_frame(pole), frame] if _within(lambert(pole @ frame), corners) else [frame]
     views = ((frame, box(frame)) for frame in frames)
@@ -108,24 +112,29 @@ def _round_angles(low: float, high: float) -> np.ndarray:
 
 def _crossings(line: Plane, corners: Plane, axis: int, end: int) -> np.ndarray:
     """Where along one side of the box a line crosses it."""
-    gap, along = line[:, axis] - corners[end, axis], line[:, 1 - axis]
+    gap = line[:, axis] - corners[end, axis]
+    along = line[:, 1 - axis]
     (k,) = np.nonzero(gap[:-1] * gap[1:] < 0)
     at = along[k] + gap[k] / (gap[k] - gap[k + 1]) * (along[k + 1] - along[k])
     return at[(at > corners[0, 1 - axis]) & (at < corners[1, 1 - axis])]
 
 
 def _graticule(axes: Any, frame: Frame, corners: Plane, sides: tuple[str, str]) -> None:
-    centre, polar = _degrees(frame[:, 2])[0], _within(lambert(_pole(frame) @ frame), corners)
+    centre = _degrees(frame[:, 2])[0]
+    polar = _within(lambert(_pole(frame) @ frame), corners)
     mesh = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 41).T), -1).reshape(-1, 2)
     seen = _degrees(_from_lambert(mesh) @ frame.T, centre) + [centre, 0]
-    (west, south), (east, north) = seen.min(0), seen.max(0)
+    west, south = seen.min(0)
+    east, north = seen.max(0)
     if polar:
-        west, east = -180, 180
+        west = -180
+        east = 180
         south, north = (south, 90) if frame[2, 2] > 0 else (-90, north)
     longitudes = np.linspace(-150, 180, 12) if polar else _round_angles(west, east)
     latitudes = [lat for lat in _round_angles(south, north) if abs(lat) < 90]
     run = np.linspace(-0.02, 1.02, 400)
-    along, up = west + run * (east - west), (south + run * (north - south)).clip(-90, 90)
+    along = west + run * (east - west)
+    up = (south + run * (north - south)).clip(-90, 90)
     meridians = {_label(a, sides[0]): lambert(vectors(a, up) @ frame) for a in longitudes}
     parallels = {_label(a, sides[1]): lambert(vectors(along, a) @ frame) for a in latitudes}
     for line in [*meridians.values(), *parallels.values()]:
@@ -166,7 +175,8 @@ def _zoomed(
     sides: tuple[str, str],
     axes: Any,
 ) -> None:
-    (used, held), data = apart(lambert(samples @ frame)), lambert(points @ frame)
+    used, held = apart(lambert(samples @ frame))
+    data = lambert(points @ frame)
     size = np.ptp(corners, axis=0)
     pixels = np.round(400 * size / size.prod() ** 0.5).astype(int)
     surface = relief(used, *(np.linspace(a, b, n + 1) for a, b, n in zip(*corners, pixels)))
@@ -182,7 +192,8 @@ def _globe(samples: Vectors, points: Vectors, sides: tuple[str, str], axes: Any)
     longitude = abs(_degrees(samples)[:, 0])
     centre = 180 * (np.mean(longitude > 160) > 0.1 + 2 * np.mean(longitude < 20))
     used, held = apart(_degrees(samples, centre))
-    x, y = np.linspace(-180, 180, 721), np.linspace(-90, 90, 361)
+    x = np.linspace(-180, 180, 721)
+    y = np.linspace(-90, 90, 361)
     surface = relief(used, x, y, periodic=(True, False), stretch=np.cos(np.radians(middles(y))))
     regions(axes, equal_earth(surface.nodes), surface.heights, surface.at(held))
     dots(axes, equal_earth(_degrees(thinned(points), centre)), 0.5)

@@ -13,7 +13,8 @@ from matplotlib.patches import Patch
 from manijax.plot.canvas import is_formula
 from manijax.plot.relief import Image, Plane
 
-FIT, DATA = "#dd2c10", "#10243e"
+FIT = "#dd2c10"
+DATA = "#10243e"
 # Each region's mass, fill, outline and outline's width. A spike shows by its outline alone.
 _REGIONS = (
     (0.99, "#fff3cf", "#dcc078", 0.5),
@@ -105,13 +106,15 @@ def span(
     bulk = np.quantile(samples, [0.1, 0.9], axis=0)
     whole = np.quantile(samples, ends, axis=0)
     if len(points):
-        ordered, wild = np.sort(points, 0), len(points) // 100 + (len(points) >= 20)
+        ordered = np.sort(points, 0)
+        wild = len(points) // 100 + (len(points) >= 20)
         bulk = np.sort(np.vstack([bulk, ordered[[wild, -1 - wild]]]), 0)[[0, -1]]
     reach = np.ptp(bulk, axis=0) * (1 if len(points) else 3)
     shown = np.vstack([bulk, whole.clip(bulk[0] - 0.6 * reach, bulk[1] + 0.6 * reach)])
     near = ((points >= bulk[0] - 2 * reach) & (points <= bulk[1] + 2 * reach)).all(1)
     shown = np.vstack([shown, points[near]])
-    low, high = shown.min(0), shown.max(0)
+    low = shown.min(0)
+    high = shown.max(0)
     margin = np.where(high > low, 0.06 * (high - low), 1e-6 * np.maximum(abs(low), 1))
     return np.stack([low - margin, high + margin])
 
@@ -135,12 +138,14 @@ def page(panels: Sequence[Panel], title: str | None, figure: Any = None) -> Figu
     """The panels in rows of three, or of four where there are many."""
     cells = sum(1 + panel.wide for panel in panels)
     columns = 2 if cells == 4 else min(cells, 3 if cells <= 12 else 4)
-    starts, cell = [], 0
+    starts = []
+    cell = 0
     for panel in panels:
         cell += panel.wide and cell % columns == columns - 1
         starts.append(divmod(cell, columns))
         cell += 1 + panel.wide
-    rows, inches = starts[-1][0] + 1, _INCHES * (1.5 if len(panels) == 1 else 1)
+    rows = starts[-1][0] + 1
+    inches = _INCHES * (1.5 if len(panels) == 1 else 1)
     size = columns * inches, rows * inches + 0.3 + 0.3 * bool(title)
     figure = figure or Figure(figsize=size, dpi=150, layout="constrained")
     grid = figure.add_gridspec(rows, columns)

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 if TYPE_CHECKING:
     from manijax.data import Trajectory
 
-_TRACKS, _POINTS = 10, 5000
+_TRACKS = 10
+_POINTS = 5000
 
 
 def _titled(title: str, size: tuple[float, float]) -> Figure:
@@ -30,7 +31,8 @@ def tracks(trajectories: Sequence["Trajectory"], title: str) -> Figure:
     (path, turn), (clock, move) = figure.subplots(2, 2)
     first = shown[0]
     stride = len(first) // _POINTS + 1
-    times, poses = first.times[::stride] - first.times[0], first.poses[::stride]
+    times = first.times[::stride] - first.times[0]
+    poses = first.poses[::stride]
     which = ", first track" if len(shown) > 1 else ""
     lower = (3, "Position (m)") if is_placed else (2, "The body's z axis")
     for axes, (column, label) in ((turn, (0, "The body's x axis")), (move, lower)):

@@ -57,7 +57,8 @@ def _half(which: str, names: Sequence[str]) -> str:
 def direction_panels(samples: Vectors, points: Vectors, names: Sequence[str]) -> list[Panel]:
     """Both hemispheres, whose regions hold the stated mass between them."""
     used, held = apart(samples)
-    up, down = hemisphere(used), hemisphere(used * _MIRROR)
+    up = hemisphere(used)
+    down = hemisphere(used * _MIRROR)
     above = held[:, 2] >= 0
     heights = np.r_[up.at(lambert(held[above])), down.at(lambert(held[~above] * _MIRROR))]
     halves = (

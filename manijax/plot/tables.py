@@ -22,7 +22,8 @@ from manijax.plot.stereonets import axis_panel, direction_panels
 Factor = Mapping[str, Any]
 
 # Samples are drawn in chunks, which bounds a network's memory.
-_CHUNKS, _CHUNK = 8, 2**15
+_CHUNKS = 8
+_CHUNK = 2**15
 
 
 class _Part(NamedTuple):
@@ -124,7 +125,8 @@ def _panels(
         from_zero = factor.get("from_zero") or [False] * count
         return angle_panels(samples, points, weights, names, factor.get("compass"), from_zero)
     if space == Sphere(3):
-        samples, points = _directions(samples), _directions(points)
+        samples = _directions(samples)
+        points = _directions(points)
         names = columns if len(columns) == 3 else list("xyz")
         names = ["E", "N"] if factor.get("form") == "trend" else names
         if kind == "axis" or (kind == "direction" and symmetry == "axis"):
@@ -134,7 +136,8 @@ def _panels(
         return [map_panel(samples, points, name.strip())]
 
     group = (None if symmetry == "axis" else symmetry) or factor.get("laue") or "C1"
-    turned, known = samples[:, :3, :3], points[:, :3, :3]
+    turned = samples[:, :3, :3]
+    known = points[:, :3, :3]
     # A body with one axis of symmetry has a top and a bottom, which a pole figure would merge.
     if kind != "crystal" and re.fullmatch(r"C\d+", group):
         panels = _rotation_panels(turned, known, group, name)

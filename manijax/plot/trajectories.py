@@ -17,7 +17,8 @@ def forecast(truth: "Trajectory", predicted: "Forecast", *, figure: Any = None) 
     """Orientation and position, known and forecast, with the samples and the radius if given."""
     figure = figure or Figure(figsize=(12, 3.2), dpi=100, layout="constrained")
     turn, move, *rest = figure.subplots(1, 2 if predicted.radius_deg is None else 3)
-    known, later = truth.times - truth.times[0], predicted.times - truth.times[0]
+    known = truth.times - truth.times[0]
+    later = predicted.times - truth.times[0]
     for axes, column, title in ((turn, 0, "The body's x axis"), (move, 3, "Position (m)")):
         for k, name in enumerate("xyz"):
             axes.plot(known, truth.poses[:, k, column], c=f"C{k}", lw=1, label=name)

@@ -30,7 +30,8 @@ def _landing(
 
 def checked(p: LearnedProjection, held_out: Rows, samples: Rows) -> LearnedProjection:
     """``p``, with an ``error`` that covers what it misses. The worst flaw gives a warning."""
-    (count, size), random = held_out.shape, np.random.default_rng(0)
+    count, size = held_out.shape
+    random = np.random.default_rng(0)
     other = samples[random.integers(len(samples), size=count)]
     shares = np.maximum(random.uniform(-0.5, 0.5, (count, 1)), 0).astype(np.float32)
     stray = np.asarray(_landing(p, held_out + shares * (other - held_out))[1]).mean()

@@ -18,10 +18,13 @@ from manijax.projection import guide
 from manijax.projection.checks import checked
 
 _DEFAULT = train.Config(epochs=40, steps_per_epoch=500, batch_size=256, learning_rate=4e-3)
-_LANDMARKS, _CHECKS, _EXAMPLES = 256, 4096, 2**17
+_LANDMARKS = 256
+_CHECKS = 4096
+_EXAMPLES = 2**17
 _BALLS = 4096
 # The default noise, and that of the tube which the guide leads into, as shares of the samples' own.
-_NOISE, _HANDOVER = 0.3, 0.3 / 8
+_NOISE = 0.3
+_HANDOVER = 0.3 / 8
 
 
 def learn_projection(
@@ -56,16 +59,19 @@ def learn_projection(
     if points.ndim < 2 or len(points) < 10 or not np.isfinite(points).all():
         raise ValueError(f"samples must be 10 or more finite points, got shape {points.shape}")
     flat = np.random.default_rng(config.seed).permutation(points.reshape(len(points), -1))
-    centre, scale = flat.mean(0), np.sqrt(flat.var(0).mean())
+    centre = flat.mean(0)
+    scale = np.sqrt(flat.var(0).mean())
     if not scale > 1e-7 * np.abs(centre).max():
         raise ValueError("the samples must not all be the same point")
-    sigma, size = _NOISE * scale if noise is None else noise, flat.shape[1]
+    sigma = _NOISE * scale if noise is None else noise
+    size = flat.shape[1]
     layers = initial_layers(jax.random.key(config.seed), size + 1, size, width, depth)
     values = centre, scale, sigma, np.nan, _landmarks(flat, centre), np.zeros(2)
     a, b, c, d, e, f = (jnp.asarray(value, jnp.float32) for value in values)
     p = LearnedProjection(layers, a, b, c, d, e, f, points.shape[1:], solver, steps)
 
-    rows, held = ((flat - centre) / scale).astype(np.float32), len(flat) // 10
+    rows = ((flat - centre) / scale).astype(np.float32)
+    held = len(flat) // 10
     data, valid = (
         (x, np.full((len(x), 1), sigma / scale, np.float32))
         for x in (rows[held:], rows[np.arange(_CHECKS) % held])
@@ -82,7 +88,8 @@ def learn_projection(
 
 def _landmarks(samples: guide.Rows, centre: Float[np.ndarray, " d"]) -> guide.Rows:
     """Some samples. They set the guide's range, which must also hold a rare and distant part."""
-    radii, chosen = np.linalg.norm(samples - centre, axis=1), samples[-_LANDMARKS:].copy()
+    radii = np.linalg.norm(samples - centre, axis=1)
+    chosen = samples[-_LANDMARKS:].copy()
     if radii.max() > 2 * radii[-_LANDMARKS:].max():
         chosen[0] = samples[radii.argmax()]
     return chosen
@@ -94,7 +101,8 @@ def _learn_guide(
     steps = config.steps_per_epoch or max(len(samples) // config.batch_size, 1)
     size = (config.batch_size + 1) // 2
     chunks = -(-min(config.epochs * steps * size, _EXAMPLES) // _CHECKS)
-    flow, random = functools.partial(_flow, p), np.random.default_rng(config.seed)
+    flow = functools.partial(_flow, p)
+    random = np.random.default_rng(config.seed)
     tube = float(p.noise / p.scale) * samples.shape[1] ** 0.5
     valid, *parts = (
         guide.examples(samples, flow, tube, float(p._bound), _CHECKS, random)

@@ -16,14 +16,16 @@ class Stream:
     """Reads ``source[rows]`` for a compiled step, and the next step's rows while that one runs."""
 
     def __init__(self, source: Any) -> None:
-        self.source, self.shape = source, tuple(source.shape)
+        self.source = source
+        self.shape = tuple(source.shape)
         self.dtype = jax.dtypes.canonicalize_dtype(source.dtype)
         self.error: Exception | None = None
         self._reader = ThreadPoolExecutor(1)
         self._ahead: dict[bytes, Future[Any]] = {}
 
     def _read(self, rows: np.ndarray, upcoming: np.ndarray) -> np.ndarray:
-        rows, upcoming = np.asarray(rows), np.asarray(upcoming)
+        rows = np.asarray(rows)
+        upcoming = np.asarray(upcoming)
         if self.error is None:
             now = self._ahead.get(rows.tobytes()) or self._reader.submit(self._get, rows)
             self._ahead = {upcoming.tobytes(): self._reader.submit(self._get, upcoming)}

@@ -76,14 +76,16 @@ class Checkpoint:
     """Of the run that ``run`` describes, whose states have the shapes of ``like``."""
 
     def __init__(self, folder: Folder, run: identities.Run, like: PyTree) -> None:
-        self._folder, self._run = locate(folder) / OWN_FOLDER, run
+        self._folder = locate(folder) / OWN_FOLDER
+        self._run = run
         self._shapes = [list(a.shape) for a in jax.tree.leaves(like)]
         self._due = time.perf_counter() + _INTERVAL
         self._has_warned = False
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
-        known, arrays = ocp.DefaultCheckpointHandlerRegistry(), _Arrays(use_ocdbt=False)
+        known = ocp.DefaultCheckpointHandlerRegistry()
+        arrays = _Arrays(use_ocdbt=False)
         known.add("state", ocp.args.PyTreeSave, arrays)
         known.add("state", ocp.args.PyTreeRestore, arrays)
         self._manager = ocp.CheckpointManager(self._folder, options=options, handler_registry=known)

@@ -37,7 +37,8 @@ def _by_steps(epoch: Epoch, stacking: Stacking, axes: Any) -> Advance:
     def advance(
         now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
     ) -> tuple[State, Report]:
-        planned, losses = plan(now, frozen, data), []
+        planned = plan(now, frozen, data)
+        losses = []
         for k in range(planned.rates.shape[-1]):
             now, loss = step(now, frozen, *batch(data, planned, k))
             losses.append(jax.device_get(loss))

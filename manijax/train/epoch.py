@@ -84,7 +84,8 @@ class Epoch:
         return self.optimizer or optimisers.adamw(self.config)
 
     def start(self, weights: Weights) -> State:
-        zero, worst = jnp.zeros((), jnp.int32), jnp.full((), jnp.inf, float)
+        zero = jnp.zeros((), jnp.int32)
+        worst = jnp.full((), jnp.inf, float)
         plateau: Any = optimisers.plateau(self.config).init(worst)
         current = Current(weights, self._optimiser.init(weights.params), plateau, zero)
         # Copies, as the caller's arrays must not be overwritten; and with no weak type, which

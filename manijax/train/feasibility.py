@@ -15,7 +15,8 @@ from manijax.train.layout import Weights, modules
 from manijax.train.losses import Loss
 
 # A mean violation above the first is worth a warning, and so is any above the second.
-LARGE, WORST = 0.01, 0.1
+LARGE = 0.01
+WORST = 0.1
 _MOST_ROWS = 2048
 
 

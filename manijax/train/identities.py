@@ -15,7 +15,8 @@ from manijax.train.layout import Path, modules, name
 
 Run = dict[str, Any]
 # A sketch reads about this many numbers of an array at most, and this many rows of one on disk.
-_NUMBERS, _ROWS = 2**20, 8
+_NUMBERS = 2**20
+_ROWS = 8
 
 
 def settings(config: Config) -> dict[str, Any]:

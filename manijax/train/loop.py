@@ -153,7 +153,8 @@ def fit_many(
     layout, steady = mutation.follow(layouts[0], models[0], loss, batch)
     epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer, grow)
     weights, frozen = zip(*map(layout.split, models))
-    start, (shared, axes) = stacking.stack(weights), stacking.share(frozen)
+    start = stacking.stack(weights)
+    shared, axes = stacking.share(frozen)
     arrays = shared, *sets
     if grow:
         each = jax.jit(stacking.map(epoch.row_losses, (0, axes, 0)))(start, shared, sets[0])
@@ -178,13 +179,15 @@ def fit_many(
         return step, first
 
     step, state = begin(epoch, start)
-    histories, saver = [History() for _ in models], None
+    histories = [History() for _ in models]
+    saver = None
     if checkpoint is not None:
         # Orbax takes a second to import.
         from manijax.train import upgrade
         from manijax.train.checkpoint import Checkpoint
 
-        given, built = (start, shared, sets), layout.merge(weights[0], frozen[0], training=False)
+        given = (start, shared, sets)
+        built = layout.merge(weights[0], frozen[0], training=False)
         source = (given, built) if identity is None else (identity, None)
         run = identities.describe(epoch, stacking.member(start.params, 0), *source)
         saver = Checkpoint(checkpoint, run, state)
@@ -192,15 +195,18 @@ def fit_many(
             checkpoint, epoch, state, (start.params, *sets), begin
         )
         if found:
-            state, histories = found[0], [History(**fields) for fields in found[1]]
+            state = found[0]
+            histories = [History(**fields) for fields in found[1]]
     best = _run(step, state, histories, config, saver)
 
-    results, validated = [], valid[0] is not None
+    results = []
+    validated = valid[0] is not None
     gauge = feasibility.gauge(epoch, loss, validated)
     for k, history in enumerate(histories):
         history.best_epoch = int(np.ravel(best.epoch)[k])
         _conclude(history, validated=validated, scheduled=optimizer is None)
-        own, kept = replace(layouts[k], carried=layout.carried), stacking.member(best.weights, k)
+        own = replace(layouts[k], carried=layout.carried)
+        kept = stacking.member(best.weights, k)
         results.append((own.merge(kept, frozen[k], training=False), history))
         if feasibility.is_constrained(models[k]) and history.ended != "interrupted":
             rows = stacking.member(sets[validated], k)
@@ -228,7 +234,8 @@ def _note_violations(history: History, measure: Callable[[], np.ndarray]) -> Non
         return
     if not violations.size:
         return
-    history.violation, history.worst_violation = violations.mean().item(), violations.max().item()
+    history.violation = violations.mean().item()
+    history.worst_violation = violations.max().item()
     if history.violation > feasibility.LARGE or history.worst_violation > feasibility.WORST:
         warnings.warn(
             f"the model's outputs are off their set: the violation is {history.violation:.2g} on "

@@ -58,7 +58,8 @@ def _trace(
     written: set[Path] = set()
 
     def run(weights: Weights, frozen: list[Array]) -> list[tuple[Array, Array]]:
-        traced, before = layout.merge(weights, frozen, training=True), {}
+        traced = layout.merge(weights, frozen, training=True)
+        before = {}
         pairs: list[tuple[Array, Array]] = []
         for path, entry, _ in entries(traced):
             if path not in layout.trained and not isinstance(entry, nnx.Param | nnx.Intermediate):

@@ -21,7 +21,8 @@ def adamw(config: Config) -> optax.GradientTransformation:
 def plateau(config: Config) -> optax.GradientTransformationExtraArgs:
     """To be updated once an epoch, with the `level` of its loss."""
     # Optax cuts one epoch before PyTorch does, and refuses a factor of 1.
-    factor, patience = min(config.plateau_factor, 1 - 1e-15), config.plateau_patience + 1
+    factor = min(config.plateau_factor, 1 - 1e-15)
+    patience = config.plateau_patience + 1
     return optax.contrib.reduce_on_plateau(factor, patience, rtol=0, atol=1e-4)
 
 

@@ -42,7 +42,8 @@ class Stacking:
 
     def share(self, frozen: Sequence[list[Any]]) -> tuple[list[Any], list[int | None]]:
         """`stack` for frozen arrays, with their axes: one that all models share is held once."""
-        arrays, axes = [], []
+        arrays = []
+        axes = []
         for each in zip(*frozen):
             alike = all(a is each[0] for a in each)
             if alike and isinstance(each[0], np.memmap):

@@ -51,7 +51,8 @@ def restore(
     """``given`` is the starting parameters and the data. The old folder is left as it is."""
     if not (latest := _latest(folder)):
         return None
-    (path, about), arrays = latest, batches.leaves(given)
+    path, about = latest
+    arrays = batches.leaves(given)
     run = {"settings": identities.settings(epoch.config), "shapes": [list(a.shape) for a in arrays]}
     same = epoch.optimizer is None and not epoch.grow and about["run"] == run
     if not (same and np.allclose(about["sums"], [_sums(a) for a in arrays], 1e-4, 0)):
@@ -73,7 +74,8 @@ def restore(
         idle = replace(epoch, config=config, optimizer=optax.set_to_zero())
         step, state = begin(idle, Weights(kept, carried))
         settled = devices.collect(step(state)[0][1])
-        carried, loss = settled.weights.carried, settled.loss
+        carried = settled.weights.carried
+        loss = settled.loss
     schedule = now.plateau._replace(
         scale=plateau[0], best_value=optimisers.level(plateau[1]), plateau_count=plateau[2]
     )

@@ -257,6 +257,8 @@ def test_an_interrupted_fit_gives_way_only_to_its_own_sequel(job, fitting, refus
     assert len(contents("runs")) == 2
 
     interrupt()
+    for other in (f"{FITS[job]} --seed 1", FITS["density"]):
+        assert "already holds a model" in refusal(other)
     manijax.save("runs", manijax.load(FIXTURES / "mixture"), overwrite=True)
     fitting(job, never)
     assert "already holds a model" in refusal(FITS[job])
