@@ -21,7 +21,7 @@ from scipy.special import logsumexp
 
 from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import plot, tables
-from manijax.data import read_locations
+from manijax.data import read_points
 from manijax.density.mixture import mixing_weights
 from manijax.geometry import Sphere
 
@@ -70,7 +70,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     figure = Figure(figsize=(11, 6.4), dpi=90, layout="constrained")
     files = list(FILES.items())[-1 if smoke else 0 :]
     for part, (name, file) in zip(figure.subfigures(2, 2, squeeze=False).flat, files):
-        points = read_locations(data / "earth" / f"{file}.csv").points[: 250 if smoke else None]
+        points = read_points(data / "earth" / f"{file}.csv").points[: 250 if smoke else None]
         seeds = range(seed, seed + (1 if smoke else 5))
         rows, models = zip(*(one_split(points, k) for k in seeds))
         results |= {f"{name}/{key}": np.mean([row[key] for row in rows]) for key in rows[0]}

@@ -18,7 +18,7 @@ These names and signatures keep working in later releases. Whatever is not liste
 [protocols](manifolds.md#protocols).
 """
 # Models come from `fit` and `learn_density`, and tables from their readers.
-NOT_BUILT_BY_HAND = {"Forecaster", "TableModel", "Observations", "Evaluation", "LearnedProjection"}
+NOT_BUILT_BY_HAND = {"Forecaster", "TableModel", "Evaluation", "LearnedProjection"}
 NOT_BUILT_BY_HAND |= {"PointTable"}
 INTERNAL_FIELDS = {"predictors", "row_rate", "methods", "inputs", "symmetries", "checks"}
 INTERNAL_METHODS = {"index", "legal", "span"}

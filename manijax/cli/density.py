@@ -39,7 +39,7 @@ def _uniform(layout: Mapping[str, Any]) -> float:
 
 def _values(model: "TableModel", pairs: Sequence[str]) -> dict[str, Any]:
     """``--given NAME=VALUE``, by the model's own names."""
-    from manijax.data.names import plain_name, without_unit
+    from manijax.data.schema import plain_name, without_unit
 
     values: dict[str, Any] = {}
     for pair in pairs:
@@ -70,7 +70,7 @@ def _values(model: "TableModel", pairs: Sequence[str]) -> dict[str, Any]:
 
 
 def _spelled(values: Mapping[str, Any]) -> str:
-    from manijax.data.names import printable
+    from manijax._core.text import printable
 
     pairs = (f"{k} = {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in values.items())
     return printable(", ".join(pairs))
@@ -95,7 +95,7 @@ def fit(
         overwrite: Replace a model that is already in the folder.
     """
     from manijax import data, tables
-    from manijax.data.names import printable
+    from manijax._core.text import printable
     from manijax.store.folder import read as read_saved
     from manijax.tables.files import rows_near
 
@@ -164,7 +164,7 @@ def score(
 def _summarise(fitted: "TableModel", scores: Mapping[str, Any], out: Path) -> None:
     import numpy as np
 
-    from manijax.data.names import printable
+    from manijax._core.text import printable
 
     usable = ~np.isnan(scores["log_prob"])
     print(f"Scored {usable.sum():,} of {len(usable):,} rows, and wrote all to {out}")

@@ -112,8 +112,8 @@ def forecast(
         seed: The same seed gives the same samples.
         overwrite: Replace output files that exist.
     """
-    from manijax.data.paths import expand
-    from manijax.data.pose_files import write_tum, write_uncertainty
+    from manijax.data.pose_files import write_uncertainty
+    from manijax.data.trajectories import expand, write_tum
     from manijax.forecast import forecast
     from manijax.forecast.files import write_covariance, write_paths
 

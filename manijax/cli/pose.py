@@ -1,5 +1,6 @@
 """``manijax pose fit``, ``predict`` and ``evaluate``."""
 
+import logging
 import re
 from dataclasses import asdict, replace
 from json import dumps
@@ -39,11 +40,12 @@ def _read(
 
 def _known(model: "Estimator", photographs: "Photographs") -> "Photographs":
     """A scene may hold more objects than the model was fitted to."""
-    from manijax.data.table import log
 
     known = [name in model.objects for name in photographs.objects]
     if any(known) and not all(known):
-        log.warning("left out %d row(s) of objects that the model lacks", known.count(False))
+        logging.getLogger("manijax").warning(
+            "left out %d row(s) of objects that the model lacks", known.count(False)
+        )
         return photographs[known]
     return photographs
 

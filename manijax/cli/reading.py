@@ -9,13 +9,16 @@ import tyro
 
 if TYPE_CHECKING:
     from manijax.data import Trajectory
-    from manijax.data.options import Stated
+    from manijax.data.schema import Options
 
 
 @dataclass(frozen=True)
 class Reading:
     """How to read the files, where they do not say it themselves."""
 
+    format: str | None = None
+    """A pose file's format: tum, euroc, kitti, kitti-360, vins, px4, ros, ros2, motive, vicon or
+    colmap."""
     columns: str | None = None
     """Which column is which, such as time=stamp,qw=q0. Without a header, count from 1."""
     time_unit: str | None = None
@@ -23,22 +26,30 @@ class Reading:
     length_unit: str | None = None
     """The unit of the positions, such as mm."""
     angle_unit: str | None = None
-    """The unit of angles: deg or rad."""
+    """The unit of angles: deg, rad, or a multiple such as 10deg."""
     euler: str | None = None
     """The sequence of Euler angles, as in SciPy: ZYX turns with the body, and xyz stays fixed."""
-    encoding: str = "utf-8"
-    """The text's encoding, such as cp1252 or utf-16."""
+    quaternion_order: Literal["xyzw", "wxyz"] | None = None
+    """For files whose header does not say where w is."""
+    matrix_order: Literal["rows", "columns"] | None = None
+    """How a matrix's entries are listed."""
     track: str | None = None
     """The column that tells the tracks of one table apart. One named track needs no option."""
     topic: str | None = None
     """A ROS bag's topic, such as /odom, or a pair of frames, such as /tf:map.base_link."""
-    quaternion_order: Literal["xyzw", "wxyz"] | None = None
-    """For files whose header does not say where w is."""
+    missing: tuple[str, ...] = ()
+    """What stands for a missing value: in any column, as 99 or M; or in one, as wind=99."""
+    thousands: str | None = None
+    """The mark between thousands, as the comma in 12,000."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the numbers leave it open."""
+    encoding: str = "utf-8"
+    """The text's encoding, such as cp1252 or utf-16."""
 
-    def stated(self) -> "Stated":
-        from manijax.data.options import Stated
+    def options(self) -> "Options":
+        from manijax.data.schema import Options
 
-        return Stated(**asdict(self))
+        return Options(**asdict(self))
 
     def trajectories(
         self,
@@ -49,11 +60,11 @@ class Reading:
         announce: bool = False,
     ) -> list["Trajectory"]:
         """Every track of the files. With ``announce``, a line for each file says what was read."""
-        from manijax.data.pose_files import read_recordings
-        from manijax.data.summary import one_line
+        from manijax.data.trajectories import read_recordings
+        from manijax.data.trajectories.summary import one_line
 
         tracks: list[Trajectory] = []
-        for recording in read_recordings(files, self.stated(), rate, signals):
+        for recording in read_recordings(files, self.options(), rate, signals):
             if announce:
                 print(one_line(recording), flush=True)
             tracks += recording.tracks

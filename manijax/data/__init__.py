@@ -4,10 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from manijax._core.errors import DataError
-from manijax.data.observations import Observations, read_locations, read_orientations
-from manijax.data.point_files import PointTable, read_points
-from manijax.data.point_writing import write_points
-from manijax.data.pose_files import read_trajectories, read_trajectory, write_tum
+from manijax.data.points import PointTable, read_points, write_points
+from manijax.data.trajectories import read_trajectories, read_trajectory, write_tum
 from manijax.data.trajectory import Trajectory, resample
 
 if TYPE_CHECKING:
@@ -20,12 +18,9 @@ if TYPE_CHECKING:
 __all__ = [
     "DataError",
     "ImageFiles",
-    "Observations",
     "Photographs",
     "PointTable",
     "Trajectory",
-    "read_locations",
-    "read_orientations",
     "read_photographs",
     "read_points",
     "read_trajectories",

@@ -48,12 +48,12 @@ def from_matrices(m: Float[np.ndarray, "rows 3 3"], refuse: Refuse) -> tuple[Rot
 
 
 def distance_from_rotation(values: Float[np.ndarray, "rows n"]) -> Float[np.ndarray, " rows"]:
-    """How far four numbers are from a unit quaternion, or nine from a rotation matrix."""
+    """How far four numbers are from a unit quaternion, or nine from an orthogonal matrix."""
     values = np.clip(np.nan_to_num(values), -2, 2)
     if values.shape[1] == 4:
         return np.abs(np.linalg.norm(values, axis=1) - 1)
     m = values.reshape(-1, 3, 3)
-    return np.abs(m.mT @ m - np.eye(3)).max((1, 2)) + (np.linalg.det(m) < 0)
+    return np.abs(m.mT @ m - np.eye(3)).max((1, 2))
 
 
 def _nine_in_a_cell(table: Table, column: int) -> Float[np.ndarray, "rows 9"]:

@@ -1,6 +1,7 @@
 """Scoring the model beside each method alone, up to the symmetry."""
 
 import functools
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from manijax.data import Photographs
-from manijax.data.table import log
 from manijax.pose import conventions
 from manijax.pose.calibration import ROWS, Calibration
 from manijax.pose.methods import Guesses, in_chunks
@@ -112,7 +112,7 @@ def evaluate(model: Estimator, photographs: Photographs) -> Evaluation:
     true = conventions.true_poses(photographs, model.convention)
     if stated := conventions.others(photographs, model.convention):
         message = "these poses are read as %s, and not as the model's %s: --convention chooses"
-        log.warning(message, stated, model.convention)
+        logging.getLogger("manijax").warning(message, stated, model.convention)
     measures, (inside, novel, repeated) = np.empty((n, len(ROWS), 3)), np.empty((3, n), bool)
     for chunk in model._chunks(photographs):
         rows, real = chunk.rows, slice(len(chunk.rows))
@@ -125,7 +125,7 @@ def evaluate(model: Estimator, photographs: Photographs) -> Evaluation:
     repeated &= measures[:, ROWS.index("nearest_pixels"), 0] < 0.1
     if repeated.any():
         message = "the model was fitted to %d or more of these %d images, which flatters it"
-        log.warning(message, repeated.sum(), n)
+        logging.getLogger("manijax").warning(message, repeated.sum(), n)
     warn_of_novelty(photographs, novel)
 
     scores = {name: _summary(measures[:, k]) for k, name in enumerate(ROWS)}

@@ -1,5 +1,6 @@
 """From photographs to a calibrated model: check, split, fine-tune, remember, calibrate."""
 
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,7 +18,6 @@ from manijax import nn, train
 from manijax._core.arrays import at_least
 from manijax._core.progress import doing
 from manijax.data import Photographs
-from manijax.data.table import log
 from manijax.pose import conventions, symmetries
 from manijax.pose.augment import augment
 from manijax.pose.calibration import calibrate
@@ -177,7 +177,7 @@ def fit(
     poses = conventions.along_rays(photographs, convention or "opencv")
     if convention and (fixed := conventions.others(photographs, convention)):
         message = "the files' format has %s poses, and they are read as %s, as --convention says"
-        log.warning(message, fixed, convention)
+        logging.getLogger("manijax").warning(message, fixed, convention)
     is_built = isinstance(backbone, nn.ResNet | nn.Dinov2)
     encoder: Any = backbone if is_built else nn.pretrained(backbone)  # type: ignore[arg-type]
 
@@ -187,7 +187,9 @@ def fit(
         conventions.check(small(images[some]), photographs[some], alike[objects[some[0]]])
     held = hold_out(photographs, objects, thumbnails, split, seed)
     if (fewest := np.bincount(objects[held.scored]).min()) < 20:
-        log.warning("only %d images of an object are held out, so its radii are rough", fewest)
+        logging.getLogger("manijax").warning(
+            "only %d images of an object are held out, so its radii are rough", fewest
+        )
 
     epochs = min(max(steps // _EPOCH, 1), 200)
     config = train.Config(

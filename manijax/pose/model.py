@@ -1,5 +1,6 @@
 """A fitted and calibrated model of the poses in photographs."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,7 +10,6 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from manijax.data import Photographs
-from manijax.data.table import log
 from manijax.density import Density
 from manijax.pose.calibration import Calibration
 from manijax.pose.conventions import Convention
@@ -93,7 +93,7 @@ class Estimator:
             raise ValueError(f"{cause} alone: add the columns fx, fy, cx and cy")
         if given != self.framing:
             advice = ": give --boxes, unless they are crops" * (given == "whole images")
-            log.warning(
+            logging.getLogger("manijax").warning(
                 "%s%s; a pose may be off by its angle from the frame's centre", cause, advice
             )
 

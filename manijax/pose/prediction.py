@@ -1,5 +1,6 @@
 """A pose and its radius for each photograph, and tables of them."""
 
+import logging
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -11,8 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from manijax._core.arrays import at_least
 from manijax.data import Photographs
-from manijax.data.table import log
-from manijax.data.writing import write_csv
+from manijax.data.tabular import write_csv
 from manijax.density.summaries import Modes
 from manijax.pose import conventions
 from manijax.pose.model import Chunk, Estimator
@@ -70,7 +70,7 @@ def unfamiliar(model: Estimator, chunk: Chunk) -> Bool[np.ndarray, " chunk"]:
 
 def warn_of_novelty(photographs: Photographs, novel: np.ndarray) -> None:
     if novel.any():
-        log.warning(
+        logging.getLogger("manijax").warning(
             "%d of %d image(s) are less like the training images than any held-out one was, "
             "so their radii are widened by a guess: %s%s",
             *(novel.sum(), len(novel), ", ".join(photographs.names[novel][:5])),

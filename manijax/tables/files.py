@@ -12,8 +12,7 @@ from jaxtyping import ArrayLike, Bool, Float
 
 from manijax import data
 from manijax._core.arrays import at_least
-from manijax.data.factors import AXIAL
-from manijax.data.point_writing import write_scores
+from manijax.data.points import AXIAL, write_scores
 from manijax.density import Density
 from manijax.geometry import SO3
 from manijax.tables.model import TableModel

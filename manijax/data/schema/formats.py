@@ -1,5 +1,6 @@
 """The named formats of pose files. A format says what the options and the header leave open."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -11,6 +12,7 @@ class Format:
         columns: the roles by number, as the option takes them, for a file that names none.
         width: a file with no header and so many columns has this format.
         signature: a file has this format if the pattern is in its names, joined by spaces.
+        clock: the name of its own clock, where it has several.
         is_rotvec: its RX, RY and RZ are a rotation vector.
         is_inverse: its poses take the world to the body.
         has_second_lines: each row is followed by a line of something else.
@@ -20,12 +22,24 @@ class Format:
     columns: str = ""
     width: int | None = None
     signature: str | None = None
+    clock: str | None = None
     time_unit: str | None = None
     length_unit: str | None = None
     quaternion_order: str | None = None
     is_rotvec: bool = False
     is_inverse: bool = False
     has_second_lines: bool = False
+
+    @property
+    def roles(self) -> dict[str, range]:
+        """The columns of each role, from 0."""
+        spans = re.findall(r"(\w+)=(\d+)-?(\d*)", self.columns)
+        return {role: range(int(first) - 1, int(last or first)) for role, first, last in spans}
+
+    @property
+    def needs(self) -> int:
+        """How many columns its roles take."""
+        return max((columns.stop for columns in self.roles.values()), default=0)
 
 
 _STAMPED = "time=1,position=2-4,quaternion=5-8"
@@ -53,6 +67,7 @@ FORMATS = {
     "px4": Format(
         "PX4's format",
         signature=r"\b(timestamp_sample|quat_reset_counter)\b",
+        clock="timestamp",
         time_unit="us",
         quaternion_order="wxyz",
     ),

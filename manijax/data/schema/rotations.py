@@ -31,6 +31,7 @@ class RotationColumns:
         order: which angle goes with each axis of the sequence.
         per_radian: the angles' units.
         is_unit_assumed: nobody states them, so the values must bear them out.
+        is_order_assumed: only the format says where a quaternion's w is.
     """
 
     form: Form
@@ -44,6 +45,7 @@ class RotationColumns:
     order: tuple[int, ...] = (0, 1, 2)
     per_radian: tuple[float, ...] = ()
     is_unit_assumed: bool = False
+    is_order_assumed: bool = False
 
     @property
     def used(self) -> list[int]:
@@ -52,20 +54,28 @@ class RotationColumns:
 
 def quaternion(header: Header, four: Sequence[int], why: str, usual: str = "") -> RotationColumns:
     """From columns that do not say which is w. ``usual`` is the order that their format has."""
+    stated = header.options.quaternion_order
     commented = header.comments.quaternion_orders()
-    order: str | None = header.options.quaternion_order
-    if order:
-        why += f"; {order}, as stated"
+    usual = usual or (header.format and header.format.quaternion_order) or ""
+    if stated:
+        order: str = stated
+        who = BY_OPTION
     elif len(commented) == 1:
         order = commented[0]
-        why += f"; {order}, as a line above the rows says"
-    elif not commented and (order := usual or (header.format and header.format.quaternion_order)):
-        why += f"; {order}, by the format"
+        who = "as a line above the rows says"
+    elif usual and not commented:
+        order = usual
+        who = "as its format has it"
     else:
         raise header.error(
             f"nothing says whether the quaternion's w comes first or last: {orders()}"
         )
-    return RotationColumns("quaternion", tuple(four[order.index(axis)] for axis in "xyzw"), why)
+    return RotationColumns(
+        "quaternion",
+        tuple(four[order.index(axis)] for axis in "xyzw"),
+        f"{why}; {order}, {who}",
+        is_order_assumed=not (stated or commented),
+    )
 
 
 def orders() -> str:
@@ -75,11 +85,11 @@ def orders() -> str:
 
 def matrix(header: Header, columns: Sequence[int], why: str) -> RotationColumns:
     """From a 3×3, 3×4 or 4×4 matrix. It is by rows, unless an option or a comment says not."""
-    order = header.options.matrix_order
+    order: str | None = header.options.matrix_order
     # Names such as r12 say where each entry goes.
     is_indexed = {header.names[k].axis for k in columns} >= {"12", "21"}
     if not (order or is_indexed or why == BY_OPTION):
-        order = header.comments.matrix_order()  # type: ignore[assignment]
+        order = header.comments.matrix_order()
     why += "; by columns" if order == "columns" else ""
     if len(columns) == 1:
         return RotationColumns("matrix", tuple(columns), why)

@@ -77,3 +77,15 @@ ANGLE_SCALES = _words(
     ddeg decidegrees millidegrees"""
 )
 TIME_SCALES = _words("tick ticks week weeks wk month months year years yr jd mjd julian doy")
+
+# The words of a flag's name.
+LOST = _words("lost occluded invalid missing hidden untracked dropout")
+VALID = _words("valid tracked tracking ok")
+OUTCOMES = _words("visible success detected found")
+STATES = _words("state status")
+FLAG_SUBJECTS = _words(
+    """is was has not flag pose track tracking data position pos orientation rotation frame marker
+    markers body rigid object target tag camera cam slam vio odom mocap estimate head hmd hand"""
+)
+# Beside its x, y and z, these make a vector a direction.
+DIRECTIONS = _words("n u normal norm dir direction unit axis pole gaze ray bearing")

@@ -126,8 +126,8 @@ def find_dialect(lines: Sequence[str], top: Sequence[str], options: Options) -> 
     sample = lines[:: -max(len(lines) // count, 1)]
     # A table of compass points has few numbers to go by.
     has_numbers = 2 * sum(bool(re.search(r"\d", line)) for line in sample) >= len(sample)
-    has_points = any(cells.compass_point(word) is not None for word in re.split(r"\W+", sample[0]))
-    is_datum = _is_bearing if has_points and not has_numbers else is_value
+    words = re.findall(r"[^\W\d]+", "" if has_numbers else " ".join(sample))
+    is_datum = _is_bearing if any(map(_is_bearing, words)) else is_value
     tried = {separator: _usual_rows(sample, separator, is_datum) for separator in SEPARATORS}
     if _tabs_suffice(tried["\t"], top):
         del tried[" "]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from manijax.data.schema import Name, parse_name
+from manijax.data.schema.comments import Comments
 from manijax.data.schema.names import BRACKETS
 from manijax.data.schema.units import dimension_of
 from manijax.data.tabular.cells import COMMENT, cut, is_blank, is_missing, is_value
@@ -178,16 +179,25 @@ def _qualified(labels: Sequence[str], groups: Sequence[Sequence[str]]) -> list[s
 
 
 def _stray(above: Mapping[int, str], dialect: Dialect) -> int | None:
-    """The last line of text, if it has a word for each column. A comment in prose is none."""
-    for number, line in reversed(list(above.items())):
-        if is_blank(_uncommented(line)):
-            continue
-        words = dialect.cut(_uncommented(line))
-        is_remark = COMMENT.match(line) and (_PROSE.search(line) or re.search(r"[:=]", line))
-        enough = dialect.filled if dialect.separator == " " else min(dialect.filled, 2)
-        is_text = 2 * sum(map(is_value, words)) < len(words) - 1 or not any(map(is_value, words))
-        return number if sum(map(bool, words)) >= enough and is_text and not is_remark else None
-    return None
+    """The last line of text above the rows, if it has a word for each column."""
+    rows = {number: dialect.cut(_uncommented(line)) for number, line in above.items()}
+    texts = [k for k, words in rows.items() if any(words) and not dialect.resembles_row(words)]
+    if not texts:
+        return None
+    line = above[texts[-1]]
+    words = [word for word in rows[texts[-1]] if not is_value(word)]
+    if sum(map(bool, words)) < (
+        dialect.filled if dialect.separator == " " else min(dialect.filled, 2)
+    ):
+        return None
+    # A wide table's rotation bears its width out, so above one a sentence is only a remark.
+    is_wide = dialect.filled > 4
+    is_comment = COMMENT.match(line)
+    if (is_wide or is_comment) and (_PROSE.search(line) or re.search("[:=]", line)):
+        return None
+    if is_wide and is_comment and not _count_understood(words):
+        return None
+    return None if Comments((line,)).quaternion_orders() else texts[-1]
 
 
 def find_heading(above: Mapping[int, str], dialect: Dialect) -> Heading:

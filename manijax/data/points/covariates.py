@@ -1,0 +1,125 @@
+"""The columns beside a point: what it is given, how much it counts, and its group."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from manijax._core.errors import option
+from manijax._core.text import listed
+from manijax.data.points.angles import is_mark
+from manijax.data.points.row_filter import RowFilter
+from manijax.data.schema.layout import Covariate
+from manijax.data.tabular import Table, Values
+from manijax.data.tabular.cells import MISSING
+
+# A number that did not parse: 25,400, 1/17/2024, <0.5, $3 or 12 km.
+_NUMBER_LIKE = re.compile(r"[-+−(<>=~≈≤≥$€£¥\s]*[.,]?\d")
+
+
+def labels(table: Table, column: int) -> np.ndarray:
+    """A column as categories. A missing one is empty; among words, NA is a word."""
+    absent = {*table.marks(column), *(() if column in table.header.words else MISSING)}
+
+    def label(cell: str) -> str:
+        # A program may write 3 as 3.0, and manijax leads -a by an apostrophe.
+        tidy = re.sub(r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)\.0{4,}$|^'(?=[-+=@])", r"\1\2", cell)
+        return "" if cell in absent or tidy in absent else tidy
+
+    return table.map_text(column, label).astype(object)
+
+
+def _as_categories(table: Table, column: int) -> str:
+    return f"or if they are all names, give {option('categories', table.header.label(column))}"
+
+
+def check_words(table: Table, column: int) -> None:
+    """Numbers that fail to parse never become categories unasked."""
+    cells = labels(table, column)
+    codes, distinct = pd.factorize(cells)
+    is_number = np.array([bool(_NUMBER_LIKE.match(cell)) for cell in distinct])[codes]
+    if is_number.any():
+        cell = cells[is_number][0][:60]
+        cause = f"{table.header.title(column)} holds {cell!r}, and is neither words nor numbers"
+        table.refuse(is_number, f"{cause}: make them all numbers, {_as_categories(table, column)}")
+
+
+def _categories(rows: RowFilter, given: Covariate) -> np.ndarray:
+    values = labels(rows.table, given.column)
+    rows.drop(values == "", f"row(s) with no {given.name}")
+    if given.categories:
+        is_new = ~pd.Index(values).isin(given.categories) & rows.kept
+        new = listed([repr(value) for value in pd.unique(values[is_new])], 5)
+        known = listed(given.categories, 12)
+        rows.drop(
+            is_new, f"row(s) whose {given.name} is new to the model ({new}; it knows {known})"
+        )
+    return values
+
+
+def _doubt_marks(table: Table, given: Covariate, values: Values) -> None:
+    """Say so where a number such as -9999 lies far outside the range of the others."""
+    suspects = np.unique(values[is_mark(values)])
+    rest = given.range or values[np.isfinite(values) & ~is_mark(values)]
+    if table.options.marks or not len(rest):
+        return
+    low = np.min(rest)
+    high = np.max(rest)
+    for value in suspects:
+        if max(low - value, value - high) > max(high - low, abs(value) / 2) or value < 0 <= low:
+            choice = option("missing", f"{table.header.label(given.column)}={value:g}")
+            others = f"the other {given.name} run from {low:g} to {high:g}"
+            cause = f"{value:g} was read as a number, though {others}"
+            table.doubt(f"{cause}: if it marks a missing value, give {choice}")
+
+
+def read_given(rows: RowFilter, given: Covariate) -> np.ndarray:
+    """A column's value in every row. Rows that lack one are left out."""
+    if given.is_category:
+        return _categories(rows, given)
+    table = rows.table
+    marks = f" ({listed(table.marks(given.column))})" if table.marks(given.column) else ""
+    rows.drop(table.missing([given.column]), f"row(s) with no number for {given.name}{marks}")
+    advice = f"mend it, or name it in {option('missing')}; {_as_categories(table, given.column)}"
+    rows.reject_cells(given.column, table.faulty(given.column), advice)
+    values = table.values(given.column) * given.scale
+    _doubt_marks(table, given, values[rows.kept])
+    return values
+
+
+def described(given: Covariate, values: np.ndarray) -> Covariate:
+    """With the categories or the range of its usable values, unless it has a model's."""
+    if given.categories or given.range:
+        return given
+    if given.is_category:
+        return replace(given, categories=tuple(sorted(map(str, pd.unique(values)))))
+    return replace(given, range=(float(values.min()), float(values.max())))
+
+
+def read_weights(rows: RowFilter, weights: Covariate, is_needed: bool) -> Values:
+    """A row needs no weight to be scored, so there one that lacks it has 0."""
+    table = rows.table
+    column = weights.column
+    values = table.values(column)
+    if is_needed:
+        table.refuse_cells(column, table.faulty(column) & rows.kept)
+        table.refuse((values < 0) & rows.kept, f"the weight, in column {column + 1}, is negative")
+        rows.drop(table.missing([column]) | (values == 0), "row(s) with no weight")
+        return values
+    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+        table.repair(f"{bad.sum():,} row(s) have no usable {weights.name}, and so a weight of 0")
+    return np.where(bad, 0, values)
+
+
+def read_members(rows: RowFilter, columns: Sequence[int]) -> list[np.ndarray]:
+    members = [labels(rows.table, k) for k in columns]
+    for column in members:
+        rows.drop(column == "", "row(s) with no group")
+    return members
+
+
+def group_numbers(rows: RowFilter, members: Sequence[np.ndarray]) -> Int[np.ndarray, " kept"]:
+    return pd.MultiIndex.from_arrays([column[rows.kept] for column in members]).factorize()[0]

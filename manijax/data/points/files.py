@@ -1,0 +1,167 @@
+"""A table or an EBSD map as points of one space, with what a density is given beside them."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, Unpack
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from manijax.data.points import checks, conversion, covariates, ebsd
+from manijax.data.points.resolving import PointKeywords, indices, is_ungrouped, point_schema
+from manijax.data.points.row_filter import RowFilter
+from manijax.data.schema import Header, Keywords, Options
+from manijax.data.schema.layout import Factor, PointSchema
+from manijax.data.tabular import Report, Table
+
+
+class AllKeywords(Keywords, PointKeywords, total=False):
+    """The keywords of `read_points`."""
+
+
+@dataclass(frozen=True, eq=False)
+class PointTable:
+    """The usable rows of a table, as ``points`` of one ``space``. ``self["Joint"]`` is that column.
+
+    Attributes:
+        given: for each name, floats or, for categories, strings.
+        weights: how much each point counts. Read by a layout, a row that lacks one has 0.
+        groups: a number for each point. Points that share one belong together.
+        symmetry: a name that `geometry.symmetry.group` takes, or ``"axis"``.
+        rows: for each row of the file, whether it is among the points.
+        layout: how the columns became points, as JSON. ``layout["factors"]`` has the ``kind`` and
+            the ``columns`` of each factor of the space.
+        schema: where this file has what. It differs from a ``layout`` that it was read by.
+    """
+
+    points: Float[np.ndarray, "n *point"]
+    given: dict[str, np.ndarray]
+    weights: Float[np.ndarray, " n"] | None
+    groups: Int[np.ndarray, " n"] | None
+    symmetry: str | None
+    rows: Bool[np.ndarray, " rows"]
+    layout: dict[str, Any]
+    schema: PointSchema
+    # All of the file's rows.
+    _table: Table
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """Numbers if the column has nothing else, with NaN where one is missing; or else text."""
+        table = self._table.take(self.rows)
+        column = table.header.index(name)
+        if table.is_numeric(column) and not table.marks(column):
+            return table.cells[column][table.rows]
+        return (
+            table.text(column).astype(str) if table.faulty(column).any() else table.values(column)
+        )
+
+    @property
+    def header(self) -> Header:
+        return self._table.header
+
+    @property
+    def report(self) -> Report:
+        """The repairs and the doubts that were logged."""
+        return self._table.report
+
+    @property
+    def space(self) -> Any:
+        """``Sphere(3)``, ``SO3()``, ``Torus(n)``, or a ``Product`` of these."""
+        from manijax.geometry import SO3, Product, Sphere, Torus
+
+        def of(factor: Factor) -> Any:
+            if factor.form == "torus":
+                return Torus(factor.size)
+            return SO3() if factor.family == "rotation" else Sphere(3)
+
+        parts = [of(factor) for factor in self.schema.factors]
+        return parts[0] if len(parts) == 1 else Product(*parts)
+
+
+def points_of(
+    table: Table, found: ebsd.CrystalMap | None, **keywords: Unpack[PointKeywords]
+) -> PointTable:
+    """`read_points`, of a file that has been read."""
+    table.require_text()
+    layout = keywords.get("layout")
+    rows = RowFilter(table, is_scored=bool(layout))
+    schema = point_schema(rows, found, keywords)
+    checks.check_columns(table, schema)
+    if not layout:
+        schema = replace(schema, factors=checks.without_redundant(table, schema.factors))
+        named = indices(table.header, keywords.get("categories"))
+        for one in schema.given:
+            if one.is_category and one.column not in named:
+                covariates.check_words(table, one.column)
+
+    # Rows that lack something are left out first, so that no fault of theirs is refused.
+    cells, factors = zip(*(conversion.read_cells(rows, factor) for factor in schema.factors))
+    columns = [covariates.read_given(rows, one) for one in schema.given]
+    is_needed = keywords.get("weights") is not None
+    weights = schema.weights and covariates.read_weights(rows, schema.weights, is_needed)
+    members = covariates.read_members(rows, schema.groups)
+    for factor, values in zip(factors, cells):
+        conversion.check_cells(rows, factor, values)
+        for doubt in factor.doubts:
+            table.doubt(doubt)
+
+    usable = table.take(rows.kept)
+    parts, factors = zip(
+        *(conversion.to_points(usable, f, values[rows.kept]) for f, values in zip(factors, cells))
+    )
+    flat = [part.reshape(len(usable), -1) for part in parts]
+    points = parts[0] if len(parts) == 1 else np.concatenate(flat, 1)
+    given = {
+        one.name: values[rows.kept].astype(str if one.is_category else float)
+        for one, values in zip(schema.given, columns)
+    }
+    described = tuple(covariates.described(one, given[one.name]) for one in schema.given)
+    schema = replace(schema, factors=factors, given=described)
+    groups = None
+    if members:
+        groups = covariates.group_numbers(rows, members)
+        table.note("groups", f"{groups.max() + 1:,}, each held out whole", schema.groups)
+    elif found and not (is_ungrouped(keywords) or layout):
+        groups = ebsd.regions(usable)
+    return PointTable(
+        points,
+        given,
+        None if weights is None else weights[rows.kept],
+        groups,
+        schema.symmetry,
+        rows.kept,
+        dict(layout or schema.to_json()),
+        schema,
+        table,
+    )
+
+
+def read_points(path: str | PathLike[str], **options: Unpack[AllKeywords]) -> PointTable:
+    """Read a table, or a .ctf or .ang map, as points of the space that its columns make up.
+
+    A place, directions, rotations and ``angles`` are its factors, in that order. Rows that lack a
+    part are left out, and counted aloud. A column is a name, or a number from 1. The options
+    of `read_trajectories` may join these.
+
+    Args:
+        angles: the columns of a torus. They are in degrees, unless the file or an option says not.
+        given: columns of numbers or words that the points depend on.
+        categories: more such columns, whose numbers are only names.
+        ignore: columns that are no part of a point, whatever their names.
+        weights: the column that says how much each row counts.
+        groups: the columns that say which rows belong together, such as one subject's. A map's
+            groups are squares of it, unless this is ``"none"``.
+        phase: a map's phase, by name or number.
+        symmetry: of the rotation, as `geometry.symmetry.group` names it, or a crystal system such
+            as ``"cubic"``; ``"axis"`` for a direction without a sign, or for one such angle, whose
+            points are then twice the angle; or ``"none"``. A map's is its phase's Laue class.
+        layout: another table's, or a model's, to read this one in the same way. A row with a new
+            category or a stray fault is then left out too.
+    """
+    reading: dict[str, Any] = dict(options)
+    own = {name: reading.pop(name) for name in PointKeywords.__optional_keys__ & reading.keys()}
+    table, found = ebsd.read_map_or_table(str(path), Options(**reading))
+    return points_of(table, found, **own)
