@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from PIL import Image
 
@@ -89,7 +90,7 @@ class Folder:
         for path in self._files:
             if is_image(path.name):
                 for name in {path.name, path.stem, path.stem.lstrip("0")}:
-                    known[name].append(path)
+                    known[normalize("NFC", name)].append(path)
         return known
 
     def image(self, name: str, source: object, line: int | None = None) -> Path:
@@ -99,6 +100,8 @@ class Folder:
             if path.is_file():
                 _refuse_unread(path)
                 return path
+        # macOS stores an accent apart from its letter.
+        name = normalize("NFC", name)
         found = self._by_name.get(name) or self._by_name.get(name.lstrip("0"))
         if not (name and found):
             raise DataError(source, f"{self.root} has no image {name!r}", line)

@@ -43,6 +43,12 @@ def test_rows_name_their_images(tmp_path, caplog):
         read_photographs(tmp_path)
 
 
+def test_an_accent_matches_however_it_is_stored(tmp_path):
+    Image.new("L", (2, 2)).save(tmp_path / "cafe\u0301.png")
+    (tmp_path / "poses.csv").write_text("image,qx,qy,qz,qw\ncaf\u00e9.png,0,0,0,1", "utf-8")
+    assert len(read_photographs(tmp_path).crops(2)[:]) == 1
+
+
 def test_a_table_may_give_boxes_cameras_objects_and_sequences(scene):
     wanted = read_photographs(scene)
     header = "image,qx,qy,qz,qw,bbox_x,bbox_y,bbox_w,bbox_h,fx,fy,cx,cy,object,sequence"
