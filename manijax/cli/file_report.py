@@ -31,7 +31,8 @@ def read_file(
     if bags.is_bag(file):
         return read_recording(bags.read_bag(file, reading.options()), rate, signals)
     table, found = ebsd.read_map_or_table(file, reading.options())
-    if found and points.phase is None and len(found.present) > 1:
+    is_chosen = points.phase is not None or points.given or points.categories or points.ignore
+    if found and not is_chosen and len(found.present) > 1:
         return {
             "source": file,
             "kind": "map",
@@ -106,7 +107,8 @@ def file_rows(facts: Facts) -> Rows:
     if facts["kind"] == "map":
         yield "points", f"{facts['rows']:,}, of which {facts['not_indexed']:,} are not indexed"
         for phase in facts["phases"]:
-            yield "phases", "{number}  {name} ({laue}): {points:,} points".format(**phase)
+            laue = f" ({phase['laue']})" if phase["laue"] else ""
+            yield "phases", f"{phase['number']}  {phase['name']}{laue}: {phase['points']:,} points"
         yield "next", "choose one with --phase"
         return
     for role, chosen in facts["roles"].items():

@@ -95,7 +95,7 @@ class Points:
     symmetry: str | None = None
     """A rotation's, as cubic, 6/mmm or C4; axis, for an unsigned direction or angle; or none."""
     phase: str | None = None
-    """The phase to read from a .ctf or .ang map, by name or number."""
+    """The phase to read from an EBSD map, by name or number."""
 
 
 PointFlags = Annotated[Points, tyro.conf.arg(name="")]

@@ -7,8 +7,14 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from manijax.data.points import checks, conversion, covariates, ebsd
-from manijax.data.points.resolving import PointKeywords, indices, is_ungrouped, point_schema
+from manijax.data.points import checks, conversion, covariates, ebsd, phases
+from manijax.data.points.resolving import (
+    PointKeywords,
+    expects_crystals,
+    indices,
+    is_ungrouped,
+    point_schema,
+)
 from manijax.data.points.row_filter import RowFilter
 from manijax.data.schema import Header, Keywords, Options
 from manijax.data.schema.layout import Factor, PointSchema
@@ -82,10 +88,12 @@ class PointTable:
 
 
 def points_of(
-    table: Table, found: ebsd.CrystalMap | None, **keywords: Unpack[PointKeywords]
+    table: Table, found: phases.CrystalMap | None, **keywords: Unpack[PointKeywords]
 ) -> PointTable:
     """`read_points`, of a file that has been read."""
     table.require_text()
+    if not found and expects_crystals(keywords):
+        found = ebsd.exported_map(table)
     layout = keywords.get("layout")
     rows = RowFilter(table, is_scored=bool(layout))
     schema = point_schema(rows, found, keywords)
@@ -125,7 +133,7 @@ def points_of(
         groups = covariates.group_numbers(rows, members)
         table.note("groups", f"{groups.max() + 1:,}, each held out whole", schema.groups)
     elif found and not (is_ungrouped(keywords) or layout):
-        groups = ebsd.regions(usable)
+        groups = phases.regions(usable)
     return PointTable(
         points,
         given,

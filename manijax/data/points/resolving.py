@@ -8,8 +8,9 @@ from typing import TypedDict
 import numpy as np
 
 from manijax._core.errors import option
-from manijax.data.points import ebsd, symmetry
+from manijax.data.points import phases, symmetry
 from manijax.data.points.conversion import file_axes
+from manijax.data.points.crystals import SYSTEMS, is_laue_class
 from manijax.data.points.row_filter import RowFilter
 from manijax.data.schema import Header, directions, matching
 from manijax.data.schema.factors import completed, find_factors
@@ -35,6 +36,15 @@ class PointKeywords(TypedDict, total=False):
 
 def is_ungrouped(keywords: PointKeywords) -> bool:
     return keywords.get("groups") in ("none", ("none",), ["none"])
+
+
+def expects_crystals(keywords: PointKeywords) -> bool:
+    """Whether the user or the model says that the rows are crystals, which have phases."""
+    layout = keywords.get("layout")
+    if layout and any(factor.crystal for factor in PointSchema.from_json(layout).factors):
+        return True
+    name = keywords.get("symmetry") or ""
+    return keywords.get("phase") is not None or is_laue_class(name) or name.lower() in SYSTEMS
 
 
 def indices(header: Header, names: Names | None) -> list[int]:
@@ -64,25 +74,26 @@ def _like(
 
 def _factors(
     rows: RowFilter,
-    found: ebsd.CrystalMap | None,
+    found: phases.CrystalMap | None,
     model: PointSchema | None,
     keywords: PointKeywords,
     taken: set[int],
 ) -> list[Factor]:
     header = rows.table.header
     angles = indices(header, keywords.get("angles"))
-    if found:
+    if found and found.euler:
         if angles:
             raise header.error(f"holds crystals, whose Euler angles need no {option('angles')}")
         if model and [factor.family for factor in model.factors] != ["rotation"]:
             kinds = " and ".join(factor.kind for factor in model.factors)
             raise header.error(f"holds crystals, but the model is of: {kinds}")
         like = model.factors[0] if model else None
-        return [
-            ebsd.phase_factor(rows, found, keywords.get("phase"), like, keywords.get("symmetry"))
-        ]
-    if keywords.get("phase") is not None:
-        raise header.error(f"is no .ctf or .ang file, so it takes no {option('phase')}")
+        fitted = like.crystal if like else None
+        phase = phases.keep_phase(rows, found, keywords.get("phase"), fitted)
+        return [phases.crystal_factor(rows, found, phase, like, keywords.get("symmetry"))]
+    if not found and keywords.get("phase") is not None:
+        advice = f"name one phase, or give {header.option({'phase': 'COLUMN'})}"
+        raise header.error(f"has no column of phases for {option('phase')}: {advice}")
     if not model:
         return find_factors(header, angles, taken)
     if angles and all(factor.form != "torus" for factor in model.factors):
@@ -117,7 +128,7 @@ def _weights(
 
 
 def point_schema(
-    rows: RowFilter, found: ebsd.CrystalMap | None, keywords: PointKeywords
+    rows: RowFilter, found: phases.CrystalMap | None, keywords: PointKeywords
 ) -> PointSchema:
     """Of a map, the rows of other phases are left out on the way."""
     header = rows.table.header
@@ -136,6 +147,15 @@ def point_schema(
         name = model.symmetry
     else:
         factors, name = symmetry.with_symmetry(rows.table, factors, keywords.get("symmetry"))
+    if found and not found.euler:
+        wanted = keywords.get("phase")
+        fitted = next((f.crystal for f in model.factors if f.crystal), None) if model else None
+        is_one_phase = found.column not in beside or wanted is not None
+        factors = phases.of_export(rows, found, factors, wanted, fitted, is_one_phase)
+        has_rotation = any(factor.family == "rotation" for factor in factors)
+        if has_rotation and not (model or keywords.get("symmetry")):
+            advice = f"give {option('symmetry', 'cubic')}, or whichever is right"
+            rows.table.doubt(f"it does not state its crystals' symmetry, so none is used: {advice}")
     is_settled = model or found or "direction" in header.given
     return PointSchema(
         tuple(completed(header, factor) for factor in factors),

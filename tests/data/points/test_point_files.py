@@ -303,7 +303,7 @@ def test_given_columns_weights_and_groups(table, caplog):
         ("lat,lon\n1,2\n95,4", {}, "line 3: the latitude"),
         ("lat,lon,n\n1,2,1\n3,4,-1", {"weights": "n"}, "line 3: the weight"),
         ("lat,lon\n1,2\n3,4", {"symmetry": "m-3m"}, "has no rotation"),
-        ("lat,lon\n1,2\n3,4", {"phase": 1}, "no .ctf"),
+        ("lat,lon\n1,2\n3,4", {"phase": 1}, "no column of phases"),
         ("a,b\n1,2\n3,4", {"angles": "a", "given": "a"}, "a is given two roles"),
         ("wd\n10\n2O\n30", {"angles": 1}, "line 3: column 1 holds '2O'"),
         ("wd\nN\nSO\nS", {"angles": 1}, "line 3: column 1 holds 'SO'"),

@@ -193,3 +193,120 @@ def test_magnesium_twins_turn_about_a(public_data):
     turn = Rotation.from_matrix(nearest).as_rotvec(degrees=True)
     x, y, _ = turn[np.abs(np.linalg.norm(turn, axis=1) - 86.3) < 2].T
     assert len(x) > 500 and np.median(np.cos(6 * np.arctan2(y, x))) > 0.95
+
+
+IRON_AND_ZIRCONIA = [("Iron", 43, "2.9 2.9 2.9 90 90 90"), ("Zirconia", 2, "5.1 5.2 5.3 90 99 90")]
+BUNGE = Rotation.from_euler("ZXZ", EULER, degrees=True).as_matrix()
+
+
+def with_endings(path, endings, *comments):
+    """An .ang file whose rows end otherwise after their seventh column."""
+    lines = path.read_text().splitlines()
+    above = [line for line in lines if line.startswith("#")]
+    rows = [" ".join([*row.split()[:7], end]) for row, end in zip(lines[len(above) :], endings)]
+    path.write_text("\n".join([*above, *comments, *rows]) + "\n")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("endings", "column"),
+    [
+        (["1.37 1", "1.37 2", "1.37 2"], 9),
+        (["1 1", "1 2", "1 2"], 9),
+        (["0.5 77 88 1", "0.5 77 88 2", "0.5 77 88 2"], 11),
+        (["1.37 Iron", "1.37 Zirconia", "1.37 Zirconia"], 9),
+    ],
+)
+def test_a_phase_that_is_not_in_column_8_is_asked_for(ang, endings, column):
+    path = with_endings(ang([(e, 0.9, 1) for e in EULER], IRON_AND_ZIRCONIA), endings)
+    with pytest.raises(DataError, match=f"--columns phase={column} or"):
+        read_points(path, phase=1)
+    read = read_points(path, phase="zirconia", columns=f"phase={column}")
+    assert read.rows.tolist() == [False, True, True] and read.symmetry == "12/m1"
+
+
+def test_an_ang_files_own_names_say_where_the_phase_is(ang):
+    names = "# COLUMN_HEADERS: phi1, PHI, phi2, x, y, IQ, CI, Fit, Phase index"
+    path = ang([(euler, 0.9, 1) for euler in EULER], IRON_AND_ZIRCONIA)
+    read = read_points(with_endings(path, ["1.37 1", "1.37 2", "1.37 1"], names), phase="Iron")
+    np.testing.assert_allclose(read.points, BUNGE[[0, 2]], atol=1e-5)
+    assert read["Fit"].tolist() == [1.37, 1.37]
+
+
+def test_an_old_ang_file_of_one_phase_has_no_column_for_it(ang):
+    read = read_points(with_endings(ang([(euler, 0.9, 1) for euler in EULER]), [""] * 3))
+    np.testing.assert_allclose(read.points, BUNGE, atol=1e-5)
+
+
+def test_rows_that_count_phases_from_0_under_a_header_that_does_not_are_refused(ang):
+    path = ang([(EULER[0], 0.9, phase) for phase in (0, 1, 1)], IRON_AND_ZIRCONIA)
+    with pytest.raises(DataError, match="line 12: a point of phase 0 has angles, and none is of"):
+        read_points(path)
+
+
+@pytest.fixture
+def export(tmp_path):
+    def write(phases, names="Euler1\tEuler2\tEuler3"):
+        lines = [f"Index\tPhase\tX\tY\t{names}\tMAD\t"]
+        for k, phase in enumerate(phases):
+            a, b, c = EULER[k % 3] * (phase not in (0, "notIndexed"))
+            lines.append(f"{k}\t{phase}\t{k % 2}\t{k // 2}\t{a}\t{b}\t{c}\t0.5\t")
+        (tmp_path / "export.txt").write_text("\n".join(lines) + "\n")
+        return tmp_path / "export.txt"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "phases", [(1, 2, 0, 1), ("Iron fcc", "Iron bcc", "notIndexed", "Iron fcc")]
+)
+@pytest.mark.parametrize("names", ["Euler1\tEuler2\tEuler3", "phi1\tPhi\tphi2"])
+def test_a_text_export_has_phases(export, phases, names, caplog):
+    path = export(phases, names)
+    with pytest.raises(DataError, match=r"(?s)several phases.*: 2 points.*: 1 points"):
+        read_points(path, symmetry="cubic")
+    read = read_points(path, phase=phases[0], symmetry="cubic")
+    assert read.rows.tolist() == [True, False, False, True] and read.groups is not None
+    np.testing.assert_allclose(read.points, BUNGE[[0, 0]], atol=1e-9)
+    assert "left out 1 point(s) that are not indexed" in caplog.text
+    assert read_points(path, layout=read.layout).rows.tolist() == read.rows.tolist()
+    np.testing.assert_allclose(read_points(path, phase=phases[1]).points, BUNGE[[1]], atol=1e-9)
+    together = read_points(path, categories="Phase", symmetry="cubic")
+    assert together.rows.tolist() == [True, True, False, True]
+    assert read_points(path, layout=together.layout).rows.sum() == 3
+
+
+def test_an_export_of_one_phase_needs_no_option(export, ctf):
+    read = read_points(export([1, 0, 1]), symmetry="hexagonal")
+    np.testing.assert_allclose(read.points, read_points(ctf([1, 0, 1])).points, atol=1e-9)
+
+
+def test_crystals_in_other_forms_have_phases_too(tmp_path):
+    path = tmp_path / "map.csv"
+    path.write_text("phase_id,qw,qx,qy,qz\n1,1,0,0,0\n2,0,1,0,0\n-1,1,0,0,0\n")
+    assert len(read_points(path)) == 3
+    with pytest.raises(DataError, match="several phases"):
+        read_points(path, symmetry="m-3m")
+    assert read_points(path, symmetry="m-3m", phase=2).rows.tolist() == [False, True, False]
+
+
+def test_an_oim_grain_file(tmp_path):
+    lines = [
+        "# Header: Project1::steel::All data",
+        "# Column 1-3: phi1, PHI, phi2 (orientation of point in radians)",
+        "# Column 4-5: x, y (coordinates of point in microns)",
+        "# Column 6:   CI (confidence index)",
+        "# Column 7:   Grain ID (integer)",
+        "# Column 8:   phase name",
+    ]
+    for k, (euler, name) in enumerate(zip(np.radians(EULER), ("Alpha", "Gamma", "Alpha"))):
+        lines.append(f"{' '.join(map(str, euler))} {k} 0 0.9 {k + 1} Iron ({name})")
+    (tmp_path / "grains.txt").write_text("\n".join(lines))
+    read = read_points(tmp_path / "grains.txt", phase="Iron (Alpha)", groups="Grain ID")
+    np.testing.assert_allclose(read.points, BUNGE[[0, 2]], atol=1e-9)
+
+
+def test_a_binary_map_is_refused_by_its_name(tmp_path):
+    (tmp_path / "map.osc").write_bytes(bytes(range(200)))
+    with pytest.raises(DataError, match="is an EDAX OIM file.*export it as .ctf or .ang"):
+        read_points(tmp_path / "map.osc")
