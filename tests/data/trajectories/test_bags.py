@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from manijax.data import DataError, read_trajectories, read_trajectory, tumbling_body
+from manijax.data import DataError, read_trajectories, read_trajectory, resample, tumbling_body
 
 rosbags = pytest.importorskip("rosbags")
 from rosbags import rosbag1, rosbag2  # noqa: E402
@@ -143,3 +143,53 @@ def test_faulty_bags(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rosbags.highlevel", None)
     with pytest.raises(DataError, match=r"manijax\[ros\]"):
         read_trajectory(path)
+
+
+def write_tree(folder, drift_at, static_at=(0,), count=400):
+    """A body at 10 Hz, under a link that moves it by 1 m in each second that it is published."""
+    messages = Messages(ros1=True)
+    store = messages.store
+    with rosbag1.Writer(folder / "tree.bag") as writer:
+        moving, static = (
+            writer.add_connection(topic, "tf2_msgs/msg/TFMessage", typestore=store)
+            for topic in ("/tf", "/tf_static")
+        )
+        for k in range(count):
+            moved = np.eye(4)
+            moved[0, 3] = k / 10
+            sent = [(moving, messages.transform(k, np.eye(4), "odom", "base"))]
+            if k in drift_at:
+                sent.append((moving, messages.transform(k, moved, "map", "odom")))
+            if k in static_at:
+                sent.append((static, messages.transform(0, moved, "base", "camera")))
+            for connection, transform in sent:
+                raw = store.serialize_ros1(messages.tf(transform), "tf2_msgs/msg/TFMessage")
+                writer.write(connection, START * 10**9 + k * 10**8, raw)
+    return folder / "tree.bag"
+
+
+@pytest.mark.parametrize("resumed", [350, 80])
+def test_no_pose_is_made_up_across_a_links_gap(tmp_path, resumed, caplog):
+    path = write_tree(tmp_path, [*range(0, 51, 5), *range(resumed, 400, 5)])
+    found = read_trajectory(path, topic="/tf:map.base")
+    wanted = np.r_[0:51, resumed:396] / 10
+    np.testing.assert_allclose(found.times - START, wanted, atol=1e-6)
+    np.testing.assert_allclose(found.poses[:, 0, 3], wanted, atol=1e-5)
+    assert f"left out {400 - len(wanted)} pose(s)" in caplog.text
+    assert len(resample(found, 10)) == 2
+
+
+def test_a_link_that_is_published_twice_in_half_a_minute_is_all_gap(tmp_path):
+    with pytest.raises(DataError, match="share no time, gaps aside"):
+        read_trajectory(write_tree(tmp_path, [0, 300]), topic="/tf:map.base")
+
+
+def test_a_static_link_holds_until_it_is_published_anew(tmp_path):
+    found = read_trajectory(write_tree(tmp_path, [], [0, 20], 40), topic="/tf:odom.camera")
+    np.testing.assert_allclose(found.poses[:, 0, 3], [0] * 20 + [2] * 20)
+
+
+def test_one_compressed_file_of_a_bag_is_named(tmp_path):
+    (tmp_path / "run_0.db3.zstd").write_bytes(b"\x28\xb5\x2f\xfd")
+    with pytest.raises(DataError, match="one compressed file of a ROS 2 bag: give its folder"):
+        read_trajectory(tmp_path / "run_0.db3.zstd")
