@@ -14,6 +14,7 @@ Vectors = Float[Array, "*batch d"]
 VectorsLike = Float[AnyArray, "*batch d"]
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class ClosedBall:
     """Vectors with ``d`` entries and length ``radius`` at most, with the Euclidean distance."""

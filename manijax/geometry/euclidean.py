@@ -18,6 +18,7 @@ Vectors = Float[Array, "*batch d"]
 VectorsLike = Float[AnyArray, "*batch d"]
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Euclidean:
     """All vectors with ``d`` entries: the group of translations."""

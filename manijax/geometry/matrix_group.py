@@ -30,6 +30,7 @@ from manijax.geometry._spectral import Matrices, MatricesLike
 from manijax.geometry.protocols import Scalars, Step
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True, init=False)
 class MatrixGroup:
     """The group that the exponentials of ``basis``, of shape (m, n, n), generate.

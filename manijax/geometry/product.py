@@ -61,6 +61,7 @@ class _Composite:
                 object.__setattr__(self, name, getattr(self, f"_{name}"))
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True, init=False)
 class Product(_Composite):
     """``Product(Sphere(3), SO3())``: one point of each factor, flattened and joined in a vector.
@@ -143,6 +144,7 @@ class Product(_Composite):
         return ByFactor(self)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Power(_Composite):
     """``n`` points of ``base``, stacked on a first axis: ``Power(SO3(), n)`` has shape (n, 3, 3).

@@ -70,6 +70,7 @@ def project_nearest(u: MatricesLike, trace: Step = 1.0) -> Matrices:
     return part * wanted
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class TracePSD:
     """Symmetric positive semidefinite n×n matrices of a given trace, with the Frobenius distance.

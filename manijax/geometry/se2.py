@@ -198,6 +198,7 @@ def inverse_with_covariance(
     return inverse(t), _rigid.covariance_of_inverse(adjoint, t, covariance, body)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class SE2:
     """Planar motions as 3×3 matrices. The distance is ``hypot(angle, distance of positions)``."""

@@ -261,6 +261,7 @@ def inverse_with_covariance(
     return inverse(t), _rigid.covariance_of_inverse(adjoint, t, covariance, body)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class SE3:
     """Rigid motions as 4×4 matrices. The distance is ``hypot(angle, distance of positions)``."""

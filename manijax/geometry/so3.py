@@ -305,6 +305,7 @@ def right_jacobian_inverse(w: VectorsLike) -> Jacobians:
     return _jacobian(-w, True)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class SO3:
     """Rotations as 3×3 matrices, with the angle in radians as the distance."""

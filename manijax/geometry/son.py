@@ -133,6 +133,7 @@ def exp_step(r: MatricesLike, c: CoefficientsLike, dt: Step = 1.0) -> Matrices:
     return rotate(r, scaled(dt, c))
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class SO:
     """Rotations of n-space. The distance is the root of the sum of the planes' squared angles."""

@@ -138,6 +138,7 @@ def exp_step(x: MatricesLike, c: Float[AnyArray, "*batch m"], dt: Step = 1.0) ->
     return nan_unless_finite(symmetric(matmul(matmul(g, x), g)), 2, x)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class SPD:
     """Symmetric positive definite n×n matrices, with the affine-invariant or log-Euclidean metric.

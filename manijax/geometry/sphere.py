@@ -120,6 +120,7 @@ def mean(
     return _great_circles.mean(chordal, project(x), shares, signless=False)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Sphere:
     """Unit vectors with ``d`` entries, so ``Sphere(3)`` is S². The distance is the angle."""

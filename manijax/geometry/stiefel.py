@@ -42,6 +42,7 @@ def exp_step(x: FramesLike, c: Float[AnyArray, "*batch m"], dt: Step = 1.0) -> F
     return son.rotate(x, scaled(dt, c))
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Stiefel:
     """Frames of ``p`` orthonormal columns in ``d`` dimensions, with the Frobenius distance."""

@@ -22,6 +22,7 @@ Angles = Float[Array, "*batch n"]
 AnglesLike = Float[AnyArray, "*batch n"]
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Torus:
     """``n`` angles in radians. The distance is the root of the squared turns, each the short way.

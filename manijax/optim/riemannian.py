@@ -9,10 +9,12 @@ import optax
 from jaxtyping import Array, PyTree
 
 from manijax._core.arrays import expect
-from manijax.geometry import Retraction, retraction_of
+from manijax.geometry import GroupAction, HasRetraction, Projector, Retraction, retraction_of
 
 # ``rule(retraction, descent, first, second, count)`` gives a step at rate 1, and the new moments.
 Rule = Callable[[Retraction, PyTree, PyTree, PyTree, Array], tuple[PyTree, PyTree, PyTree]]
+# A set is a pytree with no leaves, so a search for sets must stop at one.
+Set = Projector | GroupAction | HasRetraction
 
 
 class State(NamedTuple):
@@ -29,8 +31,9 @@ def _named(tree: PyTree, is_leaf: Callable[[Any], bool] | None = None) -> list[t
 
 def _assign(manifolds: PyTree, params: PyTree) -> list[Retraction]:
     """For each parameter, the retraction of the set with the longest name that leads to it."""
-    sets = dict(_named(manifolds, lambda node: node is None))
-    unused = dict(_named(manifolds))
+    named = _named(manifolds, lambda node: isinstance(node, Set | None))
+    sets = dict(named)
+    unused = {name: manifold for name, manifold in named if manifold is not None}
     found = []
     for name, x in _named(params):
         keys = [key for key in sets if not key or f"{name}/".startswith(f"{key}/")]

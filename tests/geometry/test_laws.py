@@ -32,6 +32,7 @@ SETS = [
 
 @pytest.mark.parametrize("manifold", SETS, ids=lambda m: repr(m)[:40])
 def test_every_set_obeys_the_laws(manifold):
+    assert not jax.tree.leaves(manifold), "a set is a static pytree"
     check_manifold(manifold)
 
 
