@@ -22,6 +22,7 @@ NOT_BUILT_BY_HAND = {"Forecaster", "TableModel", "Evaluation", "LearnedProjectio
 NOT_BUILT_BY_HAND |= {"PointTable"}
 INTERNAL_FIELDS = {"predictors", "row_rate", "methods", "inputs", "symmetries", "checks"}
 INTERNAL_METHODS = {"index", "legal", "span"}
+INTERNAL_METHODS |= {"seconds_ahead", "motion", "last_stretch", "adaptation"}
 
 
 def _is_public(field):

@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SHARED = ("_core", "_legacy")
+SHARED = ("_core",)
 
 
 def private_imports(path):

@@ -82,7 +82,6 @@ def forecast(
     rolling: bool = False,
     ahead: float | None = None,
     adapt: bool = False,
-    uncertainty: Path | None = None,
     covariance: Path | None = None,
     paths: Path | None = None,
     samples: int = 0,
@@ -103,49 +102,43 @@ def forecast(
             horizon later, stamped with that later time.
         ahead: Predict for this many seconds later alone, up to the model's horizon.
         adapt: Widen or narrow a rolling forecast's uncertainty by its own past errors.
-        uncertainty: A CSV file to write, with the 90% radius of the rotation at each time.
         covariance: A CSV file to write, with the 90% radii of the rotation and the position, and
             the 6×6 covariance, at each time.
         paths: A CSV file to write, with a track of poses for each sample.
-        samples: Paths to draw, for --paths, --uncertainty and --plot.
+        samples: Paths to draw, for --paths and --plot.
         plot: An image file to draw the forecast in.
         seed: The same seed gives the same samples.
         overwrite: Replace output files that exist.
     """
-    from manijax.data.pose_files import write_uncertainty
     from manijax.data.trajectories import expand, write_tum
     from manijax.forecast import forecast
     from manijax.forecast.files import write_covariance, write_paths
 
-    if samples and not (uncertainty or paths or plot):
-        raise ValueError("--samples needs --uncertainty FILE, --paths FILE or --plot FILE")
+    if samples and not (paths or plot):
+        raise ValueError("--samples needs --paths FILE or --plot FILE")
     if paths and not samples:
         raise ValueError("--paths needs --samples COUNT")
     outputs.image_format(plot)
     files = [Path(name) for name in expand(file)]
-    written = out, uncertainty, covariance, paths, plot
+    written = out, covariance, paths, plot
     with outputs.writing(*written, inputs=[model, *files], overwrite=overwrite):
         forecaster = _load(model)
-        if (covariance or paths) and not forecaster.whole_pose:
-            raise ValueError(
-                f"{model}: is from manijax 0.1, with no uncertainty of position: fit again"
-            )
         trajectory, *others = _read(forecaster, files, reading)
         if others:
             raise ValueError(
                 f"{file}: holds {len(others) + 1} tracks, and a forecast continues one"
             )
-        asked: dict[str, Any] = {"rolling": rolling, "ahead": ahead, "adapt": adapt}
-        asked |= {
-            "radius": bool(uncertainty or covariance or plot),
-            "samples": samples,
-            "seed": seed,
-        }
-        with doing("forecasting"):
-            poses = forecast(forecaster, trajectory, **asked)
+        poses = forecast(
+            forecaster,
+            trajectory,
+            rolling=rolling,
+            radius=bool(covariance or plot),
+            samples=samples,
+            seed=seed,
+            ahead=ahead,
+            adapt=adapt,
+        )
         write_tum(out, poses)
-        if uncertainty and poses.radius_deg is not None:
-            write_uncertainty(uncertainty, poses.times, poses.radius_deg, poses.samples)
         if covariance:
             write_covariance(covariance, poses)
         if paths:

@@ -3,15 +3,17 @@
 ``square`` is a residual's squared Mahalanobis distance, and ``freedom`` the degrees of freedom.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.special import gammaln
+from jax.scipy.special import betainc, gammaln
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from manijax.geometry.protocols import Scalars
 
-__all__ = ["log_density", "precision_weight"]
+__all__ = ["log_density", "mass_within", "precision_weight"]
 
 
 def _log_gamma_ratio(a: Scalars, step: float) -> Scalars:
@@ -30,9 +32,14 @@ def log_density(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
     return peak - (freedom + dim) / 2 * jnp.log1p(square / freedom)
 
 
-def precision_weight(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
+def mass_within(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
+    """The mass of the ellipsoid that reaches a residual."""
+    return betainc(dim / 2, freedom / 2, 1 / (1 + freedom / square))
+
+
+def precision_weight(square: Any, freedom: Any, dim: int) -> Any:
     """How much a residual counts in a step of expectation-maximisation: less, the farther out."""
-    return jnp.add(freedom, dim) / jnp.add(freedom, square)
+    return (freedom + dim) / (freedom + square)
 
 
 def draw_precision(key: PRNGKeyArray, freedom: Scalars) -> Scalars:

@@ -2,8 +2,8 @@
 
 from manijax.forecast.evaluation import Evaluation, evaluate
 from manijax.forecast.fitting import fit
+from manijax.forecast.forecasting import Forecast, forecast
 from manijax.forecast.model import Forecaster
-from manijax.forecast.prediction import Forecast, forecast
 from manijax.forecast.stream import Estimate, Stream
 
 __all__ = [

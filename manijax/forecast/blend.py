@@ -1,91 +1,110 @@
-"""A method is a weighted mean of the parts' forecasts, with a spread around it.
+"""A method is a weighted mean of the parts' forecasts, with an error model around it.
 
-A baseline is a blend with one part, so it is calibrated and scored by the same code as the model.
+A baseline is a blend of one part, so it is calibrated and scored by the same code as the model.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 from scipy.optimize import nnls
 
-from manijax.data.windows import Moves, Window
-from manijax.forecast import spread
-from manijax.forecast.arrays import BLOCKS, by_axis, offsets
-from manijax.forecast.examples import Examples
+from manijax.forecast.constant_velocity import ConstantVelocity
+from manijax.forecast.error_model import ErrorModel, Sizes, sizes_of
+from manijax.forecast.network import Network
+from manijax.forecast.relative_poses import BLOCKS, RelativePoses, by_axis
+from manijax.forecast.ridge import Ridge
+from manijax.forecast.windows import Window
 
+BASELINES = ("persistence", "constant_velocity", "linear")
 # In this order. The last two are the network's, where there is one.
 PARTS = ("constant_velocity", "persistence", "linear", "network", "corrected_linear")
 Forecasts = Float[Any, "windows parts knots 6"]
 Weights = Float[Any, "parts knots 2"]
 
 
-def gather(
-    steady: Moves, linear: Moves, heads: Float[Any, "windows 2 knots 6"] | None
-) -> Forecasts:
+def in_order(
+    constant: RelativePoses, linear: RelativePoses, heads: Float[Any, "windows 2 knots 6"] | None
+) -> list[RelativePoses]:
+    """The forecast of each of `PARTS`."""
     learned = [] if heads is None else [heads[:, 0], linear + heads[:, 1]]
-    return linear.__array_namespace__().stack([steady, 0 * steady, linear, *learned], axis=1)
+    return [constant, 0 * constant, linear, *learned]
 
 
-def mixed(weights: Weights, parts: Forecasts) -> Moves:
-    return (by_axis(weights) * parts).sum(1)
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Parts:
+    constant_velocity: ConstantVelocity
+    ridge: Ridge
+    network: Network | None
+
+    @property
+    def knots(self) -> Float[Any, " knots"]:
+        """The seconds ahead that each part predicts."""
+        return self.constant_velocity.knots
+
+    def __call__(self, window: Window) -> Forecasts:
+        """Each is the mean over the folds."""
+        heads = None if self.network is None else self.network(window).mean(1)
+        linear = self.ridge(window).mean(1)
+        return jnp.stack(in_order(self.constant_velocity(window), linear, heads), 1)
 
 
-def _farthest(weights: Weights, parts: Forecasts) -> tuple[Any, Any]:
-    """The move at the last knot, and how far from it its parts lie."""
-    weights, parts = weights[:, -1:], parts[:, :, -1:]
-    move = mixed(weights, parts)
-    return move[:, 0], mixed(weights, abs(parts - move[:, None]))[:, 0]
+def mixed(weights: Weights, forecasts: Forecasts) -> RelativePoses:
+    return (by_axis(weights) * forecasts).sum(1)
+
+
+def error_sizes(weights: Weights, window: Window, forecasts: Forecasts) -> Sizes:
+    """What a blend's errors grow with."""
+    farthest = mixed(weights[:, -1:], forecasts[:, :, -1:])
+    disagreement = mixed(weights[:, -1:], jnp.abs(forecasts[:, :, -1:] - farthest[:, None]))
+    return sizes_of(window, farthest[:, 0], disagreement[:, 0])
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Blend:
     weights: Weights
-    spread: spread.Spread
+    errors: ErrorModel
 
-    def scale(self, window: Window, parts: Forecasts) -> Float[Any, "windows knots 6 6"]:
-        return self.spread.scale(window, *_farthest(self.weights, parts))
+    def scale(self, window: Window, forecasts: Forecasts) -> Float[Array, "windows knots 6 6"]:
+        return self.errors.scale(error_sizes(self.weights, window, forecasts))
 
 
-def only(name: str, parts: Forecasts) -> Weights:
-    weights = np.zeros((*parts.shape[1:3], 2), np.float32)
+def only(name: str, forecasts: Forecasts) -> Weights:
+    weights = np.zeros((*forecasts.shape[1:3], 2), np.float32)
     weights[PARTS.index(name)] = 1
     return weights
 
 
-def _nearest_mean(misses: Float[np.ndarray, "parts windows 3"]) -> Float[np.ndarray, " parts"]:
+def _least_mean_error(misses: Float[np.ndarray, "parts windows 3"]) -> Float[np.ndarray, " parts"]:
     """The shares with the least mean error, by reweighted least squares."""
     errors = np.linalg.norm(misses, axis=-1).mean(1)
-    best = shares = np.eye(len(misses))[errors.argmin()]
+    best_alone = np.eye(len(misses))[errors.argmin()]
     if errors.min() == 0:
-        return best
+        return best_alone
     misses = misses.reshape(len(misses), -1) / errors.min()
 
-    def sizes(shares: np.ndarray) -> np.ndarray:
+    def sizes(shares: Float[np.ndarray, " parts"]) -> Float[np.ndarray, " windows"]:
         miss = (shares @ misses).reshape(-1, 3)
         return np.sqrt(np.einsum("ni,ni->n", miss, miss))
 
+    shares = best_alone
     for _ in range(8):
-        trust = np.repeat(1 / (sizes(shares) + 0.02), 3)
-        values, vectors = np.linalg.eigh(misses * trust @ misses.T / len(trust))
+        weights = np.repeat(1 / (sizes(shares) + 0.02), 3)
+        values, vectors = np.linalg.eigh(misses * weights @ misses.T / len(weights))
         # The last row asks for a sum of 1, and scaling the answer makes that exact.
         rows = np.r_[(vectors * np.sqrt(np.maximum(values, 0))).T, np.ones((1, len(values)))]
-        shares = nnls(rows, np.eye(len(rows))[-1])[0]
+        shares, _ = nnls(rows, np.eye(len(rows))[-1])
         shares /= shares.sum()
-    return shares if sizes(shares).mean() < 1 else best
+    return shares if sizes(shares).mean() < 1 else best_alone
 
 
-def best_weights(parts: Forecasts, true: Moves) -> Weights:
+def best_weights(forecasts: Forecasts, targets: RelativePoses) -> Weights:
     """For each knot and block. They are positive and sum to 1, which leaves little to overfit."""
-    misses = (parts - true[:, None]).astype(float).transpose(2, 1, 0, 3)
-    shares = [[_nearest_mean(knot[..., block]) for block in BLOCKS] for knot in misses]
+    misses = (forecasts - targets[:, None]).astype(float).transpose(2, 1, 0, 3)
+    shares = [[_least_mean_error(knot[..., block]) for block in BLOCKS] for knot in misses]
     return np.array(shares, np.float32).transpose(2, 0, 1)
-
-
-def calibrated(weights: Weights, parts: Forecasts, held: Examples) -> Blend:
-    """``parts`` are forecasts of ``held`` by the folds that did not learn from it."""
-    errors = offsets(mixed(weights, parts), held.moves)
-    return Blend(weights, spread.fit(held.window, *_farthest(weights, parts), errors, held.folds))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from manijax._core.files import replacing
-from manijax.forecast.prediction import Forecast
+from manijax.forecast.forecasting import Forecast
 
 _AXES = ("x", "y", "z", "rx", "ry", "rz")
 
@@ -30,7 +30,8 @@ def write_covariance(path: str | PathLike[str], forecast: Forecast) -> None:
 def write_paths(path: str | PathLike[str], forecast: Forecast) -> None:
     """A track for each sample, which `data.read_trajectories` reads back."""
     assert forecast.paths is not None
-    count, poses = len(forecast.paths), forecast.paths.reshape(-1, 4, 4)
+    count = len(forecast.paths)
+    poses = forecast.paths.reshape(-1, 4, 4)
     q = Rotation.from_matrix(poses[:, :3, :3]).as_quat(canonical=True)
     columns = [np.arange(count).repeat(len(forecast)), np.tile(forecast.times, count)]
     names = ["track", "time", "x", "y", "z", "qx", "qy", "qz", "qw"]

@@ -1,54 +1,57 @@
-"""Whether a window is unlike those that a model learned from."""
+"""Whether a window is out of distribution: unlike those that a model learned from."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Array, Bool, Float
 
-from manijax.data.windows import Window
-from manijax.forecast.arrays import flat, lengths, root_mean_square
-from manijax.forecast.ridge import World
-from manijax.forecast.spread import motion_sizes
+from manijax.forecast.compiled import over_rows
+from manijax.forecast.error_model import motion_sizes
+from manijax.forecast.relative_poses import block_norms, flat, root_mean_square
+from manijax.forecast.ridge import WorldAxes
+from manijax.forecast.windows import Window
 
 
-def _sizes(window: Window) -> Float[Any, "windows n"]:
-    xp = window.velocity.__array_namespace__()
-    motion = flat(lengths(motion_sizes(window).mT)[:, ::2])
+def _sizes(window: Window) -> Float[Array, "windows sizes"]:
+    motion = flat(block_norms(motion_sizes(window).mT)[:, ::2])
     changes = window.signals[:, :-1] - window.signals[:, 1:]
-    by_column = map(root_mean_square, (window.velocity, window.signals, changes))
-    return xp.concat([motion, *by_column], axis=-1)
+    by_column = [root_mean_square(one) for one in (window.velocity, window.signals, changes)]
+    return jnp.hstack([motion, *by_column])
 
 
-def _traits(window: Window, floor: Float[Any, " n"], world: World) -> Float[Any, "windows traits"]:
-    xp = window.velocity.__array_namespace__()
-    axes = flat(window.orientation * world[:, None])
-    return xp.concat([xp.log1p(_sizes(window) / floor), axes], axis=-1)
+def _features(
+    floor: Float[Any, " sizes"], axes: WorldAxes, window: Window
+) -> Float[Array, "windows features"]:
+    return jnp.hstack([jnp.log1p(_sizes(window) / floor), flat(window.orientation * axes[:, None])])
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Familiar:
+class NoveltyDetector:
     """An ellipsoid around training windows' speeds by axis, roughness, signals and orientation."""
 
-    floor: Float[Any, " n"]
-    world: World
-    centre: Float[Any, " traits"]
-    whiten: Float[Any, "traits traits"]
+    floor: Float[Any, " sizes"]
+    axes: WorldAxes
+    mean: Float[Any, " features"]
+    whiten: Float[Any, "features features"]
 
-    def excludes(self, window: Window) -> Bool[Any, " windows"]:
-        white = (_traits(window, self.floor, self.world) - self.centre) @ self.whiten
-        return (white * white).sum(-1) > 1
+    @staticmethod
+    def fit(window: Window, axes: WorldAxes) -> "NoveltyDetector":
+        """It holds all but one in a thousand of these windows."""
+        floor = 0.1 * over_rows(_sizes, window).mean(0) + 1e-7
+        features = over_rows(_features, window, given=(floor, axes)).astype(float)
+        mean = features.mean(0)
+        centred = features - mean
+        # A difference of a tenth, in a size or a direction, is never much.
+        covariance = centred.T @ centred / len(centred) + 0.1**2 * np.eye(len(mean))
+        whiten = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        edge = max(np.quantile(np.linalg.norm(centred @ whiten, axis=-1), 0.999), 4)
+        arrays = floor, axes, mean, whiten / edge
+        return NoveltyDetector(*(array.astype(np.float32) for array in arrays))
 
-
-def fit(window: Window, world: World) -> Familiar:
-    """It holds all but one in a thousand of these windows."""
-    floor = 0.1 * _sizes(window).mean(0) + 1e-7
-    traits = _traits(window, floor, world).astype(float)
-    centred = traits - traits.mean(0)
-    # A difference of a tenth, in a size or a direction, is never much.
-    covariance = centred.T @ centred / len(traits) + 0.1**2 * np.eye(traits.shape[1])
-    whiten = np.linalg.inv(np.linalg.cholesky(covariance)).T
-    edge = max(np.quantile(np.linalg.norm(centred @ whiten, axis=-1), 0.999), 4)
-    return Familiar(*(a.astype(np.float32) for a in (floor, world, traits.mean(0), whiten / edge)))
+    def __call__(self, window: Window) -> Bool[Array, " windows"]:
+        white = (_features(self.floor, self.axes, window) - self.mean) @ self.whiten
+        return jnp.square(white).sum(-1) > 1

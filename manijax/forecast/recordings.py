@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from manijax._core.errors import DataError
-from manijax.data.trajectory import Trajectory, period, unbroken
-from manijax.data.windows import SLACK
+from manijax.data.trajectory import GAP, Trajectory, period, unbroken
+from manijax.forecast.windows import SLACK, Recording
 
 log = logging.getLogger("manijax")
 Trajectories = Trajectory | Sequence[Trajectory]
@@ -27,16 +27,17 @@ def duration(trajectory: Trajectory) -> float:
     return float(trajectory.times[-1] - trajectory.times[0])
 
 
-def stretches_of(trajectory: Trajectory, gap: float, signals: Sequence[str]) -> list[Trajectory]:
+def stretches_of(trajectory: Trajectory, gap: float, signals: Sequence[str]) -> Recording:
     """Split at steps over ``gap``, or over 2.5 of the trajectory's own if that is longer."""
     if absent := [name for name in signals if name not in trajectory.signals]:
         cause = f"lacks the signal(s) {', '.join(absent)}"
         raise DataError(trajectory.name, f"{cause}: read them with it, or give them as NaN")
     rotations = trajectory.poses[:, :3, :3]
-    off = np.abs(rotations.mT @ rotations - np.eye(3)).max((1, 2))
-    if (bad := np.maximum(off, np.abs(trajectory.poses[:, 3, :3]).max(1)) > 0.05).any():
-        raise DataError(trajectory.name, f"pose {bad.argmax()} is not a rigid motion")
-    return unbroken(trajectory, 2.5 / gap)
+    skew = np.abs(rotations.mT @ rotations - np.eye(3)).max((1, 2))
+    is_bad = np.maximum(skew, np.abs(trajectory.poses[:, 3, :3]).max(1)) > 0.05
+    if is_bad.any():
+        raise DataError(trajectory.name, f"pose {is_bad.argmax()} is not a rigid motion")
+    return unbroken(trajectory, GAP / gap)
 
 
 def warn_of_mixtures(trajectories: Sequence[Trajectory]) -> None:
@@ -60,25 +61,29 @@ def usable(
     rate: float,
     gap: float,
     signals: Sequence[str],
-) -> list[list[Trajectory]]:
+) -> list[Recording]:
     """For each trajectory that has any, its stretches of ``seconds`` or more. There must be one."""
+    if not trajectories:
+        raise ValueError("give one trajectory or more")
     files = defaultdict(list)
     for trajectory in trajectories:
-        files[file_of(trajectory)].append((trajectory, stretches_of(trajectory, gap, signals)))
-    longest = max((s for f in files.values() for _, parts in f for s in parts), key=duration)
+        files[file_of(trajectory)].append(stretches_of(trajectory, gap, signals))
+    stretches = {name: [s for track in tracks for s in track] for name, tracks in files.items()}
+    longest = max((max(found, key=duration) for found in stretches.values()), key=duration)
     least = seconds * (1 - SLACK)
     if duration(longest) < least:
         cause = f"{seconds:g} s without a gap are needed, and the longest stretch has"
         raise DataError(longest.name, f"too short: {cause} {duration(longest):.4g} s")
-    kept = []
+    kept: list[Recording] = []
     for name, tracks in files.items():
-        kept += [[s for s in parts if duration(s) >= least] for _, parts in tracks]
-        gaps = sum(len(parts) - 1 for _, parts in tracks)
-        unused = sum(len(s) for _, parts in tracks for s in parts if duration(s) < least)
+        kept += [[stretch for stretch in track if duration(stretch) >= least] for track in tracks]
+        gaps = len(stretches[name]) - len(tracks)
+        unused = sum(len(stretch) for stretch in stretches[name] if duration(stretch) < least)
         if gaps or unused:
             text = "%s: split at %d gap(s), leaving %d pose(s) in stretches too short to use"
             log.warning(text, name, gaps, unused)
-        if (usual := period(max((track for track, _ in tracks), key=len))) * rate > 1.5:
+        usual = period(max(stretches[name], key=len))
+        if usual * rate > 1.5:
             text = "%s: has %.3g poses a second, so most poses at %g Hz are interpolated"
             log.warning(text, name, 1 / usual, rate)
-    return [stretches for stretches in kept if stretches]
+    return [recording for recording in kept if recording]

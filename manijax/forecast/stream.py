@@ -11,15 +11,21 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax._core.arrays import at_least, matmul
-from manijax.data.trajectory import rigid
-from manijax.data.windows import SLACK, Motion, Window, steps_between, tick_of
+from manijax._core.arrays import at_least
+from manijax._core.errors import option
 from manijax.density import Density
-from manijax.forecast.adaptation import Widening, missed_by
-from manijax.forecast.arrays import angle_deg
-from manijax.forecast.model import Forecaster, checked, lacking, serving, span, stated, window_of
-from manijax.forecast.predictor import Outlook, Predictor
+from manijax.forecast import serving
+from manijax.forecast.adaptation import error_ratios
+from manijax.forecast.forecasting import answers
+from manijax.forecast.model import Forecaster
+from manijax.forecast.prediction import Factors
+from manijax.forecast.predictor import Ahead, Predictor
 from manijax.forecast.recordings import log
+from manijax.forecast.relative_poses import Poses
+from manijax.forecast.windows import SLACK, Motion, Window, tick_of
+from manijax.geometry import se3, so3
+
+_LAST = np.array([-1])
 
 
 class Estimate(NamedTuple):
@@ -36,35 +42,25 @@ class Estimate(NamedTuple):
     fallback: bool
 
 
-class _Recent:
-    """The last ``seconds`` of one stretch, as the arrays of a `Motion`."""
+class _Moment(NamedTuple):
+    """What a forecast is made from. ``time`` counts from the start of the stretch."""
 
-    def __init__(self, seconds: float, signals: int) -> None:
-        self.seconds, self.count = seconds, 0
-        shapes = (), (3, 3), (6 + signals,), ()
-        self._arrays = [np.zeros((64, *shape)) for shape in shapes]
+    time: float
+    pose: Float[np.ndarray, "4 4"]
+    predictor: Predictor
+    window: Window
+    factors: Float[np.ndarray, "1 4"]
 
-    def append(self, time: float, pose: np.ndarray, signals: np.ndarray) -> None:
-        if self.count == len(self._arrays[0]):
-            # The arrays stay twice as long as what is kept, so each pose is moved once or so.
-            start = max(
-                int(self._arrays[0].searchsorted(self._arrays[0][-1] - self.seconds)) - 1, 0
-            )
-            self._arrays = [np.concatenate([a[start:], a[start:]]) for a in self._arrays]
-            self.count -= start
-        (times, rotations, totals, unknown), n = self._arrays, self.count
-        times[n], rotations[n], totals[n, :3] = time, pose[:3, :3], pose[:3, 3]
-        if n:
-            known = np.isfinite(signals).all()
-            totals[n, 3:6] = totals[n - 1, 3:6] + steps_between(rotations[n - 1 : n + 1])[0]
-            totals[n, 6:] = totals[n - 1, 6:] + (signals * (time - times[n - 1]) if known else 0)
-            unknown[n] = unknown[n - 1] + (not known)
-        self.count += 1
 
-    def motion(self) -> Motion:
-        times, rotations, totals, unknown = (a[: self.count] for a in self._arrays)
-        ends = np.zeros(self.count, int), np.full(self.count, self.count - 1)
-        return Motion(times, times, rotations, totals, unknown, *ends)
+def _poses(predictor: Predictor, window: Window, ahead: Ahead) -> Poses:
+    return predictor.poses(window, ahead)
+
+
+def _belief(
+    predictor: Predictor, window: Window, ahead: Ahead, factors: Factors, present: Poses
+) -> tuple[Density, Array]:
+    prediction = predictor.predict(window, ahead, factors)
+    return prediction.density(present), prediction.uncertainty()["radius_m"][0, 0]
 
 
 class Stream:
@@ -85,36 +81,53 @@ class Stream:
         if not isinstance(model, Forecaster):
             raise TypeError(f"expected a model from `forecast.fit`, got {type(model).__name__}")
         if gap is not None and not gap > 0:
-            raise ValueError(f"gap must be positive, got {gap}")
-        self._model, self._gap = model, gap or model.gap
-        self._adapt = checked(model, None if adapt is True else adapt)
-        self._predictors, self._warned = model.predictors, False
+            raise ValueError(f"{option('gap', gap)} must be positive")
+        self._model = model
+        self._gap = gap or model.gap
+        self._checked_ahead = model.seconds_ahead(None if adapt is True else adapt)
+        self._adaptive = model.adaptation(self._checked_ahead) if adapt else None
+        self._warned = False
         self.reset()
-        for predictor in self._predictors:
-            shapes = (len(predictor.lags) - 1, 6), (len(predictor.lags) - 1, len(model.signals))
-            window = Window(*(np.zeros((1, *s), np.float32) for s in (*shapes, (3, 3))))
-            predictor.pose(window, np.zeros(1))
-            seen = jax.device_get(predictor.outlook(window, np.zeros(1)))
-            predictor.belief(window, np.zeros(1), seen, np.eye(4))
+        for predictor in model.predictors:
+            self._compile(predictor)
+
+    def _compile(self, predictor: Predictor) -> None:
+        intervals = len(predictor.inputs.lags) - 1
+        shapes = (1, intervals, 6), (1, intervals, len(self._model.signals)), (1, 3, 3)
+        window = Window(*(np.zeros(shape, np.float32) for shape in shapes))
+        ahead = self._times(0)
+        factors = np.float32(self._factors)
+        predictor.run(_poses, window, ahead)
+        predictor.run(answers, window, ahead, factors)
+        predictor.run(_belief, window, ahead, factors, np.eye(4, dtype=np.float32))
+        if self._adaptive:
+            predictor.run(error_ratios, window, ahead, np.zeros((1, 1, 6), np.float32), factors)
+
+    def _times(self, ahead: float) -> Ahead:
+        return np.array([self._model.seconds_ahead(ahead)], np.float32)
 
     def reset(self) -> None:
         """Forget all, as after a jump of the clock or of the world's frame."""
         self.time = -math.inf
-        self._widening = Widening(self._model, self._adapt) if self._adapt else None
-        self._restart(self.time)
+        self._factors = np.ones((1, 4))
+        self._restart(self.time, np.eye(4))
 
-    def _restart(self, time: float) -> None:
+    def _restart(self, time: float, pose: Float[np.ndarray, "4 4"]) -> None:
         signals = len(self._model.signals)
-        self._recent = _Recent(max(span(self._model), self._adapt), signals)
-        self._start, self._tick = time, -1.0
-        self._signals, self._heard = np.full(signals, np.nan), np.full(signals, time)
-        self._pending: deque[tuple[float, Outlook]] = deque()
-        self._cut: tuple[Predictor, Window, np.ndarray] | None = None
+        totals = np.append(pose[:3, 3], np.zeros(3 + signals))[None]
+        rotations = pose[None, :3, :3].copy()
+        self._motion = Motion.of_one_stretch(np.zeros(1), rotations, totals, np.zeros(1, int))
+        self._start = time
+        self._tick = -1.0
+        self._signals = np.full(signals, np.nan)
+        self._signal_times = np.full(signals, time)
+        self._unscored: deque[_Moment] = deque()
+        self._latest: _Moment | None = None
 
     @property
     def ready(self) -> bool:
         """Whether it has enough history, since its start or its last gap, to predict."""
-        return self.time - self._start >= span(self._model) * (1 - SLACK)
+        return self.time - self._start >= self._model.span * (1 - SLACK)
 
     def update(
         self,
@@ -127,7 +140,9 @@ class Stream:
         One that is late, repeats a time or is not finite is ignored. After a gap, the history
         starts again. ``signals`` are by name, or in the order of ``model.signals``.
         """
-        time, pose, values = float(time), np.asarray(pose, np.float64), self._ordered(signals)
+        time = float(time)
+        pose = np.asarray(pose, np.float64)
+        values = self._ordered(signals)
         if pose.shape != (4, 4):
             raise ValueError(f"pose must have shape (4, 4), got {pose.shape}")
         if not (self.time < time < math.inf and np.isfinite(pose).all()):
@@ -135,93 +150,108 @@ class Stream:
         _check_rigid(pose)
         step = time - self.time
         if step > self._gap:
-            self._restart(time)
-        self.time, self._cut, known = time, None, np.isfinite(values)
-        self._signals[known], self._heard[known] = values[known], time
-        held = np.where(time - self._heard <= self._model.gap, self._signals, np.nan)
-        self._recent.append(time - self._start, pose, held)
-        if self._widening:
-            self._learn(self._widening, min(step, time - self._start))
+            self._restart(time, pose)
+            step = 0
+        held = self._held(time, values)
+        if step:
+            keep = max(self._model.span, self._checked_ahead)
+            self._motion = self._motion.appended(time - self._start, pose, held, keep)
+        self.time = time
+        self._latest = None
+        if self._adaptive:
+            self._adapt(step)
         return True
 
-    def _ordered(self, signals: Any) -> np.ndarray:
+    def _ordered(self, signals: Any) -> Float[np.ndarray, " signals"]:
         names = self._model.signals
         if signals is None:
             return np.full(len(names), np.nan)
         if hasattr(signals, "keys"):
             if absent := [name for name in names if name not in signals]:
-                raise ValueError(
-                    f"the signal(s) {', '.join(absent)} are missing; NaN means unknown"
-                )
+                cause = f"the signal(s) {', '.join(absent)} are missing"
+                raise ValueError(f"{cause}; NaN means unknown")
             signals = [signals[name] for name in names]
         if np.shape(signals) != (len(names),):
             raise ValueError(f"the model reads the signals {names}, got shape {np.shape(signals)}")
         return np.asarray(signals, np.float64)
 
-    def _learn(self, widening: Widening, step: float) -> None:
-        """Score the forecasts that have come due, and make one at each tick of the model's rate."""
-        now, ahead = self.time - self._start, np.array([self._adapt])
-        while self._pending and now - self._pending[0][0] >= self._adapt * (1 - SLACK):
-            (then, outlook), motion = self._pending.popleft(), self._recent.motion()
-            true = motion.future(motion.times.searchsorted([then]), ahead)
-            widening.see(missed_by(outlook, true)[0].tolist())
-        if (tick := tick_of(now, step, self._model.rate)) > self._tick:
+    def _held(self, time: float, values: np.ndarray) -> Float[np.ndarray, " signals"]:
+        """Each signal's last known value, unless that is older than the model's gap."""
+        is_known = np.isfinite(values)
+        self._signals[is_known] = values[is_known]
+        self._signal_times[is_known] = time
+        return np.where(time - self._signal_times <= self._model.gap, self._signals, np.nan)
+
+    def _adapt(self, step: float) -> None:
+        """Score the forecasts that have come due, and note one at each tick of the model's rate."""
+        assert self._adaptive
+        now = self.time - self._start
+        ahead = self._checked_ahead
+        while self._unscored and now - self._unscored[0].time >= ahead * (1 - SLACK):
+            then = self._unscored.popleft()
+            row = self._motion.times.searchsorted([then.time])
+            true = self._motion.future(row, np.array([ahead]))
+            times = self._times(ahead)
+            ratios = then.predictor.run(error_ratios, then.window, times, true, then.factors)
+            self._factors = self._adaptive.updated(self._factors, ratios)
+        tick = tick_of(now, step, self._model.rate)
+        if tick > self._tick:
             self._tick = tick
             if self.ready:
-                self._pending.append((now, self._outlook(self._adapt)))
+                self._unscored.append(self._moment())
 
-    def _window(self) -> tuple[Predictor, Window, np.ndarray]:
+    def _moment(self) -> _Moment:
         if not self.ready:
             raise ValueError(
-                f"too little history: {span(self._model):g} s of poses, at most {self._gap:g} s "
+                f"too little history: {self._model.span:g} s of poses, at most {self._gap:g} s "
                 "apart, are needed. Wait until `stream.ready`"
             )
-        if self._cut is None:
-            motion = self._recent.motion()
+        if self._latest is None:
+            motion = self._motion
             row = motion.last[-1:]
-            chosen = serving(self._model, motion, row)[0] if len(self._predictors) > 1 else 0
+            chosen = serving.choose(self._model, motion, row)[0]
             if chosen and not self._warned:
                 self._warned = True
-                log.warning(
-                    "a signal is missing or poses are sparse, so a simpler method forecasts"
-                )
-            predictor, now = (
-                self._predictors[chosen],
-                rigid(motion.rotations[-1], motion.totals[-1, :3]),
+                text = "a signal is missing or poses are sparse, so a simpler method forecasts"
+                log.warning(text)
+            predictor = self._model.predictors[chosen]
+            window = predictor.inputs.window(motion, row)
+            factors = self._factors.astype(np.float32)
+            self._latest = _Moment(
+                motion.times[-1], motion.poses(row)[0], predictor, window, factors
             )
-            self._cut = predictor, motion.past(row, np.array(predictor.lags)), now
-        return self._cut
-
-    def _outlook(self, ahead: float) -> Outlook:
-        predictor, window, _ = self._window()
-        found = predictor.outlook(window, np.array([checked(self._model, ahead)]))
-        seen = Outlook(*map(np.asarray, found))
-        return seen.widened(np.array([self._widening.factors])) if self._widening else seen
+        return self._latest
 
     def predict(self, ahead: float) -> Float[np.ndarray, "4 4"]:
         """The pose ``ahead`` seconds after the last one taken, up to the horizon."""
-        predictor, window, now = self._window()
-        pose = predictor.pose(window, np.array([checked(self._model, ahead)]))
-        return now @ np.asarray(pose)[0, 0]
+        now = self._moment()
+        return now.pose @ now.predictor.run(_poses, now.window, self._times(ahead))[0, 0]
 
     def estimate(self, ahead: float) -> Estimate:
         """That pose, with its 90% radii and its covariance."""
-        (predictor, _, now), seen = self._window(), stated(self._model, self._outlook(ahead))
-        motion = self._recent.motion()
-        marked = seen.unfamiliar[0] or lacking(self._model, motion, motion.last[-1:])[0]
-        radius_m, turn = seen.reach[0, 0]
-        flags = bool(marked), predictor is not self._predictors[0]
-        radii = float(angle_deg(turn)), float(radius_m)
-        return Estimate(now @ seen.pose[0, 0], *radii, seen.covariance[0, 0], *flags)
+        now = self._moment()
+        found = now.predictor.run(answers, now.window, self._times(ahead), now.factors)
+        uncalibrated = serving.uncalibrated(self._model, self._motion, self._motion.last[-1:])
+        return Estimate(
+            pose=now.pose @ found["poses"][0, 0],
+            radius_deg=found["radius_deg"].item(),
+            radius_m=found["radius_m"].item(),
+            covariance=found["covariance"][0, 0],
+            unfamiliar=found["unfamiliar"].item() or uncalibrated.item(),
+            fallback=now.predictor is not self._model.predictors[0],
+        )
 
     def belief(self, ahead: float) -> Density:
         """That pose's density on SE(3), in the world frame."""
-        predictor, window, now = self._window()
-        seen, rounding = self._outlook(ahead), np.spacing(np.abs(now[:3, 3]).max().astype("f"))
-        if rounding > max(0.1 * seen.reach[0, 0, 0], 1e-4):
+        now = self._moment()
+        present = now.pose.astype(np.float32)
+        times = self._times(ahead)
+        density, radius_m = now.predictor.run(_belief, now.window, times, now.factors, present)
+        rounding = np.spacing(np.abs(present[:3, 3]).max())
+        if rounding > 1e-4 and rounding > 0.1 * radius_m:
             text = "float32 is too coarse for a belief so far from the origin: subtract a near one"
             warnings.warn(text, stacklevel=2)
-        return predictor.belief(window, np.array([ahead]), seen, now)
+        return density
 
     def step(
         self,
@@ -235,20 +265,21 @@ class Stream:
         Give times and positions relative to the newest, since float32 is coarse. The results are
         NaN if the poses span too little history or a gap, or ``ahead`` is past the horizon.
         """
-        best, model = self._predictors[0], self._model
-        window = jax.tree.map(lambda a: a[None], window_of(times, poses, signals, best.lags))
-        seen = stated(model, best.outlook(window, jnp.reshape(ahead, 1)))
-        found = {
-            "pose": matmul(poses[-1], seen.pose[0, 0]),
-            "radius_deg": angle_deg(seen.reach[0, 0, 1]),
-            "radius_m": seen.reach[0, 0, 0],
-            "covariance": seen.covariance[0, 0],
-        }
-        valid = times[-1] - times[0] >= span(model) * (1 - SLACK)
-        valid &= ((jnp.diff(times) <= self._gap) | (times[-1] - times[1:] >= span(model))).all()
-        valid &= (ahead >= 0) & (ahead <= checked(model, None) * (1 + SLACK))
-        found = {name: jnp.where(valid, value, jnp.nan) for name, value in found.items()}
-        return found | {"unfamiliar": seen.unfamiliar[0]}
+        model = self._model
+        best = model.predictors[0]
+        with jax.default_matmul_precision("highest"):
+            window = best.inputs.window(_traced_motion(times, poses, signals), _LAST)
+            found = answers(best, window, jnp.reshape(ahead, 1), jnp.ones((1, 4), jnp.float32))
+        found = {name: array[0, 0] for name, array in found.items()}
+        found["pose"] = se3.compose(poses[-1], found.pop("poses"))
+        unfamiliar = found.pop("unfamiliar")
+
+        ages = times[-1] - times
+        is_valid = ages[0] >= model.span * (1 - SLACK)
+        is_valid &= ((jnp.diff(times) <= self._gap) | (ages[1:] >= model.span)).all()
+        is_valid &= (ahead >= 0) & (ahead <= model.seconds_ahead(None) * (1 + SLACK))
+        found = {name: jnp.where(is_valid, array, jnp.nan) for name, array in found.items()}
+        return found | {"unfamiliar": unfamiliar}
 
     def export(self, count: int, platforms: Sequence[str] | None = None) -> jax.export.Exported:
         """`step` for the last ``count`` poses, by ``jax.export``, with the weights built in."""
@@ -258,8 +289,21 @@ class Stream:
         return jax.export.export(jax.jit(self.step), platforms=platforms)(*arguments)
 
 
+def _traced_motion(
+    times: Float[Array, " n"], poses: Float[Array, "n 4 4"], signals: Float[Array, "n signals"]
+) -> Motion:
+    """Its sums run back from the newest pose, so that float32 is precise where that matters."""
+    times = jnp.asarray(times)
+    rotations = jnp.asarray(poses)[:, :3, :3]
+    turns = so3.log(so3.compose(rotations[:-1].mT, rotations[1:]))
+    areas = signals[1:] * jnp.diff(times)[:, None]
+    sums = -jax.lax.cumsum(jnp.hstack([turns, areas]), reverse=True)
+    totals = jnp.hstack([poses[:, :3, 3], jnp.pad(sums, ((0, 1), (0, 0)))])
+    return Motion.of_one_stretch(times, rotations, totals, jnp.zeros(len(times), int))
+
+
 def _check_rigid(pose: Float[np.ndarray, "4 4"]) -> None:
     rotation = pose[:3, :3]
-    off = np.abs(rotation.T @ rotation - np.eye(3)).max()
-    if max(off, np.abs(pose[3] - (0, 0, 0, 1)).max()) > 1e-2 or np.linalg.det(rotation) < 0:
+    skew = np.abs(rotation.T @ rotation - np.eye(3)).max()
+    if max(skew, np.abs(pose[3] - (0, 0, 0, 1)).max()) > 1e-2 or np.linalg.det(rotation) < 0:
         raise ValueError("pose must hold a rotation, its position in the last column, and 0 0 0 1")

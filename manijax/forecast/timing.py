@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from manijax.data.trajectory import Trajectory, period
+from manijax._core.errors import option
+from manijax.data.trajectory import GAP, Trajectory, period
+from manijax.forecast.recordings import duration
 
 MAX_STEPS = 500
 # The rate of files with no time stamps, unless one is given.
 ROW_RATE = 10.0
-_LAGS, _KNOTS = 20, 12
+_LAGS = 20
+_KNOTS = 12
 
 
 def spaced(span: float, step: float, count: int) -> Float[np.ndarray, " times"]:
@@ -28,11 +31,13 @@ def spaced(span: float, step: float, count: int) -> Float[np.ndarray, " times"]:
 
 @dataclass(frozen=True)
 class Timing:
-    """Attributes:
-    rate: forecasts a second, and the steps that they are reported in.
-    history, horizon: counts of poses at that rate.
-    step: the finest time that is told apart.
-    slowest: the longest of the usual files' periods.
+    """The times of one forecaster.
+
+    Attributes:
+        rate: forecasts a second, and the steps that they are reported in.
+        history, horizon: counts of poses at that rate.
+        step: the finest time that is told apart.
+        slowest: the longest of the usual files' periods.
     """
 
     rate: float
@@ -52,7 +57,7 @@ class Timing:
     @property
     def gap(self) -> float:
         """A longer step between poses breaks a history. Shorter ones are bridged."""
-        return max(2.5 / self.rate, 2.5 * self.slowest, self.before / 16)
+        return max(GAP / self.rate, GAP * self.slowest, self.before / 16)
 
     @property
     def fine(self) -> bool:
@@ -79,34 +84,42 @@ def _count(name: str, seconds: float, rate: float, least: int) -> int:
     return round(seconds * rate)
 
 
-def _median_by(values: Sequence[float], weights: Sequence[float]) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+def _median_by_pose(values: Sequence[float], trajectories: Sequence[Trajectory]) -> float:
+    sizes = [len(trajectory) for trajectory in trajectories]
+    return float(np.quantile(values, 0.5, weights=sizes, method="inverted_cdf"))
+
+
+def _default_rate(usual: float, history: float | None, horizon: float) -> float:
+    """A multiple of 10 Hz that gives ten steps or more, unless the files are slower."""
+    steps = min(horizon * 10 * math.ceil(1 / horizon - 1e-6), horizon / usual, 100)
+    # From 0.3 s on, 10 Hz has steps enough, and most files get the same shapes.
+    if horizon > 0.25 and math.isclose(10 * horizon, round(10 * horizon)) and usual < 0.11:
+        steps = min(10 * horizon, 100)
+    if history:
+        steps = min(steps, int(horizon * MAX_STEPS / history))
+    return float(f"{max(round(steps), 1) / horizon:.12g}")
 
 
 def choose(
     trajectories: Sequence[Trajectory], rate: float | None, history: float | None, horizon: float
 ) -> Timing:
     """Fill in the rate and the history where they are not given."""
+    if not trajectories:
+        raise ValueError("give one trajectory or more")
     for name, value in (("rate", rate), ("history", history), ("horizon", horizon)):
         if value is not None and not 0 < value < np.inf:
-            raise ValueError(f"{name} must be positive, got {value}")
-    sizes, periods = [len(t) for t in trajectories], [period(t) for t in trajectories]
-    usual = _median_by(periods, sizes) or horizon
-    if rate is None:
-        # A multiple of 10 Hz that gives ten steps or more, unless the files are slower.
-        steps = min(horizon * 10 * math.ceil(1 / horizon - 1e-6), horizon / usual, 100)
-        # From 0.3 s on, 10 Hz has steps enough, and most files get the same shapes.
-        if horizon > 0.25 and math.isclose(10 * horizon, round(10 * horizon)) and usual < 0.11:
-            steps = min(10 * horizon, 100)
-        steps = min(steps, int(horizon * MAX_STEPS / history) if history else steps)
-        rate = float(f"{max(round(steps), 1) / horizon:.12g}")
+            raise ValueError(f"{option(name, value)} must be positive")
+    periods = [period(trajectory) for trajectory in trajectories]
+    usual = _median_by_pose(periods, trajectories) or horizon
+    rate = float(rate or _default_rate(usual, history, horizon))
     if history is None:
         wanted = max(min(10 * horizon, 2), horizon, 10 * usual)
         # Short tracks must keep half of their moments to learn from.
-        spare = _median_by([t.times[-1] - t.times[0] for t in trajectories], sizes) - horizon
+        spare = _median_by_pose([duration(one) for one in trajectories], trajectories) - horizon
         history = float(np.clip(min(wanted, spare / 2), 2 / rate, MAX_STEPS / rate))
-    counts = _count("history", history, rate, 2), _count("horizon", horizon, rate, 1)
-    step = usual * max(round(counts[1] / rate / 100 / usual), 1)
+    poses_before = _count("history", history, rate, 2)
+    poses_after = _count("horizon", horizon, rate, 1)
+    step = usual * max(round(poses_after / rate / 100 / usual), 1)
     # A stub, or a file far slower than the rest, must not turn every gap into a step.
     slowest = max(p for p in (*periods, step) if p <= max(4 * usual, step, 1 / rate))
-    return Timing(float(rate), *counts, step, slowest)
+    return Timing(rate, poses_before, poses_after, step, slowest)

@@ -6,15 +6,15 @@ Tags and field names belong to the format, so they stay when a class or an attri
 from dataclasses import dataclass, field
 
 from manijax import density, flow, geometry, nn
-from manijax._legacy.forecaster import TwistForecaster
-from manijax.forecast.blend import Blend
+from manijax.forecast.blend import Blend, Parts
+from manijax.forecast.constant_velocity import ConstantVelocity
+from manijax.forecast.error_model import ErrorModel
 from manijax.forecast.model import Forecaster
-from manijax.forecast.network import Network
-from manijax.forecast.novelty import Familiar
-from manijax.forecast.predictor import Blended, Parts
-from manijax.forecast.ridge import Ridge, Signals
-from manijax.forecast.spread import Spread
-from manijax.forecast.steady import Steady
+from manijax.forecast.network import FoldMLP, Network
+from manijax.forecast.novelty import NoveltyDetector
+from manijax.forecast.predictor import Predictor
+from manijax.forecast.ridge import Ridge
+from manijax.forecast.windows import Inputs
 from manijax.geometry.charts.plain import PlainChart
 from manijax.geometry.product import PowerChart
 from manijax.geometry.se3 import PoseChart
@@ -25,6 +25,7 @@ from manijax.pose.model import Estimator
 from manijax.pose.network import PeakHead, PoseNetwork
 from manijax.pose.peaks import Peaks
 from manijax.pose.symmetries import ObjectSymmetry
+from manijax.store.migrations.first_forecaster import FirstForecaster, TwistNetwork
 from manijax.tables.columns import Columns
 from manijax.tables.components import Components
 from manijax.tables.given import Given
@@ -131,20 +132,22 @@ _MODULES = {
 }
 
 _FORECASTER = {
-    "Blend": Stored(Blend, "weights spread"),
-    "Blended": Stored(Blended, "parts blends familiar lags slowest needs_signals"),
-    "Familiar": Stored(Familiar, "floor world centre whiten"),
+    "Blend": Stored(Blend, "weights errors"),
+    "ConstantVelocity": Stored(ConstantVelocity, "seconds knots"),
+    "ErrorModel": Stored(ErrorModel, "floor slopes shape freedom quantiles correlation"),
+    "FirstForecaster": Stored(FirstForecaster, "network"),
+    "FoldMLP": Stored(FoldMLP, "folds inputs outputs width depth", traced=True),
     "Forecaster": Stored(
         Forecaster, "predictors rate history horizon row_rate gap signals positions about"
     ),
-    "Network": Stored(Network, "layers usual centre gain unit world"),
-    "Parts": Stored(Parts, "signals steady ridge network"),
+    "ForecastInputs": Stored(Inputs, "lags period signal_means"),
+    "ForecastNetwork": Stored(Network, "mlp usual_speeds mean gain unit axes"),
+    "ForecastParts": Stored(Parts, "constant_velocity ridge network"),
+    "NoveltyDetector": Stored(NoveltyDetector, "floor axes mean whiten"),
+    "Predictor": Stored(Predictor, "parts blends novelty inputs positions"),
     "Ridge": Stored(Ridge, "weights"),
-    "Signals": Stored(Signals, "centre read"),
-    "Spread": Stored(Spread, "floor slopes shape freedom quantiles links"),
-    "Steady": Stored(Steady, "seconds knots"),
-    "TwistForecaster": Stored(
-        TwistForecaster,
+    "TwistNetwork": Stored(
+        TwistNetwork,
         "rate baseline path scales density widening baseline_spread width depth dropout",
     ),
 }

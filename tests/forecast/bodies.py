@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 from scipy.linalg import expm
 from scipy.signal import lfilter
@@ -25,3 +27,17 @@ def steered(seed, n=800):
 
 def with_wheel(trajectory, wheel):
     return Trajectory(trajectory.times, trajectory.poses, signals={"wheel": wheel})
+
+
+def resting(seconds, rate):
+    times = np.arange(round(seconds * rate) + 1) / rate
+    return Trajectory(times, np.tile(np.eye(4), (len(times), 1, 1)))
+
+
+def buffeted(seed, n=300):
+    """A body at 10 Hz whose twist swings, and is pushed at random, so no forecast is exact."""
+    pushes = np.random.default_rng(seed).normal(0, 0.005, (n + 50, 6))
+    twists = lfilter([1], [1, -1.7, 0.9], pushes, axis=0)[50:]
+    steps = rigid(Rotation.from_rotvec(twists[:, 3:]).as_matrix(), twists[:, :3])
+    poses = list(itertools.accumulate(steps, np.matmul))
+    return Trajectory(np.arange(n) / 10, np.array(poses), f"body {seed}")

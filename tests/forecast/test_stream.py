@@ -1,4 +1,5 @@
 import logging
+import tracemalloc
 
 import jax
 import numpy as np
@@ -20,12 +21,14 @@ def fed(model, body):
 
 @pytest.mark.parametrize("adapt", [False, True])
 def test_it_agrees_with_the_rolling_forecast_and_never_compiles(head_model, adapt, caplog):
-    head, keep = steered(9), np.r_[0:300, 330:500, 501:800]
+    head = steered(9)
+    keep = np.r_[0:300, 330:500, 501:800]
     wheel = head.signals["wheel"].copy()
     wheel[[100, 101]] = wheel[600:620] = np.nan
     head = with_wheel(Trajectory(head.times[keep] + 1e6, head.poses[keep]), wheel[keep])
     wanted = forecast(head_model, head, rolling=True, ahead=0.013, radius=True, adapt=adapt)
-    stream, found = Stream(head_model, adapt=adapt and 0.013), {}
+    stream = Stream(head_model, adapt=adapt and 0.013)
+    found = {}
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for time, pose, wheel in zip(head.times, head.poses, head.signals["wheel"]):
             assert stream.update(time, pose, {"wheel": wheel})
@@ -67,17 +70,19 @@ def test_bad_poses_gaps_and_too_little_history(model):
 
 def test_memory_is_constant(model):
     stream = Stream(model)
-    for k in range(3000):
+    tracemalloc.start()
+    for k in range(1000):
         stream.update(k / 10, np.eye(4))
-    assert len(stream._recent.motion().times) < 64
+    arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+    kept = tracemalloc.take_snapshot().filter_traces([arrays]).traces
+    tracemalloc.stop()
+    assert 0 < sum(trace.size for trace in kept) < 64 * np.eye(4).nbytes
 
 
 def test_the_belief_has_the_stated_radii_and_covariance(model):
     stream = fed(model, tumbling_body(0))
-    estimate, drawn = (
-        stream.estimate(0.55),
-        stream.belief(0.55).sample(jax.random.key(0), (40_000,)),
-    )
+    estimate = stream.estimate(0.55)
+    drawn = stream.belief(0.55).sample(jax.random.key(0), (40_000,))
     errors = relative(estimate.pose, np.asarray(drawn, float))
     v = np.c_[errors[:, :3, 3], Rotation.from_matrix(errors[:, :3, :3]).as_rotvec()]
     radii = np.quantile(np.linalg.norm(v.reshape(-1, 2, 3), axis=-1), 0.9, axis=0)
@@ -89,12 +94,14 @@ def test_the_belief_has_the_stated_radii_and_covariance(model):
 
 
 def test_the_exported_step_agrees(head_model):
-    head, stream = steered(9)[:60], Stream(head_model)
+    head = steered(9)[:60]
+    stream = Stream(head_model)
     for time, pose, wheel in zip(head.times, head.poses, head.signals["wheel"]):
         stream.update(time, pose, [wheel])
     step = jax.export.deserialize(stream.export(60).serialize()).call
     given = head.times - head.times[-1], head.poses, head.signals["wheel"][:, None]
-    found, wanted = step(*map(np.float32, (*given, 0.015))), stream.estimate(0.015)
+    found = step(*map(np.float32, (*given, 0.015)))
+    wanted = stream.estimate(0.015)
     np.testing.assert_allclose(found["pose"], wanted.pose, atol=1e-5)
     np.testing.assert_allclose(found["radius_deg"], wanted.radius_deg, 1e-2)
     assert np.isnan(step(*map(np.float32, (*given, 0.5)))["pose"]).all()

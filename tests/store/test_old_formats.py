@@ -18,6 +18,8 @@ def test_saved_models_give_their_recorded_answers(version, name, probe):
     folder = FIXTURES / f"format{version}"
     wanted = json.loads((folder / "outputs.json").read_text())[name]
     model = manijax.load(folder / name, like=probes.Own(5) if name == "own" else None)
+    if name == "forecaster":
+        model = model.network
     with jax.default_matmul_precision("highest"):
         output = jax.jit(probe)(model)
     np.testing.assert_allclose(output.ravel(), wanted, atol=1e-4, rtol=1e-4)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from flax import nnx
 
 import manijax
 from manijax.data import Trajectory, tumbling_body
@@ -23,7 +22,8 @@ def old():
 
 @pytest.fixture(scope="module")
 def body():
-    whole, keep = tumbling_body(0, seconds=3, rate=25), np.r_[0:40, 50:76]
+    whole = tumbling_body(0, seconds=3, rate=25)
+    keep = np.r_[0:40, 50:76]
     return Trajectory(whole.times[keep], whole.poses[keep])
 
 
@@ -35,7 +35,7 @@ def test_forecasts_of_format_1(old, body, name):
     np.testing.assert_allclose(found.poses[:, :3], wanted["poses"], atol=2e-5)
     np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 5e-3)
     np.testing.assert_allclose(found.samples[:, -1], wanted["samples"], atol=1e-4)
-    assert isinstance(old, Forecaster) and found.radius_m is None
+    assert isinstance(old, Forecaster) and np.isnan(found.radius_m).all()
 
 
 def test_metrics_of_format_1(old, body):
@@ -46,7 +46,8 @@ def test_metrics_of_format_1(old, body):
 
 
 def test_a_stream_of_format_1(old):
-    body, stream = tumbling_body(0, seconds=1), Stream(old)
+    body = tumbling_body(0, seconds=1)
+    stream = Stream(old)
     for time, pose in zip(body.times, body.poses):
         stream.update(time, pose)
     wanted = forecast(old, body, radius=True)
@@ -56,7 +57,8 @@ def test_a_stream_of_format_1(old):
 
 
 def test_forecasts_of_format_2():
-    folder, head = FOLDER.parents[1] / "format2/forecaster", steered(9, 16)
+    folder = FOLDER.parents[1] / "format2/forecaster"
+    head = steered(9, 16)
     wanted = json.loads((folder / "answers.json").read_text())
     # The signal stops, so that a fallback answers too.
     head = with_wheel(head, np.where(np.arange(16) < 8, head.signals["wheel"], np.nan))
@@ -65,11 +67,9 @@ def test_forecasts_of_format_2():
     np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 1e-3)
 
 
-def test_code_for_flax_modules_runs_on_old_and_new(old):
-    for model in (old, manijax.load(FOLDER.parents[1] / "format2/forecaster")):
-        past = np.full((1, model.history - 1, 6), 0.01, np.float32)
-        wanted = model(past)
-        model.train()
-        model.eval()
-        copy = nnx.merge(*nnx.split(model))
-        np.testing.assert_allclose(nnx.jit(lambda m, x: m(x))(copy, past), wanted, atol=1e-5)
+def test_format_1_is_saved_again_and_refuses_to_adapt(old, body, tmp_path):
+    manijax.save(tmp_path, old)
+    found = forecast(manijax.load(tmp_path), body, radius=True, samples=2)
+    np.testing.assert_allclose(found.poses[:, :3], ANSWERS["last"]["poses"], atol=2e-5)
+    with pytest.raises(ValueError, match="cannot adapt"):
+        evaluate(old, body, adapt=True)

@@ -1,12 +1,9 @@
-"""Inputs that a model's calibration does not cover are marked, never answered as if it did."""
-
 import numpy as np
 import pytest
 
 from manijax.data import DataError, Trajectory, tumbling_body
-from manijax.forecast import Stream, evaluate, forecast, timing
-from manijax.forecast.recordings import warn_of_mixtures
-from tests.forecast.bodies import screw, steered
+from manijax.forecast import Stream, evaluate, forecast
+from tests.forecast.bodies import steered, with_wheel
 
 
 def last_estimate(model, trajectory, ahead):
@@ -16,8 +13,28 @@ def last_estimate(model, trajectory, ahead):
     return stream.estimate(ahead)
 
 
+def test_a_signal_is_used_and_its_absence_is_survived(head_model, caplog):
+    head = steered(9)
+    heard = evaluate(head_model, head).metrics()
+    assert not caplog.text and "model/position_coverage_90" not in heard
+    deaf = evaluate(head_model, with_wheel(head, np.full(len(head), np.nan))).metrics()
+    assert "lack a signal" in caplog.text
+    assert 3 * heard["model/rotation_deg"] < deaf["model/rotation_deg"]
+    assert deaf["model/rotation_deg"] < deaf["persistence/rotation_deg"]
+    assert 0.8 < heard["model/coverage_90"] < 0.97 and 0.8 < deaf["model/coverage_90"] < 0.97
+    assert heard["model/position_m"] == 0
+    with pytest.raises(DataError, match="lacks the signal.* wheel"):
+        forecast(head_model, Trajectory(head.times, head.poses))
+
+
+def test_sparser_poses_get_a_simpler_method(head_model, caplog):
+    assert 0.8 < evaluate(head_model, steered(9)[::2]).metrics()["model/coverage_90"] < 0.97
+    assert "sparser poses" in caplog.text
+
+
 def test_a_dropout_is_marked_and_an_unseen_position_has_no_radius(head_model):
-    head, keep = steered(4, 400), np.r_[0:396, 399]
+    head = steered(4, 400)
+    keep = np.r_[0:396, 399]
     holed = Trajectory(
         head.times[keep], head.poses[keep], signals={"wheel": head.signals["wheel"][keep]}
     )
@@ -39,17 +56,3 @@ def test_sparse_poses_and_absent_positions_are_marked(model):
     assert evaluate(model, body[::2]).uncertainty["model"]["unfamiliar"] == 1
     with pytest.raises(DataError, match="pose 0 is not a rigid motion"):
         forecast(model, Trajectory(body.times, 1.2 * body.poses))
-
-
-def test_a_stub_does_not_set_the_gap_and_half_a_second_keeps_ten_hertz():
-    head = steered(1, 4000)
-    chosen = timing.choose([head, Trajectory([0, 30], head.poses[:2])], None, None, 0.5)
-    assert (chosen.gap, chosen.rate, chosen.history, chosen.horizon) == (0.25, 10, 20, 5)
-    assert timing.choose([head], None, 6, 0.1).history <= timing.MAX_STEPS
-
-
-def test_a_repeated_file_is_named(caplog):
-    warn_of_mixtures([screw(50), tumbling_body(0)])
-    assert not caplog.text
-    warn_of_mixtures([screw(50), steered(1), screw(50)])
-    assert "validation flatters" in caplog.text and "head 1: has no positions" in caplog.text

@@ -1,1 +1,0 @@
-"""Only what models saved by earlier releases need to keep their answers. The store imports it."""

@@ -1,0 +1,90 @@
+"""Which of a forecaster's predictors serves each moment, and which moments none is fit for."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from manijax.data.trajectory import GAP
+from manijax.forecast.compiled import Result
+from manijax.forecast.model import Forecaster
+from manijax.forecast.recordings import log
+from manijax.forecast.windows import Motion, Rows
+
+# Poses may be this many times farther apart than a predictor has seen.
+_SPARSER = 1.75
+
+
+def _spacing(model: Forecaster, motion: Motion, rows: Rows) -> Float[np.ndarray, " windows"]:
+    """The mean seconds between the poses of each moment's history."""
+    return model.span / (rows - motion.shifted(rows, -model.span))
+
+
+def choose(model: Forecaster, motion: Motion, rows: Rows) -> Int[np.ndarray, " windows"]:
+    """For each moment, the first predictor that has what it needs, or else the last."""
+    spacing = _spacing(model, motion, rows)
+    has_signals = motion.has_signals(rows, model.span)
+    serves = np.ones((len(model.predictors), len(rows)), bool)
+    for k, predictor in enumerate(model.predictors[:-1]):
+        serves[k] = spacing <= _SPARSER * predictor.inputs.period
+        if predictor.inputs.signal_means is not None:
+            serves[k] &= has_signals
+    return serves.argmax(0)
+
+
+def run(
+    model: Forecaster,
+    function: Callable[..., Result],
+    motion: Motion,
+    rows: Rows,
+    *arguments: Any,
+    **static: Hashable,
+) -> Result:
+    """``function(predictor, window, ...)``, with each moment's result from its own predictor."""
+    needed, places = np.unique(choose(model, motion, rows), return_inverse=True)
+    results = []
+    for predictor in (model.predictors[k] for k in needed):
+        window = predictor.inputs.window(motion, rows)
+        results.append(predictor.run(function, window, *arguments, **static))
+    return jax.tree.map(lambda *arrays: np.stack(arrays)[places, np.arange(len(rows))], *results)
+
+
+def uncalibrated(model: Forecaster, motion: Motion, rows: Rows) -> Bool[np.ndarray, " windows"]:
+    """Moments without what their calibration assumed: dense poses, or positions.
+
+    What is bridged or absent looks perfectly smooth, so its regions would be too small. A dropout
+    counts for as long again as it lasted.
+    """
+    periods = np.array([predictor.inputs.period for predictor in model.predictors])
+    periods[-1] = max(periods[-1], 1 / model.rate)
+    chosen = choose(model, motion, rows)
+    found = _spacing(model, motion, rows) > _SPARSER * periods[chosen]
+    steps = motion.steps()
+    for k in set(chosen.tolist()):
+        felt_until = np.where(steps > GAP * periods[k], motion.times + steps, -np.inf)
+        found |= (chosen == k) & (motion.times[rows] <= np.maximum.accumulate(felt_until)[rows])
+    if model.positions:
+        start = motion.shifted(rows, -model.span)
+        found |= ~(motion.totals[rows, :3].any(-1) | motion.totals[start, :3].any(-1))
+    return found
+
+
+def warn_of_fallbacks(model: Forecaster, motion: Motion, rows: Rows, name: str) -> None:
+    fallen = rows[choose(model, motion, rows) > 0]
+    without_signals = np.count_nonzero(~motion.has_signals(fallen, model.span))
+    causes = {
+        "lack a signal": without_signals,
+        "have sparser poses than the training files": len(fallen) - without_signals,
+    }
+    for cause, count in causes.items():
+        if count:
+            text = "%s: %d of %d window(s) %s, so a simpler method forecasts from them"
+            log.warning(text, name, count, len(rows), cause)
+
+
+def warn_if_unfamiliar(unfamiliar: Bool[np.ndarray, " windows"], name: str) -> None:
+    if unfamiliar.mean() > 0.05:
+        text = "%s: %d of %d window(s) are unlike the training data, so their errors may be larger"
+        log.warning(f"{text} than stated", name, unfamiliar.sum(), len(unfamiliar))
