@@ -66,6 +66,10 @@ def test_fit_with_other_settings_on_a_body_that_never_turns(tmp_path, capsys):
     options = ["--rate", "5", "--history", "0.4", "--horizon", "0.8", "--steps", "3"]
     main(["fit", files[0], "--valid", files[0], "--out", files[1], *options])
     assert "The network adds nothing" in capsys.readouterr().out
+    # A model names its files, and never their folders.
+    saved = b"".join(file.read_bytes() for file in (tmp_path / "model").iterdir())
+    assert b"a.tum" in saved
+    assert tmp_path.name.encode() not in saved
     main(["forecast", files[1], files[0], "--out", files[2]])
     wanted = screw(208, (0.2, 0, 0.1, 0))[201::2]
     np.testing.assert_allclose(read_trajectory(files[2]).poses, wanted.poses, atol=1e-3)
