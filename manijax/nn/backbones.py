@@ -28,17 +28,16 @@ def _download(name: str) -> Path:
     is_local = "/" in name and Path(name).parent.exists()
     if is_local or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository):
         names = ", ".join(NAMES)
-        raise ValueError(f"--backbone {name} is no folder, and none of {names} or OWNER/MODEL")
+        raise ValueError(f"the backbone {name} is no folder, and none of {names} or OWNER/MODEL")
     try:
-        return [Path(huggingface_hub.hf_hub_download(repository, file)) for file in _FILES][
-            0
-        ].parent
+        files = [huggingface_hub.hf_hub_download(repository, file) for file in _FILES]
     except Exception as error:  # Its HTTP client's errors share no base class with its own.
         raise OSError(
             f"cannot download {repository} ({type(error).__name__}). On a machine with a network, "
             f"run `hf download {repository} {' '.join(_FILES)} --local-dir FOLDER`, copy the "
-            "folder here, and give --backbone FOLDER"
+            "folder here, and name it as the backbone"
         ) from None
+    return Path(files[0]).parent
 
 
 def pretrained(name: str | PathLike[str] = "resnet18") -> ResNet | Dinov2:

@@ -52,7 +52,7 @@ def test_without_a_network_the_message_says_how_to_fetch(monkeypatch):
         raise huggingface_hub.errors.LocalEntryNotFoundError("no network")
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.raises(OSError, match="hf download timm/resnet50.a1_in1k .* --backbone FOLDER"):
+    with pytest.raises(OSError, match="hf download timm/resnet50.a1_in1k .* as the backbone"):
         nn.pretrained("resnet50")
 
 
