@@ -1,11 +1,13 @@
 """The columns of a table that frame an object: its box, the camera, and the image's size."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
 
-from manijax.data.schema import Header
+from manijax.data.schema import Header, plain_name
+from manijax.data.schema.names import BRACKETS
 from manijax.data.tabular import Table
 
 _BOX = r"(bounding|b)?box(obj|visib|2d)?"
@@ -26,6 +28,13 @@ _FORMS = {
     "box": ("left", "top", "width", "height"),
     "centred": ("centre x", "centre y", "width", "height"),
 }
+# Names that may be of a box, and do not say how.
+_BOX_WORD = re.compile(r"\w*bbox\w*|(bounding)?box\w*|(bb|roi|rect|crop)([xywh]\w*|left|top|\d)")
+_EDGE = re.compile(
+    r"\w*(left|top|right|bottom)\w*|\w*[xy](min|max|start|end|[012])|[rcuv](min|max)"
+    r"|(start|end|tl|br)[xy]|[ltrb]"
+)
+IMAGE_WORD = "(image|img|im|frame)"
 _CAMERA = ("fx", "fy", "cx", "cy")
 
 
@@ -45,18 +54,33 @@ def _part(header: Header, part: str, taken: Sequence[int]) -> list[int]:
 
 def _like_a_box(header: Header, taken: Sequence[int]) -> list[int]:
     """The columns that could be parts of a box, whose names do not say which parts."""
-    suspects = _named(header, f".*{_BOX}.*|(bb|roi|rect|crop|det)({'|'.join('xywh')})\\w*", taken)
-    suspects = [k for k in suspects if k not in header.words or k in header.find_all(_BOX)]
-    parts = {part: _part(header, part, [*taken, *header.words]) for part in _PARTS}
-    sides = parts.pop("width") + parts.pop("height")
-    edges = [k for columns in parts.values() for k in columns]
-    # With a z, x and y are a position. With an fx, cx and cy are the camera's.
-    places = ["[xy]0", "[uv]0?", "col|row"]
-    places += ["[xy]"] if header.find("z") is None else []
-    places += ["c[xy]"] if header.find("fx") is None else []
-    corner = _named(header, f"({'|'.join(places)})(px)?", taken)
-    if len(edges) > 1 and len(edges + corner + sides) > 2 or len(sides) > 1 and len(corner) > 1:
-        suspects += corner + edges + sides
+    numbers = {
+        plain_name(BRACKETS.sub("", name.text)).removesuffix("px") or "px": k
+        for k, name in enumerate(header.names)
+        if k not in taken and k not in header.words
+    }
+
+    def pairs(first: str, second: str, third: str = "?") -> list[int]:
+        """Those whose names differ only in these endings, and have no sibling with the third."""
+        stems = [name.removesuffix(first) for name in numbers if name.endswith(first)]
+        stems = [stem for stem in stems if stem + second in numbers and stem + third not in numbers]
+        stems = [stem for stem in stems if not re.fullmatch(not_of_a_box, stem)]
+        return [numbers[stem + ending] for stem in stems for ending in (first, second)]
+
+    not_of_a_box = f"{IMAGE_WORD}|f|c" if "fx" in numbers else IMAGE_WORD
+    places = pairs("x", "y", "z") + pairs("u", "v") + pairs("l", "t") + pairs("left", "top")
+    places += pairs("x0", "y0") + pairs("x1", "y1") + pairs("xmin", "ymin") + pairs("col", "row")
+    sides = pairs("w", "h") + pairs("width", "height") + _named(header, "size|side", taken)
+    edges = [] if "x3" in numbers else [k for name, k in numbers.items() if _EDGE.fullmatch(name)]
+    suspects = [k for name, k in numbers.items() if _BOX_WORD.fullmatch(name)]
+    suspects += _named(header, f"{_BOX}(es)?|roi|rect|xywh|xyxy", taken)
+    if places and sides:
+        suspects += places + sides
+    if len(edges) > 3:
+        suspects += edges
+    # With a z, x and y are a position. Then w and h are still too brief for an image's size.
+    if {"x", "y", "w", "h"} <= numbers.keys():
+        suspects += [numbers[name] for name in "xywh"]
     return sorted(set(suspects))
 
 

@@ -93,7 +93,7 @@ def _find_images(table: Table, column: int, root: Path, stream: str) -> tuple[Ta
 def _sizes(table: Table, found: Photographs, taken: Sequence[int]) -> np.ndarray | None:
     """The size of the image that each box is for, where the table states it."""
     header = table.header
-    stated = header.given.get("size", boxes.find_size(header, "(image|img|im|frame)", taken))
+    stated = header.given.get("size", boxes.find_size(header, boxes.IMAGE_WORD, taken))
     if stated or "size" in header.given:
         return table.numbers(stated) if stated else None
     # A bare width and height may be the image's, the box's or the object's. They can only refuse.

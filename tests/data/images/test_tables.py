@@ -90,7 +90,17 @@ def test_a_box_whose_names_say_its_parts_is_used(read, names, cells):
 
 @pytest.mark.parametrize(
     "names",
-    ["x,y,w,h", "cx,cy,width,height", "x0,y0,x1,y1", "roi_x,roi_y,roi_w,roi_h", "b1,b2,b3,bbox"],
+    [
+        "x,y,w,h",
+        "cx,cy,width,height",
+        "x0,y0,x1,y1",
+        "roi_x,roi_y,roi_w,roi_h",
+        "b1,b2,b3,bbox",
+        "BX,BY,Width,Height",
+        "l,t,r,b",
+        "obj_x,obj_y,obj_w,obj_h",
+        "startX,startY,endX,endY",
+    ],
 )
 def test_columns_that_may_be_a_box_are_named(read, names):
     with pytest.raises(
