@@ -22,7 +22,7 @@ from manijax.geometry import Euclidean
 
 MASS = 0.9
 # Above 2, so that there is a covariance.
-_FREEDOMS = np.array([2.5, 3, 3.5, 4, 5, 6, 8, 11, 16, 30], np.float32)
+_FREEDOMS = (2.5, 3, 3.5, 4, 5, 6, 8, 11, 16, 30)
 # How many dimensions a block's errors fill.
 _DIMENSIONS = np.linspace(1, 3, 9, dtype=np.float32)
 # In metres and radians: about what float32 resolves.
@@ -129,18 +129,22 @@ def _power_law(design: Design, residuals: Residuals) -> Float[np.ndarray, "axes 
     return slopes
 
 
-def _fit_around_zero(points: Array, weights: Array, freedoms: Array) -> StudentT:
+def _fit_around_zero(points: Array, weights: Array, freedom: Array) -> tuple[Array, Array]:
     origin = jnp.zeros_like(points[0])
     space = Euclidean(len(origin))
-    return StudentT.fit(points, space, freedoms, weights=weights, centre=origin, steps=10)
+    law = StudentT.fit(points, space, freedom, weights=weights, centre=origin, steps=10)
+    return law.scale, law.log_prob(points) @ weights
 
 
-def _student_t(points: Float[np.ndarray, "n axes"], freedoms: Float[np.ndarray, " k"]) -> StudentT:
-    """Padded to one of a few lengths, so that other files reuse the compiled code."""
+def _student_t(
+    points: Float[np.ndarray, "n axes"], freedom: float
+) -> tuple[Float[np.ndarray, "axes axes"], float]:
+    """The likeliest scale, and its log-likelihood. Padding lets other files reuse the program."""
     rows = np.arange(max(1 << (len(points) - 1).bit_length(), BATCH))
     padded = points[rows % len(points)].astype(np.float32)
     weights = (rows < len(points)).astype(np.float32)
-    return jax.device_get(run(_fit_around_zero, padded, weights, freedoms))
+    scale, log_likelihood = run(_fit_around_zero, padded, weights, np.float32(freedom))
+    return np.asarray(scale, float), float(log_likelihood)
 
 
 class _Law(NamedTuple):
@@ -166,11 +170,12 @@ class _Law(NamedTuple):
         slopes[errs] = _power_law(design[errs], residuals[..., errs])
         standardised = _standardised(slopes, design, residuals)[..., errs]
         if freedom is None:
-            freedom = float(_student_t(standardised[-1, :: count // BATCH + 1], _FREEDOMS).freedom)
+            some = standardised[-1, :: count // BATCH + 1]
+            freedom = max(_FREEDOMS, key=lambda freedom: _student_t(some, freedom)[1])
         # Few windows overstate the correlations.
         shrinkage = 1 + (1e-3 + errs.sum() / count) * np.eye(errs.sum())
         for matrix, points in zip(matrices, standardised):
-            scale = np.asarray(_student_t(points, np.array([freedom], np.float32)).scale, float)
+            scale, _ = _student_t(points, freedom)
             matrix[np.ix_(errs, errs)] = scale @ scale.T * shrinkage
         return _Law(slopes, matrices, freedom)
 

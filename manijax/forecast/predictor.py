@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from manijax._core.batches import take
-from manijax.forecast.blend import BASELINES, Blend, Parts, mixed
+from manijax.forecast.blend import BASELINES, Blend, Forecasts, Parts, mixed
 from manijax.forecast.compiled import Result, Runnable
 from manijax.forecast.novelty import NoveltyDetector
 from manijax.forecast.prediction import Factors, Prediction
@@ -63,20 +63,23 @@ class Predictor(Runnable):
 
     def poses(self, window: Window, ahead: Ahead) -> Poses:
         """At each time, relative to the present pose."""
-        at_knots = mixed(self.blends["model"].weights, self.parts(window))
+        return self._poses(self.parts(window), ahead)
+
+    def _poses(self, forecasts: Forecasts, ahead: Ahead) -> Poses:
+        at_knots = mixed(self.blends["model"].weights, forecasts)
         return to_matrices(_interpolation(self.parts.knots, ahead, 4) @ at_knots)
 
     def predict(self, window: Window, ahead: Ahead, factors: Factors) -> Prediction:
         blend = self.blends["model"]
         knots = self.parts.knots
-        at_knots = blend.scale(window, self.parts(window))
+        forecasts = self.parts(window)
         weights = _interpolation(knots, jnp.maximum(ahead, 1e-3 * knots[0]), 2)
-        scale = jnp.einsum("tk,wkij->wtij", weights, at_knots)
+        scale = jnp.einsum("tk,wkij->wtij", weights, blend.scale(window, forecasts))
         # An axis that never moved in training, such as a floor robot's pitch, is stated as exact.
-        is_exact = jnp.abs(at_knots[:, -1]).max(-1) < 3e-7
+        is_exact = ~blend.errors.slopes.any((1, 2))
         is_moving = jnp.abs(window.velocity).max(1) * knots[-1] > 1e-3
         return Prediction(
-            poses=self.poses(window, ahead),
+            poses=self._poses(forecasts, ahead),
             scale=scale * by_axis(factors[:, 2:])[:, None, :, None],
             radii=blend.errors.radii(scale) * factors[:, None, :2],
             unfamiliar=self.novelty(window) | (is_exact & is_moving).any(-1),
