@@ -10,11 +10,11 @@ from jaxtyping import Array, Bool, Float
 from scipy.special import logsumexp
 
 from manijax import tables
+from manijax._core.batches import in_batches
 from manijax.data import PointTable
 from manijax.density import KernelEstimate, Symmetrised
 from manijax.density.mixture import mixing_weights
 from manijax.geometry import symmetry
-from manijax.tables.scoring import in_batches
 
 BANDWIDTHS = np.geomspace(0.004, 2, 12, dtype=np.float32)
 FOLDS, CHECKS = 5, 1500

@@ -9,7 +9,8 @@ from manijax.density import Conditional, Density
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 PACKAGES = (
-    "geometry nn train optim flow density data forecast pose tables evaluation metrics plot testing"
+    "geometry nn train optim flow density density.estimators data forecast pose tables evaluation "
+    "metrics plot testing"
 )
 HEAD = """# Public API
 
@@ -20,7 +21,7 @@ These names and signatures keep working in later releases. Whatever is not liste
 # Models come from `fit` and `learn_density`, and tables from their readers.
 NOT_BUILT_BY_HAND = {"Forecaster", "TableModel", "Evaluation", "LearnedProjection"}
 NOT_BUILT_BY_HAND |= {"PointTable"}
-INTERNAL_FIELDS = {"predictors", "row_rate", "methods", "inputs", "symmetries", "checks"}
+INTERNAL_FIELDS = {"predictors", "row_rate", "stack", "encoder", "held_out"}
 INTERNAL_METHODS = {"index", "legal", "span"}
 INTERNAL_METHODS |= {"seconds_ahead", "motion", "last_stretch", "adaptation"}
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
+from manijax._core.text import printable
 from manijax.cli import outputs
 from manijax.cli.inspect import show_points
-from manijax.cli.model_report import kernel_notice
+from manijax.cli.model_report import kernel_notice, some_of
 from manijax.cli.models import claim, load_as
 from manijax.cli.reading import AS_NAMED, AS_WRITTEN, PointFlags, ReadingFlags
 
@@ -26,54 +27,86 @@ def _load(path: Path) -> "TableModel":
     return load_as(TableModel, path, "manijax density fit")
 
 
-def _uniform(layout: Mapping[str, Any]) -> float:
-    """The log-density of the uniform distribution."""
-    volumes = {"rotation": math.pi**2, "crystal": math.pi**2}
-    return -sum(
-        len(factor["columns"]) * math.log(2 * math.pi)
-        if factor["kind"] == "angles"
-        else math.log(volumes.get(factor["kind"], 4 * math.pi))
-        for factor in layout["factors"]
-    )
+def _uniform(model: "TableModel") -> float | None:
+    """The log-density of the uniform distribution, where there is one."""
+    from manijax.geometry import FiniteVolume
+
+    return -model.space.log_volume if isinstance(model.space, FiniteVolume) else None
 
 
-def _values(model: "TableModel", pairs: Sequence[str]) -> dict[str, Any]:
-    """``--given NAME=VALUE``, by the model's own names."""
+def _given_name(model: "TableModel", wanted: str) -> str | None:
+    """The one name of the model's that a user means."""
     from manijax.data.schema import plain_name, without_unit
 
+    def is_meant(name: str) -> bool:
+        spellings = map(plain_name, (name, without_unit(name)[0]))
+        return plain_name(wanted) in spellings or name == f"column_{wanted}"
+
+    names = [wanted] if wanted in model.given else list(filter(is_meant, model.given))
+    return names[0] if len(names) == 1 else None
+
+
+def _given_value(model: "TableModel", name: str, text: str) -> str | float:
+    categories = model.given[name]
+    if categories is not None:
+        if text not in categories:
+            known = some_of(list(categories), 20)
+            raise ValueError(f"--given: the model knows no {name} {text!r}, only {known}")
+        return text
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"--given: {name} takes a number, got {text!r}")
+    return number
+
+
+def _given(model: "TableModel", pairs: Sequence[str]) -> dict[str, Any]:
+    """``--given NAME=VALUE``, by the model's own names."""
     values: dict[str, Any] = {}
     for pair in pairs:
-        wanted, equals, value = (part.strip() for part in pair.partition("="))
-        names = [name for name in model.given if name == wanted] or [
-            name
-            for name in model.given
-            if plain_name(wanted) in map(plain_name, (name, without_unit(name)[0]))
-            or name == f"column_{wanted}"
-        ]
-        if len(names) != 1 or not equals or names[0] in values:
+        wanted, equals, text = (part.strip() for part in pair.partition("="))
+        name = _given_name(model, wanted)
+        if name is None or not equals or name in values:
             known = ", ".join(model.given) or "nothing"
-            cause = f"--given takes NAME=VALUE, once for each name, got {pair!r}"
-            raise ValueError(f"{cause}. The model is given {known}")
-        if (categories := model.given[names[0]]) is not None:
-            if value not in categories:
-                known = ", ".join(categories[:20]) + ", ..." * (len(categories) > 20)
-                raise ValueError(f"--given: the model knows no {names[0]} {value!r}, only {known}")
-            values[names[0]] = value
-            continue
-        try:
-            values[names[0]] = float(value)
-        except ValueError:
-            values[names[0]] = math.nan
-        if not math.isfinite(values[names[0]]):
-            raise ValueError(f"--given: {names[0]} takes a number, got {value!r}")
+            raise ValueError(
+                f"--given takes NAME=VALUE, once for each name, got {pair!r}. "
+                f"The model is given {known}"
+            )
+        values[name] = _given_value(model, name, text)
     return values
 
 
-def _spelled(values: Mapping[str, Any]) -> str:
-    from manijax._core.text import printable
+def _at(given: Mapping[str, Any]) -> str:
+    from manijax.tables.encoding import describe
 
-    pairs = (f"{k} = {v if isinstance(v, str) else f'{v:.4g}'}" for k, v in values.items())
-    return printable(", ".join(pairs))
+    return f" at {describe(given)}" if given else ""
+
+
+def _show_comparison(model: "TableModel") -> None:
+    from manijax.evaluation import Column, ScoreTable
+
+    uniform = _uniform(model)
+    rows = {} if uniform is None else {"uniform": {"log_prob": uniform}}
+    columns = {
+        "log_prob": Column("held-out log_prob", "{:.3f}"),
+        "weight": Column("share", "{:.0%}"),
+    }
+    print()
+    print(ScoreTable({**rows, **model.comparison}, columns, note=f"Higher is better; {_NATS}."))
+    for note in model.notes:
+        print(printable(note))
+
+
+def _show_texture(model: "TableModel") -> None:
+    from manijax.tables import texture_index
+
+    usual = model.usual_given()
+    density = model.density(usual)
+    blurred = texture_index(density, halfwidth_deg=10)
+    print(f"Texture index {blurred:.3g}{_at(usual)}, with a halfwidth of 10°; 1 is no texture.")
+    print(f"Without that blur, which lets single grains count, it is {texture_index(density):.3g}.")
 
 
 def fit(
@@ -95,9 +128,7 @@ def fit(
         overwrite: Replace a model that is already in the folder.
     """
     from manijax import data, tables
-    from manijax._core.text import printable
     from manijax.store.folder import read as read_saved
-    from manijax.tables.files import rows_near
 
     with claim(out, overwrite) as folder:
         read = data.read_points(table, **asdict(points), **asdict(reading))
@@ -113,20 +144,9 @@ def fit(
             seed=seed,
         )
         folder.save(model)
-    width = max(map(len, [*model.comparison, "uniform"]))
-    print(f"\n  {'method':{width}}  held-out log_prob  share")
-    print(f"  {'uniform':{width}}  {_uniform(read.layout):17.3f}")
-    for method, found in model.comparison.items():
-        print(f"  {method:{width}}  {found['log_prob']:17.3f}  {found['weight']:5.0%}")
-    print(f"Higher is better; {_NATS}.")
-    for note in model.notes:
-        print(printable(note))
+    _show_comparison(model)
     if [factor["kind"] for factor in read.layout["factors"]] == ["crystal"]:
-        usual, _ = rows_near(read.given, {}, len(read))
-        density, where = model.density(usual or None), f" at {_spelled(usual)}" * bool(usual)
-        sharp, blurred = (tables.texture_index(density, halfwidth_deg=h) for h in (0, 10))
-        print(f"Texture index {blurred:.3g}{where}, with a halfwidth of 10°; 1 is no texture.")
-        print(f"Without that blur, which lets single grains count, it is {sharp:.3g}.")
+        _show_texture(model)
     if rows := read_saved(out).kernel_rows:
         print(f"The model holds {kernel_notice(rows)}.")
     print(f"Saved {out}")
@@ -164,18 +184,24 @@ def score(
 def _summarise(fitted: "TableModel", scores: Mapping[str, Any], out: Path) -> None:
     import numpy as np
 
-    from manijax._core.text import printable
-
     usable = ~np.isnan(scores["log_prob"])
     print(f"Scored {usable.sum():,} of {len(usable):,} rows, and wrote all to {out}")
-    layout, weights, how = fitted.layout or {}, None, ""
-    if column := layout.get("weights"):
-        weights = scores["weight"][usable] if np.nansum(scores.get("weight", 0)) else None
-        how = f" ({'not ' * (weights is None)}weighted by {printable(column['name'])})"
+    column = (fitted.layout or {}).get("weights")
+    weights = None
+    how = ""
+    if column and np.nansum(scores.get("weight", 0)):
+        weights = scores["weight"][usable]
+        how = f" (weighted by {printable(column['name'])})"
+    elif column:
+        how = f" (not weighted by {printable(column['name'])})"
     mean = np.average(scores["log_prob"][usable], weights=weights)
-    print(f"Mean log_prob {mean:.3f}{how}, where uniform is {_uniform(layout):.3f}; {_NATS}.")
+    uniform = _uniform(fitted)
+    beside = "" if uniform is None else f", where uniform is {uniform:.3f}"
+    print(f"Mean log_prob {mean:.3f}{how}{beside}; {_NATS}.")
     is_rare = scores["credibility"][usable] > 0.99
-    share = f"{np.average(is_rare, weights=weights):.1%}{' by weight' * (weights is not None)}"
+    share = f"{np.average(is_rare, weights=weights):.1%}"
+    if weights is not None:
+        share += " by weight"
     rare = f"{is_rare.sum():,} row(s) ({share}) have a credibility above 0.99"
     print(f"{rare}; about 1% of ordinary rows do.")
 
@@ -196,7 +222,7 @@ def sample(
         model: A folder from `manijax density fit`.
         out: The CSV file to write.
         count: How many to draw.
-        given: NAME=VALUE for what the model is given. The rest are drawn from its training rows.
+        given: NAME=VALUE for what the model is given. The rest are drawn as they were in training.
         seed: The same seed gives the same samples.
         overwrite: Replace the output file if it exists.
     """
@@ -204,7 +230,7 @@ def sample(
 
     with outputs.writing(out, inputs=[model], overwrite=overwrite):
         fitted = _load(model)
-        tables.sample_file(fitted, out, count, _values(fitted, given), seed)
+        tables.sample_file(fitted, out, count, _given(fitted, given), seed)
         print(f"Wrote {count:,} samples to {out}")
 
 
@@ -225,46 +251,23 @@ def plot(
 
     Args:
         model: A folder from `manijax density fit`.
-        table: The rows to draw. By default, some of those that the model was fitted to.
+        table: The rows to draw. By default, some of those in the model's kernel estimate.
         out: The image file to write, such as figure.png or figure.pdf.
         given: NAME=VALUE for what the model is given. The rest take their most usual value.
         angles: The table's columns of the model's angles, if they have other names there.
         phase: The map's phase to draw, if not the model's.
         overwrite: Replace the output file if it exists.
     """
-    import numpy as np
-
-    from manijax import data
-    from manijax import plot as figures
-    from manijax.tables.files import as_drawn, layout_of, rows_near
+    from manijax import tables
 
     outputs.image_format(out)
     with outputs.writing(out, inputs=[model, table], overwrite=overwrite):
         fitted = _load(model)
-        layout, (points, context) = layout_of(fitted), fitted.examples
-        weights = None
-        if table is not None:
-            read = data.read_points(
-                table, layout=layout, angles=angles, phase=phase, **asdict(reading)
-            )
-            points, context, weights = read.points, read.given, read.weights
-        values, near = rows_near(context or {}, _values(fitted, given), len(points))
-        title = _spelled(values)
-        # The model's own examples were drawn by weight already.
-        weights = np.ones(len(points)) if weights is None or not weights.any() else weights
-        density, points, weights = as_drawn(
-            fitted.density(values or None), points[near], weights[near], layout
-        )
-        figure = figures.table_density(
-            density,
-            points,
-            weights=weights,
-            factors=layout["factors"],
-            symmetry=fitted.symmetry,
-            title=title or None,
-        )
-        outputs.save_figure(out, figure)
-        where = f" at {title}" * bool(title)
-        print(f"Drew the density{where}, with {near.sum():,} rows, in {out}")
-        if len(given) < len(values):
+        options = {"angles": angles, "phase": phase, **asdict(reading)}
+        drawing = tables.plot_model(fitted, table, _given(fitted, given), **options)
+        outputs.save_figure(out, drawing.figure)
+        print(f"Drew the density{_at(drawing.given)}, with {drawing.rows:,} rows, in {out}")
+        if table is None and not drawing.rows:
+            print("To draw rows over it, name a table after the model.")
+        if len(given) < len(drawing.given):
             print("Choose other values with --given NAME=VALUE.")

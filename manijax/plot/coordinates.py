@@ -11,8 +11,9 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.ticker import MaxNLocator
 
+from manijax.density.estimators import binned_kernels
 from manijax.plot.panels import DATA, FIT, Panel, dots, note_outside, regions, span
-from manijax.plot.relief import Plane, apart, middles, relief, smoothed
+from manijax.plot.relief import Plane, apart, middles, relief
 
 Values = Float[np.ndarray, " n"]
 Columns = Float[np.ndarray, "n d"]
@@ -26,7 +27,7 @@ _BARS: dict[str, Any] = {"color": DATA, "alpha": 0.35, "ec": "w", "lw": 0.5, "gi
 def _curve(samples: Values, edges: Values, periodic: bool) -> Values:
     """The mass per unit, in each bin."""
     counts = np.histogram(samples, edges)[0][:, None].astype(float)
-    counts = smoothed(counts, np.ones_like(counts), (periodic, False))[:, 0]
+    counts = binned_kernels(counts, np.ones_like(counts), (periodic, False))[:, 0]
     return counts / len(samples) / (edges[1] - edges[0])
 
 

@@ -27,7 +27,7 @@ FORMAT = 3
 CONFIG = "config.json"
 _TYPES = {"BF": "bfloat", "F": "float", "I": "int", "U": "uint", "C": "complex", "BOOL": "bool"}
 # What keeps rows of the data, in its field `points`.
-_KERNEL_ESTIMATES = {"KernelEstimate", *migrations.KERNEL_ESTIMATES}
+_KERNEL_ESTIMATES = {"KernelEstimate", "ConditionalKernels", *migrations.KERNEL_ESTIMATES}
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,10 @@ Tags and field names belong to the format, so they stay when a class or an attri
 from dataclasses import dataclass, field
 
 from manijax import density, flow, geometry, nn
+from manijax.density.estimators.covariates import Covariates
+from manijax.density.estimators.kernels import ConditionalKernels
+from manijax.density.estimators.students import ConditionalStudents
+from manijax.density.estimators.symmetry import FactorSymmetry
 from manijax.forecast.blend import Blend, Parts
 from manijax.forecast.constant_velocity import ConstantVelocity
 from manijax.forecast.error_model import ErrorModel
@@ -26,15 +30,11 @@ from manijax.pose.network import PeakHead, PoseNetwork
 from manijax.pose.peaks import Peaks
 from manijax.pose.symmetries import ObjectSymmetry
 from manijax.store.migrations.first_forecaster import FirstForecaster, TwistNetwork
-from manijax.tables.columns import Columns
-from manijax.tables.components import Components
-from manijax.tables.given import Given
-from manijax.tables.kernels import Bells, Kernels
-from manijax.tables.methods import Methods
+from manijax.tables.encoding import CovariateEncoder
+from manijax.tables.held_out import HeldOut
+from manijax.tables.learning import LearnedDensity
 from manijax.tables.model import TableModel
-from manijax.tables.networks import Networks
-from manijax.tables.students import Students
-from manijax.tables.symmetries import Symmetry
+from manijax.tables.stacking import Stack
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ _MODULES = {
         "chart context conditional encoder width depth heads frequencies dropout dtype",
     ),
     "Dinov2": Stored(nn.Dinov2, "width depth heads patch grid", traced=True),
-    "Ensemble": Stored(nn.Ensemble, "members frames weights rest share"),
+    "Ensemble": Stored(nn.Ensemble, "members frames weights"),
     "Exponential": Stored(nn.Exponential, "action dt"),
     "Features": Stored(nn.Features, "size mean scale"),
     "IPDF": Stored(nn.IPDF, "context width depth heads dropout hidden negatives dtype"),
@@ -153,18 +153,20 @@ _FORECASTER = {
 }
 
 _TABLE_MODEL = {
-    "Bells": Stored(Bells, "points bandwidth manifold weights rungs"),
-    "Columns": Stored(Columns, "sizes source"),
-    "Components": Stored(Components, "parts weights"),
-    "Given": Stored(Given, "categories scalings"),
-    "Kernels": Stored(Kernels, "points values weights rungs widths sharpness columns symmetry"),
-    "Methods": Stored(Methods, "parts shares"),
-    "Networks": Stored(Networks, "ensemble symmetry"),
-    "Students": Stored(Students, "peaks members shares columns symmetry"),
-    "Symmetry": Stored(Symmetry, "space names"),
-    "TableModel": Stored(
-        TableModel, "methods inputs symmetries checks rows comparison notes layout"
+    "ConditionalKernels": Stored(
+        ConditionalKernels, "points values weights rungs widths sharpness covariates manifold"
     ),
+    "ConditionalStudents": Stored(
+        ConditionalStudents,
+        "centre scale freedom slope log_weight mean variance mixture shares covariates manifold",
+    ),
+    "CovariateEncoder": Stored(CovariateEncoder, "categories scalings"),
+    "Covariates": Stored(Covariates, "sizes"),
+    "FactorSymmetry": Stored(FactorSymmetry, "space names"),
+    "HeldOut": Stored(HeldOut, "scores weights lows highs keys key_scores"),
+    "LearnedDensity": Stored(LearnedDensity, "stack context"),
+    "Stack": Stored(Stack, "parts shares symmetry"),
+    "TableModel": Stored(TableModel, "stack encoder held_out rows comparison notes layout"),
 }
 
 _POSE_ESTIMATOR = {

@@ -15,7 +15,7 @@ def texture_index(density: Density, *, halfwidth_deg: float = 0.0, seed: int = 0
     """The mean square of a density on SO(3) in multiples of uniform: 1 for no texture at all.
 
     It is estimated from 4,096 samples. The narrow peaks of single grains dominate it on a small
-    map, so ``halfwidth_deg`` first blurs the density by a bell that falls to half at that angle.
+    map, so ``halfwidth_deg`` first blurs the density by a kernel that falls to half at that angle.
     """
     if density.manifold != SO3() or density.batch_shape:
         got = f"batch axes {density.batch_shape} on {density.manifold!r}"

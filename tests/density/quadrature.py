@@ -29,9 +29,11 @@ def nodes(space, u):
             x = wide.ppf(np.stack([next(u) for _ in range(space.d)], -1))
             return x, 1 / wide.pdf(x).prod(1)
         case g.SE3():
-            (r, turns), (p, shifts) = nodes(g.SO3(), u), nodes(g.Euclidean(3), u)
+            r, turns = nodes(g.SO3(), u)
+            p, shifts = nodes(g.Euclidean(3), u)
             x = np.tile(np.eye(4), (len(r), 1, 1))
-            x[:, :3, :3], x[:, :3, 3] = r, p
+            x[:, :3, :3] = r
+            x[:, :3, 3] = p
             return x, turns * shifts
     factors = space.factors if isinstance(space, g.Product) else [space.base] * space.n
     parts, volumes = zip(*(nodes(factor, u) for factor in factors))

@@ -14,17 +14,20 @@ Q = Rotation.random(4096, rng=0).as_quat(canonical=True).astype(np.float32)
 def by_the_slides(logits, q):
     """In float64: the softmax over the legal bins, over the legal width, times w."""
     q = q.astype(float) / np.linalg.norm(q.astype(float))
-    edges, total = np.linspace(-1, 1, logits.shape[1] + 1), np.log(q[3])
+    edges = np.linspace(-1, 1, logits.shape[1] + 1)
+    total = np.log(q[3])
     for k in range(3):
         limit = np.sqrt(1 - q[:k] @ q[:k])
-        widths, index = np.diff(edges.clip(-limit, limit)), np.searchsorted(edges, q[k]) - 1
+        widths = np.diff(edges.clip(-limit, limit))
+        index = np.searchsorted(edges, q[k]) - 1
         total += logits[k, index] - logsumexp(logits[k, widths > 0]) - np.log(widths[index])
     return total
 
 
 @pytest.mark.parametrize("bins", [1, 7, 500, 50_257])
 def test_log_prob_follows_the_formula_for_q_and_minus_q(bins):
-    logits, q = RANDOM.normal(size=(3, bins)).astype(np.float32), Q[:40]
+    logits = RANDOM.normal(size=(3, bins)).astype(np.float32)
+    q = Q[:40]
     got = ball.log_prob(logits, np.stack([q, -q, 1.001 * q]))
     np.testing.assert_array_equal(got[0], got[1])
     # Within rounding of an edge, float32 may take the next bin.

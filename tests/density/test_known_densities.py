@@ -30,7 +30,8 @@ def test_the_isotropic_matrix_fisher_has_its_closed_form(k):
 
 def test_a_general_matrix_fisher_on_the_grid_and_a_bingham_fit_to_its_samples():
     f = 2 * np.random.default_rng(0).normal(size=(3, 3))
-    true, grid = density.matrix_fisher(f), np.asarray(density.rotation_grid(3))
+    true = density.matrix_fisher(f)
+    grid = np.asarray(density.rotation_grid(3))
     weights = np.exp(np.sum(f * grid, (1, 2)))
     np.testing.assert_allclose(
         true.log_prob(grid), np.log(weights / weights.mean() / np.pi**2), atol=0.01
@@ -54,7 +55,8 @@ def test_grids_are_even():
 
 def test_summaries_of_a_cap():
     k = 30.0
-    d, cosine = VonMisesFisher(MEAN, k), 1 + np.log(0.1) / k
+    d = VonMisesFisher(MEAN, k)
+    cosine = 1 + np.log(0.1) / k
     assert density.entropy(d, KEY, 8192) == pytest.approx(
         stats.vonmises_fisher(MEAN, k).entropy(), abs=0.04
     )

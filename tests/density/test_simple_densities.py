@@ -28,7 +28,8 @@ def skewed(dim):
 
 def pose(rotation, position):
     x = np.eye(4, dtype=np.float32)
-    x[:3, :3], x[:3, 3] = rotation, position
+    x[:3, :3] = rotation
+    x[:3, 3] = position
     return x
 
 
@@ -44,7 +45,8 @@ def test_a_placed_mixture_of_a_student_t_and_kernels_is_exact(space, dim):
 
 @pytest.mark.parametrize("freedom", [0.7, 4.0, 3e4])
 def test_a_student_t_of_lengths_is_scipys(freedom):
-    scale, centre = np.float32([[1e-3], [1], [50]]) * skewed(3), np.float32([0, 2, 30])
+    scale = np.float32([[1e-3], [1], [50]]) * skewed(3)
+    centre = np.float32([0, 2, 30])
     ours = StudentT(centre, scale, freedom, g.Euclidean(3))
     x = np.asarray(ours.sample(KEY, (4000,)), float)
     z = np.linalg.solve(scale.astype(float), (x - centre).T).T
@@ -54,7 +56,8 @@ def test_a_student_t_of_lengths_is_scipys(freedom):
 
 
 def test_a_student_t_on_poses_is_in_the_body_frame_and_its_fit_finds_it():
-    scale, centre = np.diag(np.float32([500, 20, 20, 0.01, 0.01, 0.2])), pose(R[0], [1e4, 0, 0])
+    scale = np.diag(np.float32([500, 20, 20, 0.01, 0.01, 0.2]))
+    centre = pose(R[0], [1e4, 0, 0])
     x = np.asarray(StudentT(centre, scale, 4.0, g.SE3()).sample(KEY, (4000,)))
     body = np.linalg.inv(centre.astype(float)) @ x
     twist = np.c_[body[:, :3, 3], Rotation.from_matrix(body[:, :3, :3]).as_rotvec()]
@@ -73,7 +76,8 @@ def test_a_student_t_on_poses_is_in_the_body_frame_and_its_fit_finds_it():
 
 @pytest.mark.parametrize("d", [2, 30])
 def test_von_mises_fisher_in_any_dimension(d):
-    mean, k = np.eye(d)[0], np.float32([0.5, 40, 1e4])
+    mean = np.eye(d)[0]
+    k = np.float32([0.5, 40, 1e4])
     ours = VonMisesFisher(mean, k)
     x = np.asarray(ours.sample(KEY, (3000,)), float)
     x /= np.linalg.norm(x, axis=-1, keepdims=True)

@@ -51,7 +51,8 @@ def test_an_angle_has_no_seam_and_tails_are_heavy():
 
 def test_factors_are_learned_together_whatever_their_unit():
     """The length follows the angle, which straddles ±π."""
-    random, space = np.random.default_rng(0), g.Product(g.Torus(1), g.Euclidean(1))
+    random = np.random.default_rng(0)
+    space = g.Product(g.Torus(1), g.Euclidean(1))
     turn = random.normal(0, 0.5, 4000)
     x = np.c_[np.angle(-np.exp(1j * turn)), turn + random.normal(0, 0.1, 4000)]
     best = -np.log(2 * np.pi * np.e * 0.5 * 0.1)
@@ -68,7 +69,8 @@ def test_factors_are_learned_together_whatever_their_unit():
 
 
 def test_a_model_in_float32_answers_alike_under_x64():
-    model, x = shaken(small(g.Sphere(3))), np.eye(3, dtype=np.float32)
+    model = shaken(small(g.Sphere(3)))
+    x = np.eye(3, dtype=np.float32)
     wanted = model().log_prob(x)
     with jax.enable_x64():
         np.testing.assert_allclose(model().log_prob(x.astype(float)), wanted, atol=1e-4)
@@ -76,7 +78,8 @@ def test_a_model_in_float32_answers_alike_under_x64():
 
 
 def test_units_can_be_measured_by_hand_and_a_constant_borrows_a_scale():
-    model, x = small(g.Euclidean(2)), np.c_[np.linspace(-4e3, 6e3, 101), np.zeros(101)]
+    model = small(g.Euclidean(2))
+    x = np.c_[np.linspace(-4e3, 6e3, 101), np.zeros(101)]
     with pytest.raises(ValueError, match="call model.measure"):
         train.fit(model, lambda model, x, key: -model().log_prob(x).mean(), x)
     model.measure(x)

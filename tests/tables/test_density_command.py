@@ -11,7 +11,7 @@ from scipy import stats
 
 import manijax
 from manijax.cli import main
-from manijax.tables.files import rows_near
+from manijax.tables.encoding import CovariateEncoder
 
 MEANS = {"north": 0, "west": 270}
 
@@ -22,7 +22,8 @@ def run(*words):
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("winds"), np.random.default_rng(0)
+    folder = tmp_path_factory.mktemp("winds")
+    rng = np.random.default_rng(0)
     sites = np.repeat(list(MEANS), 60)
     wind = (np.vectorize(MEANS.get)(sites) + np.degrees(rng.vonmises(0, 16, 120))) % 360
     pd.DataFrame({"Site": sites, "wind": wind}).to_csv(folder / "winds.csv", index=False)
@@ -34,7 +35,8 @@ def test_scores_are_near_the_true_density_and_keep_every_row(model, tmp_path, ca
     rows = ["a,0.1,north", "b,,west", "c,-1.5,west", "d,0.1,east", "e,3.1,north"]
     (tmp_path / "new.csv").write_text("\n".join(["id,wind (rad),site", *rows]))
     run("score", model, tmp_path / "new.csv", "--out", tmp_path / "scores.csv")
-    said, scores = capsys.readouterr(), pd.read_csv(tmp_path / "scores.csv", index_col="id")
+    said = capsys.readouterr()
+    scores = pd.read_csv(tmp_path / "scores.csv", index_col="id")
     assert "Scored 3 of 5 rows" in said.out and "new to the model ('east'" in said.err
     assert scores.index[scores.log_prob.isna()].tolist() == ["b", "d"]
     true = stats.vonmises.logpdf([0.1, -1.5], 16, [0, -math.pi / 2])
@@ -57,14 +59,17 @@ def test_plot_draws_the_rows_of_its_context(model, tmp_path, capsys):
 
 
 def test_weighted_angles_without_a_sign(tmp_path, capsys, monkeypatch):
-    rng, path, out = np.random.default_rng(0), tmp_path / "faults.csv", tmp_path / "scores.csv"
+    rng = np.random.default_rng(0)
+    path = tmp_path / "faults.csv"
+    out = tmp_path / "scores.csv"
     az = (170 + np.degrees(rng.vonmises(0, 8, 120)) / 2) % 180
     pd.DataFrame({"az": az, "km": rng.uniform(1, 2, 120)}).to_csv(path, index=False)
     model = tmp_path / "m"
     run("fit", path, "--angles", "az", "--symmetry", "axis", "--weights", "km", "--out", model)
     path.write_text("az,km\n175,3\n355,\n80,1\n")
     run("score", model, path, "--out", out)
-    said, scores = capsys.readouterr().out, pd.read_csv(out).log_prob
+    said = capsys.readouterr().out
+    scores = pd.read_csv(out).log_prob
     true = stats.vonmises.logpdf(np.radians(10), 8)
     np.testing.assert_allclose(scores[:2], true, atol=0.3)
     assert f"{(3 * scores[0] + scores[2]) / 4:.3f} (weighted by km)" in said
@@ -114,5 +119,12 @@ def test_mistakes(model, tmp_path, capsys, words, cause):
 
 def test_the_rows_to_draw_share_the_category_and_are_near_in_number():
     given = {"depth": np.arange(30.0), "kind": np.array(["a", "b", "b"] * 10)}
-    values, near = rows_near(given, {"depth": 0.0}, 30)
-    assert values == {"depth": 0, "kind": "b"} and np.flatnonzero(near).tolist() == [1, 2, 4, 5]
+    encoder = CovariateEncoder.of(given)
+    values = encoder.values(given, 30)
+    usual = encoder.usual(values, {"depth": 0.0})
+    assert usual == {"depth": 0, "kind": "b"}
+    assert np.flatnonzero(encoder.alike(values, usual)).tolist() == [1, 2, 4, 5]
+
+
+def test_a_model_names_no_folder(model):
+    assert model.parent.name not in (model / "config.json").read_text()

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from scipy import stats
 from scipy.spatial.transform import Rotation
 from scipy.special import logsumexp
@@ -11,9 +12,7 @@ import manijax
 from manijax import tables
 from manijax.density import matrix_fisher, rotation_grid, sphere_grid
 from manijax.geometry import SO3, Product, Sphere, Torus
-from manijax.tables.factors import factors
-from manijax.tables.given import Given
-from manijax.tables.sample import assign_folds, thinned
+from manijax.tables.encoding import CovariateEncoder
 from tests.compilations import recording
 
 CIRCLE = np.linspace(-np.pi, np.pi, 1000, endpoint=False)[:, None]
@@ -55,7 +54,8 @@ def test_it_integrates_to_one_and_samples_follow_it(wind):
     given = {"hour": 1.7e9 + 1, "site": "coast"}
     mass = np.exp(wind[0].log_prob(CIRCLE, given)) * 2 * np.pi / len(CIRCLE)
     assert mass.sum() == pytest.approx(1, abs=1e-3)
-    samples, ends = wind[0].sample(4000, given)[:, 0], CIRCLE[:, 0] + np.pi / len(CIRCLE)
+    samples = wind[0].sample(4000, given)[:, 0]
+    ends = CIRCLE[:, 0] + np.pi / len(CIRCLE)
     assert stats.kstest(samples, lambda x: np.interp(x, ends, np.cumsum(mass))).pvalue > 1e-3
 
 
@@ -90,17 +90,20 @@ def test_a_wrong_given_value_is_refused(wind, given, message):
 
 def test_rounded_rows_give_no_comb_and_weights_count():
     x = np.random.default_rng(0).uniform(-np.pi, np.pi, 1500)
-    x, truth = np.radians(10) * np.round(x / np.radians(10)), stats.vonmises(2)
+    x = np.radians(10) * np.round(x / np.radians(10))
+    truth = stats.vonmises(2)
     model = tables.fit(x[:, None], Torus(1), weights=truth.pdf(x))
     assert "rounded, to steps of up to 10°" in model.notes[0]
     np.testing.assert_allclose(np.exp(model.log_prob(CIRCLE)), truth.pdf(CIRCLE[:, 0]), atol=0.07)
 
 
 def test_fifty_axes_are_as_well_fitted_as_by_the_best_kernel_estimate():
-    truth, rng = stats.vonmises_fisher([0.6, 0.8, 0], 12), np.random.default_rng(0)
+    truth = stats.vonmises_fisher([0.6, 0.8, 0], 12)
+    rng = np.random.default_rng(0)
     x = truth.rvs(1000, random_state=rng) * rng.choice([-1, 1], (1000, 1))
     model = tables.fit(x[:50], Sphere(3), symmetry="axis")
-    scores, cosines = model.log_prob(x[50:]), x[50:] @ np.r_[x[:50], -x[:50]].T
+    scores = model.log_prob(x[50:])
+    cosines = x[50:] @ np.r_[x[:50], -x[:50]].T
     kernels = [
         np.mean(logsumexp(k * cosines, 1) + np.log(k / (400 * np.pi * np.sinh(k))))
         for k in np.geomspace(5, 200, 12)
@@ -123,9 +126,12 @@ def test_repeats_are_reported_and_groups_stop_them_flattering():
 
 
 def test_a_crystal_beside_an_angle_keeps_its_symmetry():
-    rng, space = np.random.default_rng(0), Product(SO3(), Torus(1))
-    turns, group = rng.normal(0, 0.05, (300, 3)), Rotation.create_group("D2")
-    angles, poses = rng.vonmises(1, 20, (300, 1)), Rotation.from_rotvec(turns)
+    rng = np.random.default_rng(0)
+    space = Product(SO3(), Torus(1))
+    turns = rng.normal(0, 0.05, (300, 3))
+    group = Rotation.create_group("D2")
+    angles = rng.vonmises(1, 20, (300, 1))
+    poses = Rotation.from_rotvec(turns)
     x, other = (
         np.c_[(poses * group[rng.integers(4, size=300)]).as_matrix().reshape(-1, 9), angles]
         for _ in range(2)
@@ -148,28 +154,6 @@ def test_the_texture_index_of_a_known_density():
     deviation = np.radians(10) / np.sqrt(2 * np.log(2))
     blurred = tables.texture_index(matrix_fisher(1e5 * np.eye(3)), halfwidth_deg=10)
     assert blurred == pytest.approx(8 * np.pi**2 / (4 * np.pi * deviation**2) ** 1.5, rel=0.04)
-
-
-def test_thinning_keeps_sums_and_the_heaviest_rows():
-    rng = np.random.default_rng(0)
-    weights, totals = np.r_[50, rng.exponential(size=99)], np.zeros(100)
-    for _ in range(2000):
-        rows, kept = thinned(weights, 20, rng)
-        assert len(rows) <= 20 and (rows[0], kept[0]) == (0, 50)
-        totals[rows] += kept / 2000
-    np.testing.assert_allclose(totals, weights, atol=0.25)
-
-
-def test_no_group_is_split_and_folds_are_even():
-    groups = np.random.default_rng(0).integers(40, size=1000)
-    folds = assign_folds(groups, np.random.default_rng(0))
-    assert len(set(zip(groups, folds))) == 40
-    assert np.ptp(np.bincount(folds)) < 25
-
-
-def test_a_few_exact_values_are_not_taken_for_rounding():
-    x = np.tile(np.random.default_rng(0).uniform(-3, 3, (12, 1)), (9, 1))
-    assert factors(Torus(1), x)[0].rounding == 0
 
 
 @pytest.mark.parametrize(
@@ -197,24 +181,18 @@ def test_near_copies_are_reported_and_a_stray_repeat_makes_no_spikes():
     x = np.array([0, 0, 1]) + rng.normal(0, 0.1, (50, 3))
     near = axes(np.repeat(x[:25], 2, 0) + rng.normal(0, 1e-4, (50, 3)))
     assert "nearly repeat" in near.notes[0]
-    x[1], x[2] = x[0], [1, 0, 0]
-    model, x = axes(x), x / np.linalg.norm(x, axis=1, keepdims=True)
+    x[1] = x[0]
+    x[2] = [1, 0, 0]
+    model = axes(x)
+    x = x / np.linalg.norm(x, axis=1, keepdims=True)
     assert len(model.notes) == 1
     assert model.log_prob(x).max() < np.log(1 / (4 * np.pi * 0.1**2)) + 1
     assert model.credibility(x)[2] > 0.99
 
 
-def test_a_few_finer_rows_do_not_hide_rounding():
-    degrees = np.degrees(np.random.default_rng(0).vonmises(1, 2, 1000))
-    degrees[12:] = np.round(degrees[12:], -1)
-    assert np.degrees(factors(Torus(1), np.radians(degrees)[:, None])[0].rounding) == pytest.approx(
-        10
-    )
-
-
 def test_a_long_tailed_number_is_scaled_by_rank():
     z = np.random.default_rng(0).normal(size=2000)
-    given = Given.of({"depth": np.exp(3 * z)}, 2000)
+    given = CovariateEncoder.of({"depth": np.exp(3 * z)})
     values = given.values({"depth": np.exp(3 * z)}, 2000)
     assert np.mean(np.abs(values[:, 0] - z)) < 0.06
     np.testing.assert_allclose(given.named(values)["depth"], np.exp(3 * z), 1e-2)
@@ -223,16 +201,57 @@ def test_a_long_tailed_number_is_scaled_by_rank():
 def test_what_is_left_out_is_drawn_from_rows_like_the_rest(wind):
     drawn = wind[0].draw_given(200, given={"hour": 1.7e9 + 3})
     assert set(drawn["site"]) == {"coast", "hill"}
-    hours = wind[0].draw_given(200, given={"site": "hill"})["hour"]
-    own = wind[2]["hour"][wind[2]["site"] == "hill"]
-    assert np.abs(hours[:, None] - own).min(1).max() < 1e-5
+    hours = wind[0].draw_given(2000, given={"site": "hill"})["hour"]
+    assert stats.ks_2samp(hours, wind[2]["hour"][wind[2]["site"] == "hill"]).statistic < 0.05
 
 
 def test_a_saved_model_gives_its_recorded_answers():
     folder = Path(__file__).parents[1] / "fixtures/format2"
-    model, given = manijax.load(folder / "table"), {"depth": [0.5, 3.0], "rock": ["slate", "shale"]}
+    model = manijax.load(folder / "table")
+    given = {"depth": [0.5, 3.0], "rock": ["slate", "shale"]}
     scores = model.log_prob([[0, 0.6, 0.8], [0.6, 0, -0.8]], given)
     np.testing.assert_allclose(
         scores, json.loads((folder / "outputs.json").read_text())["table"], atol=1e-4
     )
     assert (model.symmetry, model.rows, model.given["rock"]) == ("axis", 12, ("shale", "slate"))
+
+
+@pytest.fixture(scope="module")
+def swing(tmp_path_factory):
+    """A sharp angle that swings with a number, in enough rows for a network."""
+    rng = np.random.default_rng(0)
+    given = {"phase": rng.uniform(0, 1, 3000)}
+    means = 2.5 * np.sin(6 * given["phase"])
+    x = rng.vonmises(means, 400)
+    truth = stats.vonmises(400, means).logpdf(x)
+    folder = tmp_path_factory.mktemp("swing")
+    manijax.save(
+        folder, tables.fit(x[:2000, None], Torus(1), given={"phase": given["phase"][:2000]})
+    )
+    return folder, x[:, None], given["phase"], truth
+
+
+def test_the_network_learns_what_is_given(swing):
+    folder, x, phases, truth = swing
+    model = manijax.load(folder)
+    # Without the phase, no density scores above -1.7.
+    assert model.comparison["network"]["log_prob"] > truth.mean() - 0.5
+    assert np.mean(truth[2000:] - model.log_prob(x[2000:], {"phase": phases[2000:]})) < 0.15
+
+
+def test_a_saved_model_holds_no_row_outside_its_kernel_estimate(swing, tmp_path):
+    folder, x, phases, _ = swing
+    model = manijax.load(folder)
+    angles = np.float32(x[:2000, 0])
+    values = model.encoder.values({"phase": phases[:2000]}, 2000)
+    (weights,) = folder.glob("*.safetensors")
+    arrays = safetensors.numpy.load_file(weights)
+    kernels = [name.removesuffix("rungs") for name in arrays if name.endswith(".rungs")]
+    outside = [a for name, a in arrays.items() if not name.startswith(tuple(kernels))]
+    numbers = np.concatenate([a.ravel() for a in outside if a.dtype == np.float32])
+    # Among so many weights, a few are equal to an angle by chance.
+    assert np.isin(angles, numbers).sum() < 5
+    assert not np.isin(angles, arrays[next(n for n in arrays if n.endswith(":frames"))]).any()
+    # The ends of 32 bins are quantiles.
+    assert np.isin(values, numbers).sum() < 2 * 32 + 5
+    assert len(model.held_out.keys) == len(np.unique(model.stack.kernels.values if kernels else []))

@@ -4,12 +4,15 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from scipy import stats
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import manijax
-from manijax import plot, train
-from manijax.density import sphere_grid
+from manijax import nn, plot, train
+from manijax.density import Logistics, sphere_grid
+from manijax.geometry import SO3, Sphere
 from tests.compilations import recording
 
 
@@ -19,8 +22,11 @@ def test_it_learns_a_known_density_for_each_category_in_few_programs(tmp_path):
     config = train.Config(epochs=5, steps_per_epoch=80, learning_rate=1e-2)
     jax.clear_caches()
     with recording() as programs:
-        model, _ = manijax.learn_density(points, np.repeat([0, 1], 500), members=2, config=config)
-    assert programs.needed.total() == 11, programs.needed
+        model, history = manijax.learn_density(
+            points, np.repeat([0, 1], 500), members=2, config=config
+        )
+    assert history.train_loss[-1] < history.train_loss[0] - 0.5
+    assert programs.needed.total() <= 12, programs.needed
     manijax.save(tmp_path, model)
     both = manijax.load(tmp_path)(np.arange(2))
     grid = np.asarray(sphere_grid(5), float)
@@ -35,27 +41,58 @@ def test_it_learns_a_known_density_for_each_category_in_few_programs(tmp_path):
         assert 4 * np.pi * np.mean(np.exp(true) * (true - scores)) < 0.15
 
 
-def test_a_checkpoint_of_format_1_ends_as_it_would_have(tmp_path, caplog):
-    """The first release wrote it after one epoch, and went on to these numbers."""
+def first_releases_run(folder):
+    """It wrote this checkpoint after one epoch."""
     archive = Path(__file__).parents[1] / "fixtures/checkpoints/1-learn-density.tar.gz"
-    shutil.unpack_archive(archive, tmp_path, filter="data")
+    shutil.unpack_archive(archive, folder, filter="data")
     turn = np.arange(20) / 10
-    x = np.c_[0.6 * np.cos(turn), 0.6 * np.sin(turn), np.full(20, 0.8)]
+    x = np.float32(np.c_[0.6 * np.cos(turn), 0.6 * np.sin(turn), np.full(20, 0.8)])
     # A step of this decay clears most weights, so the archive is small.
     rates = {"schedule": "plateau", "learning_rate": 0.25, "weight_decay": 4}
-    config = train.Config(epochs=2, steps_per_epoch=1, **rates)
-    model, history = manijax.learn_density(x, members=2, config=config, checkpoint=tmp_path)
-    assert caplog.messages == ["resuming after epoch 1"]
+    return x, train.Config(epochs=2, steps_per_epoch=1, **rates)
+
+
+def test_a_checkpoint_of_the_first_recipe_is_refused_and_left_whole(tmp_path):
+    x, config = first_releases_run(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    with pytest.raises(ValueError, match="another"):
+        manijax.learn_density(x, members=2, config=config, checkpoint=tmp_path)
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_that_recipe_written_out_ends_as_it_would_have(tmp_path, caplog):
+    x, config = first_releases_run(tmp_path)
+    x = x[np.random.default_rng(0).permutation(20)[2:]]
+    frames = np.asarray(SO3().sample(jax.random.key(0), (2,)))
+    blurs = 3 * np.median(KDTree(x).query(x, [2])[0]) * np.array([1, 0.2])
+    data = [(None, x @ r, np.full((18, 1), blur, np.float32)) for r, blur in zip(frames, blurs)]
+    size = {"width": 32, "depth": 1, "frequencies": 8, "conditional": Logistics(48, 0.02)}
+    models = [nn.DensityModel(Sphere(3), rngs=nnx.Rngs(k), **size) for k in range(2)]
+
+    def loss(model, batch, key):
+        _, x, blur = batch
+        return model.loss((None, Sphere(3).exp_step(x, blur * jax.random.normal(key, x.shape))))
+
+    _, (_, history) = train.fit_many(models, loss, data, None, config, checkpoint=tmp_path)
+    assert "resuming after epoch 1" in caplog.messages
     np.testing.assert_allclose(history.train_loss, [3.17764, 2.73339], atol=1e-3)
-    np.testing.assert_allclose(model.weights, [0.4314, 0.5686], atol=2e-3)
-    np.testing.assert_allclose(model().log_prob(x[:3]), [-1.8777, -0.044, -1.0523], atol=0.01)
+
+
+def test_validation_points_are_scored_and_never_built_on():
+    truth = stats.vonmises_fisher([0, 0, 1], 50)
+    x = np.float32(truth.rvs(20, random_state=0))
+    valid = np.float32(truth.rvs(10, random_state=1))
+    config = train.Config(epochs=2, steps_per_epoch=1)
+    model, _ = manijax.learn_density(x, valid=(valid, None), members=2, config=config)
+    assert not np.isin(valid[:, 0], model.stack.kernels.points).any()
+    assert np.mean(truth.logpdf(valid) - model().log_prob(valid)) < 0.6
 
 
 @pytest.mark.parametrize(
     ("points", "context", "message"),
     [
         (np.ones((20, 4)), None, "points must have shape"),
-        (np.eye(3), np.ones((3, 97, 101, 1)), "resize them"),
+        (np.tile(np.eye(3), (4, 1)), np.ones((12, 97, 101, 1)), "resize them"),
         (np.ones((20, 3)), None, "point 0 is not a unit vector"),
         (np.tile(np.eye(3), (7, 1)), np.arange(5), "a context for each point"),
         (np.tile(np.eye(3), (7, 1)), np.full((21, 2), np.nan), "point 0 are not finite"),

@@ -1,0 +1,191 @@
+"""A ladder of bandwidths, and the held-out rows' density from each rung of it.
+
+Rows fall into classes by the distance to their neighbours, and held-out rows set each class's share
+of each rung. Fixed bandwidths, and those that follow the neighbours, are both special cases.
+"""
+
+import bisect
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from manijax.density.estimators import scales
+from manijax.density.estimators.kernels import unlikeness
+from manijax.density.estimators.resampling import Rows, Weights
+from manijax.density.estimators.sample import EVIDENCE, Sample, Scores
+from manijax.geometry import coordinates_of
+
+MOST_CLASSES = 36
+_RUNGS = 16
+# A row's crowding is told by the distances to these of its neighbours.
+_NEIGHBOURS = (2, 16)
+# Pairs of a held-out row and a known one, in one chunk.
+_PAIRS = 2**17
+Shares = Float[np.ndarray, "rungs classes"]
+
+
+def many_repeats(repeats: float, rows: float) -> bool:
+    """Whether so many repeated rows are a trait of the table, and no accident."""
+    return repeats >= min(10, 0.1 * rows)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _log_peaks(space: Any, widths: Float[Array, "rungs dim"]) -> Float[Array, " rungs"]:
+    return coordinates_of(space).log_peak(widths)
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    """For each held-out row, the density from each rung and class, over ``exp(log_unit)``."""
+
+    terms: Float[np.ndarray, "n rungs classes"]
+    log_unit: Scores
+
+    def scores(self, shares: Shares) -> Scores:
+        return np.log(np.tensordot(self.terms, shares)) + self.log_unit
+
+    def likeliest_shares(self, counts: Weights, first: int = 0) -> Shares:
+        """Of the rungs from ``first`` on. Each class leans a little toward the classes' mean."""
+        terms = self.terms.reshape(len(self.terms), -1)
+        shares = np.full(self.terms.shape[1:], 1 / _RUNGS, np.float32)
+        shares[:first] = 0
+        for _ in range(150):
+            pull = counts.astype(np.float32) / (terms @ shares.ravel())
+            rows = shares * (pull @ terms).reshape(shares.shape)
+            # One row on the widest rung leaves no place without density.
+            rows[-1] += 1 / len(rows[-1])
+            rows += 2 * rows.sum(1, keepdims=True) / rows.sum() + 1e-12
+            rows[:first] = 0
+            shares = rows / rows.sum(0)
+        return shares
+
+    def smoothest_shares(self, counts: Weights) -> Shares:
+        """Without narrow rungs that the rows do not call for, which would be spikes on each row."""
+        pooled = Likelihoods(self.terms.sum(2, keepdims=True), self.log_unit)
+
+        def cost(first: int) -> float:
+            return -float(counts @ pooled.scores(pooled.likeliest_shares(counts, first)))
+
+        repeats = pooled.likeliest_shares(counts)[0, 0] * counts.sum()
+        first = 0 if many_repeats(repeats, counts.sum()) else 1
+        first = bisect.bisect(range(1, _RUNGS), cost(first) + EVIDENCE, first, key=cost)
+        return self.likeliest_shares(counts, first)
+
+
+class Ladder:
+    """The widths that follow from one unit for each block, and the rows as those see them.
+
+    Attributes:
+        vectors: the rows' copies under the symmetry, embedded in the units.
+        kinds: each row's combination of categories, if those are few. Their spreads may differ.
+        factors: each rung's width, in the units.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        copies: Float[np.ndarray, "order n *point"],
+        units: Float[np.ndarray, " blocks"],
+    ) -> None:
+        blocks = scales.blocks_of(sample.space, np.concatenate(copies))
+        self.sample = sample
+        self.vectors = scales.embedded(blocks, units).reshape(len(copies), len(sample), -1)
+
+        codes = np.delete(sample.values, sample.covariates.numbers, 1)
+        _, kinds = np.unique(np.c_[codes, np.zeros(len(codes))], axis=0, return_inverse=True)
+        self.kinds = kinds if kinds.max() < MOST_CLASSES else np.zeros_like(kinds)
+
+        distinct = np.unique(self.vectors[0], axis=0)
+        gaps, _ = KDTree(distinct).query(distinct[:: len(distinct) // 500 + 1], [2])
+        dim = sum(block.dim for block in blocks)
+        least = np.max(sample.floors / units)
+        narrowest = np.quantile(np.minimum(gaps, 1), 0.01) / np.sqrt(2 * dim)
+        narrowest = np.clip(narrowest, least, 0.2 + least)
+        widest = max(scales.reach(block) / unit for block, unit in zip(blocks, units))
+        rest = np.geomspace(narrowest, max(widest, 2 * least), _RUNGS - 1)
+        # The first rung is for rows that repeat, which would otherwise have no finite best width.
+        self.factors = np.r_[np.clip(1e-4, least, rest[0]), rest]
+        self.widths = scales.by_coordinate(blocks, self.factors[:, None] * units).astype(np.float32)
+        self.log_peaks = np.asarray(_log_peaks(sample.space, self.widths), float)
+
+    def classes(self, rows: Rows, cuts: int) -> Int[np.ndarray, " m"]:
+        """Each kind of row, cut in ``cuts`` equal parts by each of the `_NEIGHBOURS`."""
+        classes = self.kinds[rows]
+        if cuts == 1:
+            return classes
+        tree = KDTree(np.concatenate(self.vectors[:, rows]))
+        distances, _ = tree.query(self.vectors[0, rows], [k + 1 for k in _NEIGHBOURS], eps=0.5)
+        for distance in distances.T[::-1]:
+            parts = np.zeros_like(classes)
+            for one in np.unique(classes):
+                own = classes == one
+                edges = np.quantile(distance[own], np.arange(1, cuts) / cuts)
+                parts[own] = np.searchsorted(edges, distance[own])
+            classes = classes * cuts + parts
+        return classes
+
+    def likelihoods(
+        self, queries: Rows, sharpness: Float[np.ndarray, " columns"], cuts: int
+    ) -> Likelihoods:
+        """Each of the ``queries`` sees only the rows of other folds."""
+        sample = self.sample
+        order = len(self.vectors)
+        class_count = (self.kinds.max() + 1) * cuts ** len(_NEIGHBOURS)
+        terms = np.zeros((len(queries), _RUNGS, class_count))
+        log_unit = np.zeros(len(queries))
+        for fold in np.unique(sample.folds[queries]):
+            rows = np.flatnonzero(sample.folds != fold)
+            known = sample[rows]
+            vectors = np.concatenate(self.vectors[:, rows])
+            classes = np.eye(class_count, dtype=np.float32)[
+                np.tile(self.classes(rows, cuts), order)
+            ]
+            own = np.flatnonzero(sample.folds[queries] == fold)
+            chunks = min(len(own), len(own) * len(vectors) // _PAIRS + 1)
+            for some in np.array_split(own, chunks):
+                weights = self._weights(sample.values[queries[some]], known, sharpness)
+                energy = cdist(self.vectors[0, queries[some]], vectors, "sqeuclidean")
+                terms[some], log_unit[some] = self._sums(energy, weights, classes)
+        total = terms.sum((1, 2))
+        terms = np.maximum(terms / total[:, None, None], 1e-20).astype(np.float32)
+        return Likelihoods(terms, log_unit + np.log(total))
+
+    def _weights(
+        self,
+        values: Float[np.ndarray, "q columns"],
+        known: Sample,
+        sharpness: Float[np.ndarray, " columns"],
+    ) -> Float[np.ndarray, "*#q copies"]:
+        order = len(self.vectors)
+        penalty = unlikeness(known.covariates, sharpness, values[:, None], known.values)
+        logits = np.log(known.weights) - penalty
+        weights = np.exp(logits - logits.max(-1, keepdims=True))
+        weights /= weights.sum(-1, keepdims=True) * order
+        return np.tile(weights.astype(np.float32) + 1e-15, order)
+
+    def _sums(
+        self,
+        energy: Float[np.ndarray, "q copies"],
+        weights: Float[np.ndarray, "*#q copies"],
+        classes: Float[np.ndarray, "copies classes"],
+    ) -> tuple[Float[np.ndarray, "q rungs classes"], Float[np.ndarray, " q"]]:
+        """The kernels of each rung and class, summed; and the log of the unit that they are in."""
+        least = energy.min(1, keepdims=True)
+        shortfall = (least - energy).astype(np.float32)
+        log_heights = self.log_peaks - least / np.square(self.factors)
+        log_unit = log_heights.max(1)
+        sums = []
+        for factor in self.factors:
+            kernels = shortfall * np.float32(factor**-2)
+            # Products that underflow are a hundred times slower.
+            np.exp(np.maximum(kernels, -50, out=kernels), out=kernels)
+            kernels *= weights
+            sums.append(kernels @ classes)
+        heights = np.exp(log_heights - log_unit[:, None])
+        return heights[..., None] * np.stack(sums, 1), log_unit

@@ -1,0 +1,41 @@
+"""A kernel estimate that depends on covariates."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from manijax._core.arrays import AnyArray
+from manijax.density.estimators.covariates import Covariates, Values, as_values
+from manijax.density.simple.kernel import KernelEstimate
+
+
+def unlikeness(
+    covariates: Covariates, sharpness: Float[AnyArray, " columns"], a: Values, b: Values
+) -> Any:
+    """Minus the log of the kernel on the covariates."""
+    return sum(factor * gap for factor, gap in zip(sharpness, covariates.distances(a, b)))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ConditionalKernels:
+    """Given covariates, each kernel counts by the likeness of its own row's ``values`` to them."""
+
+    points: Float[Array, "kernels *point"]
+    values: Float[Array, "kernels columns"]
+    weights: Float[Array, " kernels"]
+    rungs: Int[Array, " kernels"]
+    widths: Float[Array, "rungs dim"]
+    sharpness: Float[Array, " columns"]
+    covariates: Covariates = field(metadata={"static": True})
+    manifold: Any = field(metadata={"static": True})
+
+    @jax.jit
+    def __call__(self, context: ArrayLike | None = None) -> KernelEstimate:
+        wanted = as_values(context)[..., None, :]
+        penalty = unlikeness(self.covariates, self.sharpness, wanted, self.values)
+        weights = jax.nn.softmax(jnp.log(self.weights) - penalty)
+        return KernelEstimate(self.points, self.widths, self.manifold, weights, self.rungs)

@@ -1,0 +1,87 @@
+"""What a model keeps of its held-out rows: their scores, no point, and no exact number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import ArrayLike, Float, UInt32, UInt64
+
+from manijax.density.estimators.kernels import ConditionalKernels
+from manijax.density.estimators.resampling import by_weight
+from manijax.density.estimators.sample import Sample, Scores
+
+Values = Float[np.ndarray, "n columns"]
+_MOST_BINS = 32
+_ROWS_IN_BIN = 10
+
+
+def row_keys(*arrays: ArrayLike) -> UInt64[np.ndarray, " n"]:
+    """One number for each row, which equal rows share."""
+    flat = [a.reshape(len(a), np.prod(a.shape[1:], dtype=int)) for a in map(np.asarray, arrays)]
+    # Adding 0 makes -0 and 0 one number.
+    table = pd.DataFrame(np.hstack(flat) + 0.0)
+    return pd.util.hash_pandas_object(table, index=False).to_numpy()
+
+
+def in_halves(keys: UInt64[np.ndarray, " n"]) -> UInt32[np.ndarray, "n 2"]:
+    """For JAX, which would cut a key to 32 bits."""
+    return np.ascontiguousarray(keys).view(np.uint32).reshape(-1, 2)
+
+
+def _bins(held: Sample) -> tuple[Values, Values]:
+    """For each value, the least and the largest between the same two quantiles."""
+    lows = held.values.copy()
+    highs = held.values.copy()
+    count = np.clip(len(held) // _ROWS_IN_BIN, 1, _MOST_BINS)
+    for column in held.covariates.numbers:
+        values = held.values[:, column]
+        edges = np.quantile(values, np.arange(1, count + 1) / count, method="lower")
+        bins = pd.Series(values).groupby(np.searchsorted(edges, values))
+        lows[:, column] = bins.transform("min")
+        highs[:, column] = bins.transform("max")
+    return lows, highs
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Rows drawn by weight, each as its score and the bounds of what it was given.
+
+    Attributes:
+        keys: the `row_keys` of the rows that the kernel estimate holds, `in_halves`. No other row
+            has one, since a key would confirm a guess of its row.
+        key_scores: the scores of those.
+    """
+
+    scores: Float[ArrayLike, " n"]
+    weights: Float[ArrayLike, " n"]
+    lows: Float[ArrayLike, "n columns"]
+    highs: Float[ArrayLike, "n columns"]
+    keys: UInt32[ArrayLike, "m 2"]
+    key_scores: Float[ArrayLike, " m"]
+
+    @staticmethod
+    def of(held: Sample, scores: Scores, kernels: ConditionalKernels | None) -> "HeldOut":
+        scores = scores.astype(np.float32)
+        rows = by_weight(held.weights, len(held), np.random.default_rng(0))
+        lows, highs = _bins(held)
+        keys, first = np.unique(row_keys(held.points, held.values), return_index=True)
+        is_kept = np.isin(keys, row_keys(kernels.points, kernels.values) if kernels else [])
+        return HeldOut(
+            scores[rows],
+            np.ones(len(rows), np.float32),
+            lows[rows],
+            highs[rows],
+            in_halves(keys[is_kept]),
+            scores[first[is_kept]],
+        )
+
+    def values(self, rng: np.random.Generator) -> Values:
+        """For each row, random values within its bounds."""
+        lows = np.asarray(self.lows)
+        return lows + (np.asarray(self.highs) - lows) * rng.random(lows.shape, np.float32)
+
+    def scores_of(self, points: np.ndarray, values: Values) -> Scores:
+        """The held-out score of each row that the kernel estimate holds, and NaN for the others."""
+        keys = np.array(self.keys).view(np.uint64).ravel()
+        places = pd.Index(keys).get_indexer(row_keys(points, values))
+        return np.append(np.asarray(self.key_scores), np.nan)[places]

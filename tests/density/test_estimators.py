@@ -1,0 +1,58 @@
+"""Kernel estimates and Student-t mixtures of any shape, from plain points."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from manijax.density import estimators
+from manijax.density.estimators import scales
+from manijax.density.estimators.resampling import thinned
+from manijax.geometry import Euclidean, Torus
+
+LINE = np.linspace(-12, 12, 4800)[:, None]
+
+
+@pytest.mark.parametrize("fit", [estimators.adaptive_kernels, estimators.student_mixture])
+def test_a_spike_beside_a_plain_is_fitted_at_both_scales(fit):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(-3, 0.05, 800), rng.normal(2, 1.5, 800)][:, None]
+    # The spike's rows count three times.
+    found = fit(x, Euclidean(1), weights=np.repeat([3, 1], 800))
+    truth = 0.75 * stats.norm(-3, 0.05).pdf(LINE[:, 0]) + 0.25 * stats.norm(2, 1.5).pdf(LINE[:, 0])
+    scores = np.asarray(found.log_prob(LINE), float)
+    assert 24 * np.exp(scores).mean() == pytest.approx(1, abs=0.01)
+    # The best single bandwidth falls short by 0.1.
+    assert 24 * np.mean(truth * (np.log(truth) - scores)) < 0.04
+    assert found.mode()[0] == pytest.approx(-3, abs=0.03)
+
+
+def test_no_peak_of_a_mixture_is_a_copy_of_a_lone_row():
+    x = np.r_[np.random.default_rng(0).normal(size=1599), 500][:, None]
+    centres = estimators.student_mixture(x, Euclidean(1)).members.centre
+    assert np.abs(centres - 500).min() > 1
+
+
+def rounding(angles):
+    (block,) = scales.blocks_of(Torus(1), angles)
+    return scales.rounding(block)
+
+
+def test_a_few_exact_values_are_not_taken_for_rounding():
+    assert rounding(np.tile(np.random.default_rng(0).uniform(-3, 3, (12, 1)), (9, 1))) == 0
+
+
+def test_a_few_finer_rows_do_not_hide_rounding():
+    degrees = np.degrees(np.random.default_rng(0).vonmises(1, 2, (1000, 1)))
+    degrees[12:] = np.round(degrees[12:], -1)
+    assert np.degrees(rounding(np.radians(degrees))) == pytest.approx(10)
+
+
+def test_thinning_keeps_sums_and_the_heaviest_rows():
+    rng = np.random.default_rng(0)
+    weights = np.r_[50, rng.exponential(size=99)]
+    totals = np.zeros(100)
+    for _ in range(2000):
+        rows, kept = thinned(weights, 20, rng)
+        assert len(rows) <= 20 and (rows[0], kept[0]) == (0, 50)
+        totals[rows] += kept / 2000
+    np.testing.assert_allclose(totals, weights, atol=0.25)
