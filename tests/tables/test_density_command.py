@@ -86,7 +86,7 @@ def test_weighted_angles_without_a_sign(tmp_path, capsys, monkeypatch):
     assert abs(np.degrees(turn[fit.argmax()]) % 180 - 170) < 8
 
     path.write_text("az\n175\n")
-    run("score", model, path, "--out", out)
+    run("score", model, path, "--out", out, "--overwrite")
     assert "(not weighted by km)" in capsys.readouterr().out
 
 
@@ -106,7 +106,7 @@ def test_inspect_shows_the_columns_and_the_scores(model, capsys):
         ("sample MODEL --given height=3", "The model is given Site"),
         ("sample MODEL --count 0", "count"),
         ("fit TABLE --angles wind --out MODEL", "already holds a model"),
-        ("score MODEL TABLE --out TABLE", "their own input"),
+        ("score MODEL TABLE --out TABLE", "is an input"),
     ],
 )
 def test_mistakes(model, tmp_path, capsys, words, cause):
