@@ -15,7 +15,6 @@ from tyro.extras import SubcommandApp
 from manijax import train
 from manijax.cli import _commands
 from manijax.data import tumbling_body, write_tum
-from manijax.tables import networks_alone
 from tests import reference_page
 
 ROOT = Path(__file__).parents[1]
@@ -50,7 +49,6 @@ def test_the_examples_run(page, users_files, few_flows, monkeypatch):
     monkeypatch.setattr(train.loop, "Epoch", lambda _, *args: epoch(short, *args))
     run = train.loop._run
     monkeypatch.setattr(train.loop, "_run", lambda *a: run(*a[:3], replace(a[3], epochs=1), *a[4:]))
-    monkeypatch.setitem(networks_alone._SIZES["images"], "depth", 1)
     names = {"__name__": "__main__"}
     for code in examples(page):
         code = code.replace("20_000", "500").replace("depth=2", "depth=1")
