@@ -41,6 +41,9 @@ def check_words(table: Table, column: int) -> None:
     cells = labels(table, column)
     codes, distinct = pd.factorize(cells)
     is_number = np.array([bool(_NUMBER_LIKE.match(cell)) for cell in distinct])[codes]
+    # A category for each row, as in M4.5 or Jan 17, says nothing of other rows.
+    if len(distinct) > max(len(cells) / 2, 20):
+        is_number |= np.array([bool(re.search(r"\d", cell)) for cell in distinct])[codes]
     if is_number.any():
         cell = cells[is_number][0][:60]
         cause = f"{table.header.title(column)} holds {cell!r}, and is neither words nor numbers"

@@ -72,6 +72,12 @@ class Comments:
         orders = {"rows" if "".join(groups).lower() == "row" else "columns" for groups in found}
         return orders.pop() if len(orders) == 1 else None
 
+    def counts(self, side: str) -> bool:
+        """Whether a side, such as west, is said to be positive."""
+        return bool(
+            self._all(rf"positive\W+(to the )?{side}|{side}\w*\W+(is )?positive|degrees {side}")
+        )
+
     def is_world_to_body(self) -> bool:
         """Whether the poses are said to be inverse ones. POINTS2D is in COLMAP's, which are."""
         return bool(self._all(r"world[ _-]?(?:to|2)[ _-]?(?:cam|body)|\bPOINTS2D\b"))

@@ -131,11 +131,9 @@ def _with_angle_units(header: Header, factor: Factor) -> Factor:
         if not units:
             unstated.append(k)
     for at, coordinate in enumerate(places.COORDINATES if factor.form == "place" else ()):
-        if (
-            places.is_reversed(header, coordinate, factor.columns[at])
-            if header.is_named
-            else usual[at] < 0
-        ):
+        # With no header to say so, it counts south or west if the model's table did.
+        is_as_before = usual[at] < 0 and not header.is_named
+        if is_as_before or places.is_reversed(header, coordinate, factor.columns[at]):
             sizes[at] *= -1
             whys.append(f"the {coordinate.quantity} counts {coordinate.negative}")
     if factor.form == "trend":

@@ -241,7 +241,9 @@ class Header:
             who = "as a line above the header says"
         if not spelled:
             return None
-        advice = f"say which it is, as in {option(f'{dimension}_unit', _EXAMPLES[dimension])}"
+        is_scaled = dimension == "angle" and re.search("10|ten", spelled[0])
+        example = option(f"{dimension}_unit", "10deg" if is_scaled else _EXAMPLES[dimension])
+        advice = f"say which it is, as in {example}"
         sizes = {unit: per_base(unit, dimension) or 0.0 for unit in spelled}
         if unknown := [unit for unit, size in sizes.items() if not size]:
             cause = f"the file gives {unknown[0]!r}, which is not a known unit of {dimension}"

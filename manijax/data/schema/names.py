@@ -63,7 +63,9 @@ class Name:
         """All that it says of an angle's size, whether that is a known unit or not."""
         outside = BRACKETS.sub(" ", self.text)
         words = split_words(outside)
-        if scaled := [word for word in words if word in vocabulary.ANGLE_SCALES]:
+        if scaled := [
+            w for w in words if vocabulary.ANGLE_SCALE.fullmatch(w) and dimension_of(w) != "angle"
+        ]:
             return scaled[0]
         spaced = re.sub(_CAMEL, " ", outside).lower().replace("_", " ")
         if "dege7" not in words and (factor := re.search(_FACTOR, spaced)):
@@ -203,7 +205,8 @@ def _take_quantity(words: list[str], lead: str) -> str:
 
 def _suffix(after: Sequence[str]) -> str:
     last = after[-1] if after and "of" not in after else ""
-    return last if len(last) > 1 and last.isalpha() and last not in CONTEXT else ""
+    is_factor = re.fullmatch("10+", last)
+    return last if is_factor or (len(last) > 1 and last.isalpha() and last not in CONTEXT) else ""
 
 
 @functools.lru_cache(65_536)

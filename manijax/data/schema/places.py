@@ -28,15 +28,22 @@ COORDINATES = (
 
 
 def _refuse_minutes(header: Header, columns: Sequence[int], taken: Collection[int]) -> None:
-    """Degrees alone would be up to 111 km off. Beside a lat_max, a lat_min is a bound."""
-    words = {word for k in columns for word in header.names[k].words}
-    after = [k + 1 for k in columns if k + 1 < header.width and len(header.names[k + 1].words) == 1]
-    for k in sorted({*columns[1:], *after} - set(taken)):
-        if _SUBDIVISIONS & set(header.names[k].words) and "max" not in words:
+    """Degrees alone would be up to 111 km off. Beside a lat_max, a lat_min is a bound.
+
+    ``columns`` are those that are named or given as one coordinate.
+    """
+    if not columns or any("max" in header.names[k].words for k in columns):
+        return
+    named = (k for k, name in enumerate(header.names) if name.quantity in ("latitude", "longitude"))
+    last = max([*named, *header.taken])
+    for k in sorted({*columns[1:], columns[0] + 1} - {*taken, *header.taken, header.width}):
+        words = header.names[k].words
+        is_between = len(words) == 1 and k < last
+        is_related = k in columns or is_between or words[:1] == header.names[k - 1].words[:1]
+        if is_related and (_SUBDIVISIONS & set(words) or (k in columns and "m" in words)):
             cause = f"{header.title(k)} may hold minutes or seconds of arc"
             ignored = option("ignore", header.label(k))
-            advice = f"add them to the degrees; or if it does not, give {ignored}"
-            raise header.error(f"{cause}: {advice}")
+            raise header.error(f"{cause}: add them to the degrees; or if not, give {ignored}")
 
 
 def _column(
@@ -44,6 +51,7 @@ def _column(
 ) -> tuple[int | None, str]:
     """The coordinate's column, and any doubt about it."""
     if coordinate.role in header.given:
+        _refuse_minutes(header, header.given[coordinate.role], taken)
         return next(iter(header.given[coordinate.role]), None), ""
     named = [k for k, name in enumerate(header.names) if name.quantity == coordinate.quantity]
     named = [k for k in named if k not in taken]
@@ -82,6 +90,8 @@ def is_reversed(header: Header, coordinate: Coordinate, column: int) -> bool:
     """Whether the header says that a latitude counts south, or a longitude west."""
     name = header.names[column]
     words = {*split_words(name.text), *split_words(name.below), *name.words}
+    if header.comments.counts(coordinate.negative):
+        words.add(coordinate.negative)
     says_positive = words & {coordinate.positive, coordinate.positive[0]}
     return bool(words & {coordinate.negative, coordinate.negative[0]}) and not says_positive
 

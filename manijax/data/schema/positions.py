@@ -112,6 +112,12 @@ def find_position(header: Header, rotation: RotationColumns, by_format: Triple) 
     if by_format and header.taken.isdisjoint(by_format):
         return _with_unit(header, by_format, "by the format", usual)
     if not (named := _named(header, rotation, places)):
+        if {"latitude", "longitude"} <= {name.quantity for name in header.names}:
+            cause = "a latitude and a longitude are no position in metres"
+            advice = (
+                f"convert them, or for the rotations alone give {header.option({'position': None})}"
+            )
+            raise header.error(f"{cause}: {advice}")
         why = "no columns are named x, y and z, so it is 0"
         return PositionColumns((), why, suspects=tuple(_suspects(header, rotation)))
     name = header.names[named[0]]

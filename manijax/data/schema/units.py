@@ -41,6 +41,7 @@ _PER_BASE: dict[Dimension, dict[str, float]] = {
         "dege7": 1e7 * DEGREES,
     },
 }
+_ANY_UNIT = re.compile("|".join(pattern for units in _PER_BASE.values() for pattern in units))
 _MULTIPLE = re.compile(r"(?:in )?(\d+\.?\d*(?:e-?\d+)?)? ?(\S+?)\.?(?: (?:since|from) .*)?")
 
 
@@ -55,6 +56,8 @@ def per_base(unit: str, dimension: Dimension) -> float | None:
         return None
     if dimension == "time" and match[1] and match[2] in ("hz", "fps"):
         return count
+    if not _ANY_UNIT.fullmatch(match[2]):
+        return None
     for pattern, size in _PER_BASE[dimension].items():
         if re.fullmatch(pattern, match[2]):
             return size / count

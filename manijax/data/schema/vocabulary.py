@@ -68,13 +68,13 @@ SIDES = _words("east north up down forward front back left right")
 # What may stand beside an angle's unit, and leaves its size alone.
 ANGLE_REMARKS = CONTEXT | _words(
     """n s e w t north south east west positive decimal magnetic mag from of in clockwise cw x y z
-    intrinsic extrinsic xyz zyx zxz bunge wgs wgs84 84"""
+    intrinsic extrinsic xyz zyx zxz bunge wgs wgs84 84 nad83 nad27 gda94 etrs89 epsg 4326 j2000"""
 )
 # Words that change the size of a unit, or are a unit that is not converted.
-ANGLE_SCALES = _words(
-    """tens tenths hundredths gon gons grad grads gradians mil mils revs revolutions turns cycles
-    arcmin arcsec minutes seconds hour hours hr hrs semicircles ddmm dm dms microdegrees udeg mdeg
-    ddeg decidegrees millidegrees"""
+ANGLE_SCALE = re.compile(
+    r"tens|tenths|hundredths|gons?|grad(ian)?s?|mils?|revs|revolutions|turns|cycles|semicircles"
+    r"|arc(min|sec)\w*|minutes|seconds|hours?|hrs?|ddmm\w*|dms?"
+    r"|(deci|centi|milli|micro|[dmuμ])(deg|rad)\w*"
 )
 TIME_SCALES = _words("tick ticks week weeks wk month months year years yr jd mjd julian doy")
 

@@ -20,8 +20,8 @@ from manijax.data.tabular.dialect import Dialect
 from manijax.data.tabular.text import UNDECODED, Text
 
 _BLOCK = 1_000_000
-# A line with none of these, and with the right number of cells, is a row as it stands.
-_SPECIAL = ("#", "%", "//", "`", '"', "---", "===")
+# A comment or a rule has one of these.
+_OTHER_LINES = ("#", "%", "//", "`", "---", "===")
 
 
 @dataclass(eq=False)
@@ -62,10 +62,18 @@ class Body:
         """Whether each line is plainly one row. Most blocks are so."""
         whole = "".join(block)
         separator = self.dialect.separator
-        if not whole.isascii() or any(mark[0] in whole and mark in whole for mark in _SPECIAL):
+        if not whole.isascii() and (separator == " " or "−" in whole or UNDECODED.search(whole)):
+            return False
+        may_have_others = any(mark[0] in whole and mark in whole for mark in _OTHER_LINES)
+        if may_have_others and any(COMMENT.match(line) or cells.is_blank(line) for line in block):
+            return False
+        if '"' in whole:
+            whole = re.sub(rf'"(?<![^{separator}\n]")[^"\n]*"("[^"\n]*")*', "text", whole)
+            block = io.StringIO(whole).readlines()
+        if '"' in whole or (separator == " " and ":" in whole):
             return False
         if separator == " ":
-            return ":" not in whole and set(map(len, map(str.split, block))) == {self.dialect.width}
+            return set(map(len, map(str.split, block))) == {self.dialect.width}
         return {line.count(separator) for line in block} == {self.dialect.width - 1}
 
     def _add_each(self, block: Iterator[str], rest: Iterator[str], number: int) -> int:
@@ -110,7 +118,8 @@ class Body:
         # Trackers write a time with nothing after it where they lost the body.
         is_time_alone = width > 4 and is_value(row[0]) and not any(row[2:])
         if not (self.dialect.fits(row) or is_time_alone):
-            cause = f"expected {width} columns, found {len(row)}"
+            advice = "write every cell, and quote any that holds the separator"
+            cause = f"expected {width} columns, found {len(row)}: {advice}"
             raise DataError(self.text.source, cause, number)
         padded = [*row, *[""] * width][:width]
         return separator.join('"' + cell.replace('"', '""') + '"' for cell in padded)
@@ -138,13 +147,15 @@ class Body:
 
     def columns(self) -> list[np.ndarray]:
         """Each column: as numbers if all its cells are numbers or missing, and else as text."""
+        # Among words, NA is a word.
         worded = self.dialect.worded
+        others = set(range(self.dialect.width)) - worded
         # A column that turns to text after many rows is read again below.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = self._parse(
                 decimal=self.dialect.decimal,
                 dtype=dict.fromkeys(worded, object),
-                na_values={k: MISSING for k in range(self.dialect.width) if k not in worded},
+                na_values=dict.fromkeys(others, MISSING) if worded else MISSING,
             )
         columns = [column.to_numpy() for _, column in frame.items()]
         mixed = [

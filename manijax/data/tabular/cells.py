@@ -36,13 +36,16 @@ def squeezed(line: str) -> str:
 
 def cut(line: str, separator: str) -> list[str]:
     line = squeezed(line) if separator == " " else line.replace("\n", " ")
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    if '"' in line and (separator in line or len(line) < csv.field_size_limit()):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(separator)
     return [cell.strip() for cell in cells]
 
 
 def is_number(cell: str) -> bool:
     """Whether it is one number, if perhaps with marks for thousands or as an angle."""
-    return any(pattern.fullmatch(cell) for pattern in (NUMBER, ANGLE, GROUPED))
+    return bool(NUMBER.fullmatch(cell) or ANGLE.fullmatch(cell) or GROUPED.fullmatch(cell))
 
 
 def is_value(cell: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from manijax.data.schema import Options
 from manijax.data.tabular import cells
-from manijax.data.tabular.cells import AMBIGUOUS, GROUPED, NUMBER, cut, is_missing, is_value
+from manijax.data.tabular.cells import AMBIGUOUS, NUMBER, cut, is_missing, is_value
 
 SEPARATORS = (";", "\t", "|", ",", " ")
 _SAMPLE_ROWS = 50
@@ -105,13 +105,15 @@ def _decimal_mark(rows: Rows, separator: str) -> str:
     marked = [cell for column in columns for cell in column if re.search("[.,]", cell)]
     if sure := [cell for cell in marked if not AMBIGUOUS.fullmatch(cell)]:
         return "," if 2 * sum("," in cell for cell in sure) > len(sure) else "."
-    # Beside 900, 12,000 and 12.000 are no fractions that a program would write.
-    mixed = [column for column in columns if any(cell.isdecimal() for cell in column)]
-    doubtful = [cell for column in mixed for cell in column if GROUPED.fullmatch(cell)]
-    if any("," in cell for cell in doubtful):
-        return "."
-    if any(cell.endswith("0") for cell in doubtful):
-        return ","
+    # A program writes neither 12,000 nor 12.000 as a fraction beside 900, nor only such numbers.
+    for column in columns if separator != "," else ():
+        grouped = [cell for cell in column if AMBIGUOUS.fullmatch(cell)]
+        is_round = [cell.endswith("00") for cell in grouped]
+        is_mixed = any(map(str.isdecimal, column))
+        if grouped and "," in grouped[0] and (is_mixed or all(is_round)):
+            return "."
+        if is_mixed and any(is_round):
+            return ","
     return "," if separator == ";" and any("," in cell for cell in marked) else "."
 
 
@@ -122,7 +124,7 @@ def find_dialect(lines: Sequence[str], top: Sequence[str], options: Options) -> 
     """
     if not lines:
         return None
-    count = min(_SAMPLE_ROWS, _SAMPLE_CHARACTERS // len(lines[-1]) + 2)
+    count = min(_SAMPLE_ROWS, _SAMPLE_CHARACTERS // len(lines[-1]) + 1)
     sample = lines[:: -max(len(lines) // count, 1)]
     # A table of compass points has few numbers to go by.
     has_numbers = 2 * sum(bool(re.search(r"\d", line)) for line in sample) >= len(sample)

@@ -87,6 +87,11 @@ def _count_understood(cells: Sequence[str]) -> int:
     return sum(parse_name(cell).understood and not dimension_of(cell) for cell in cells)
 
 
+def _names_numbers(cells: Sequence[str], dialect: Dialect) -> bool:
+    """Whether known names stand above two columns of numbers."""
+    return dialect.fits(cells) and _count_understood([cells[k] for k in dialect.numeric]) >= 2
+
+
 def _amid_prose(cells: Sequence[str], width: int) -> list[str] | None:
     """A name for each column, as in "each row is t x y z qw qx qy qz in the world frame"."""
     words = [cell for cell in cells if cell != "and"]
@@ -96,7 +101,7 @@ def _amid_prose(cells: Sequence[str], width: int) -> list[str] | None:
 
 
 def _labels(line: str, dialect: Dialect) -> _Labels | None:
-    """The line as names, in the cut that fits the rows and is best understood."""
+    """The line as names: cut as the rows are if that fits, and else as it is best understood."""
     found = []
     is_prose = bool(_PROSE.search(BRACKETS.sub("", line)))
     for separator, cells in _cuts(line, dialect):
@@ -104,25 +109,23 @@ def _labels(line: str, dialect: Dialect) -> _Labels | None:
             found.append(_Labels(names, False, len(names)))
         words = [cell for cell in cells if not is_missing(cell)]
         is_sparse = 2 * len(words) < min(len(cells), dialect.filled)
-        if (
-            not words
-            or is_sparse
-            or len(cells) < min(dialect.width, 2)
-            or any(map(is_value, cells))
-        ):
+        if not words or is_sparse or len(cells) < min(dialect.width, 2):
             continue
-        is_as_rows = separator == dialect.separator != " " and not COMMENT.match(line)
+        is_as_rows = separator == dialect.separator != " "
+        # Beside lat and lon, a year may be a name.
+        if any(map(is_value, cells)) and not (is_as_rows and _names_numbers(cells, dialect)):
+            continue
         # R writes no name above its rows' names.
         if len(cells) == dialect.width - 1 and line.count('"') == 2 * len(cells):
             cells = ["", *cells]
-        understood = _count_understood(cells)
-        if is_as_rows and dialect.fits(cells):
-            found.append(_Labels(cells, True, understood))
-        elif not (is_prose and (separator == " " or understood < 2)):
-            # Some programs name columns that they do not write, or leave the last ones unnamed.
-            enough = 5 if len(cells) < dialect.filled else 2 if separator == " " else 0
-            if dialect.fits(cells) or understood >= enough:
-                found.append(_Labels(cells, is_as_rows, understood))
+        labels = _Labels(cells, is_as_rows and not COMMENT.match(line), _count_understood(cells))
+        is_remark = is_prose and (separator == " " or labels.understood < 2)
+        if is_as_rows and dialect.fits(cells) and (labels.is_sure or not is_remark):
+            return labels
+        # Some programs name columns that they do not write, or leave the last ones unnamed.
+        enough = 5 if len(cells) < dialect.filled else 2 if separator == " " else 0
+        if not is_remark and (dialect.fits(cells) or labels.understood >= enough):
+            found.append(labels)
     return max(found, key=lambda one: (dialect.fits(one.cells), one.understood), default=None)
 
 
@@ -179,20 +182,21 @@ def _qualified(labels: Sequence[str], groups: Sequence[Sequence[str]]) -> list[s
 
 
 def _stray(above: Mapping[int, str], dialect: Dialect) -> int | None:
-    """The last line of text above the rows, if it has a word for each column."""
+    """The last line of text above the rows, if it has a word for each column, or known names."""
     rows = {number: dialect.cut(_uncommented(line)) for number, line in above.items()}
     texts = [k for k, words in rows.items() if any(words) and not dialect.resembles_row(words)]
     if not texts:
         return None
     line = above[texts[-1]]
     words = [word for word in rows[texts[-1]] if not is_value(word)]
-    if sum(map(bool, words)) < (
-        dialect.filled if dialect.separator == " " else min(dialect.filled, 2)
-    ):
-        return None
     # A wide table's rotation bears its width out, so above one a sentence is only a remark.
     is_wide = dialect.filled > 4
     is_comment = COMMENT.match(line)
+    if not is_wide and _count_understood(line.replace(dialect.separator, " ").split()) >= 2:
+        return None if Comments((line,)).quaternion_orders() else texts[-1]
+    enough = dialect.filled if dialect.separator == " " else min(dialect.filled, 2)
+    if sum(map(bool, words)) < enough:
+        return None
     if (is_wide or is_comment) and (_PROSE.search(line) or re.search("[:=]", line)):
         return None
     if is_wide and is_comment and not _count_understood(words):
@@ -231,5 +235,6 @@ def find_heading(above: Mapping[int, str], dialect: Dialect) -> Heading:
     if below and (units := _units(above[below], dialect) or []):
         lines.append(below)
     labels = _qualified(labels, list(groups.values()))
-    names = list(map(parse_name, labels, itertools.chain(units, itertools.repeat(""))))
+    pairs = itertools.zip_longest(labels, units[: len(labels)])
+    names = [parse_name(label, unit) if unit else parse_name(label) for label, unit in pairs]
     return Heading(names, lines, rival)

@@ -111,13 +111,16 @@ def _is_blank(column: np.ndarray) -> bool:
     return not np.nan_to_num(column[:100]).any() and not np.nan_to_num(column).any()
 
 
-def _holds_text(column: np.ndarray) -> bool:
+def _holds_text(column: np.ndarray, options: Options) -> bool:
     """Whether most of a column's cells are something else than one number."""
     if column.dtype != object:
         return False
     sample = [cell.strip() for cell in column[:: len(column) // 100 + 1]]
-    filled = [cell for cell in sample if not is_missing(cell)]
-    return not filled or 2 * sum(map(is_number, filled)) < len(filled)
+    marks = {mark.rpartition("=")[2] for mark in options.marks}
+    filled = [cell for cell in sample if not is_missing(cell) and cell not in marks]
+    if not filled:
+        return not marks
+    return 2 * sum(map(is_number, filled)) < len(filled)
 
 
 def _trimmed(table: Table) -> Table:
@@ -130,6 +133,19 @@ def _trimmed(table: Table) -> Table:
         table.repair(f"skipped the {last.strip()} in line {table.lines[-1]}")
         table = table.take(slice(-1))
     return table
+
+
+def _refuse_shifted(table: Table) -> None:
+    """A separator within a text moves a row's later cells along, into a last one left out."""
+    header = table.header
+    last = header.width - 1
+    after_text = [k for k in range(1, last) if k - 1 in header.words and k not in header.words]
+    for k in (k for k in after_text if not table.is_numeric(k)):
+        has_number = np.isfinite(table.values(last))
+        is_shifted = table.faulty(k) & has_number
+        if is_shifted.any() and has_number.mean() <= 0.5 and is_shifted.sum() == has_number.sum():
+            cause = f"column {k} seems to hold the separator, which moves the later cells along"
+            table.refuse(is_shifted, f"{cause}: quote that cell")
 
 
 def _read(text: Text, options: Options, skip: int) -> Table:
@@ -165,12 +181,13 @@ def _read(text: Text, options: Options, skip: int) -> Table:
         options,
         tuple(names),
         Comments(tuple(head[k] for k in others)),
-        words=frozenset(k for k, one in enumerate(cells) if _holds_text(one)),
+        words=frozenset(k for k, one in enumerate(cells) if _holds_text(one, options)),
         blank=frozenset(k for k, one in enumerate(cells) if _is_blank(one)),
         stray=(heading.stray, printable(head[heading.stray][:80])) if heading.stray else None,
     )
     rows = np.arange(len(body.lines), dtype=np.int32)
     table = _trimmed(Table(header, cells, np.asarray(body.lines), rows, body))
+    _refuse_shifted(table)
     if titles := sum(not COMMENT.match(head[k]) for k in others):
         table.repair(f"skipped {titles} line(s) of text above line {start}")
     for kind, count in body.skipped.items():

@@ -77,6 +77,11 @@ def read_text(table: Table, column: int) -> Seconds:
     return found._replace(why=f"as {found.why}")
 
 
+def _is_minutes(step: float) -> bool:
+    """Whether a step is round in minutes, as 600 is, and not in thousands, as 6,000 is."""
+    return step % 60 == 0 and step % 1000 != 0
+
+
 def _as_date(ticks: Values) -> int | None:
     """Ticks a second, if the numbers are as large as a date of our time."""
     size = np.median(np.abs(ticks))
@@ -85,8 +90,7 @@ def _as_date(ticks: Values) -> int | None:
         return None
     # A count since start-up can be as large, but would then seem to step by odd hours or days.
     step = usual_step(ticks) / unit
-    is_round = step % 60 == 0 and step % 1000 != 0
-    return None if step > 500 and is_whole(ticks) and not is_round else unit
+    return None if step > 500 and is_whole(ticks) and not _is_minutes(step) else unit
 
 
 def _ask(table: Table, column: int, cause: str, example: str) -> NoReturn:
@@ -136,9 +140,13 @@ def _check_seconds(table: Table, column: int, ticks: Values, is_usual: bool) -> 
     if _may_be_days(ticks):
         _ask(table, column, "is not stated, and could be a spreadsheet's days", "days")
     example = _example(table, ticks)
-    if step > 0 and is_whole(ticks) and not re.search("[.,]", table.text(column)[0]):
-        _ask(table, column, f"is not stated, and it has whole steps of {step:g}", example)
-    if step >= 99 or np.isclose(1000 / step, _FRAME_RATES, 0.012).any() or ticks.max() > 1e10:
+    # Whole numbers that are written as 1.0 have fractions only if something else speaks for it.
+    if step > 0 and is_whole(ticks):
+        has_point = re.search("[.,]", table.text(column)[0])
+        if not (has_point and (is_usual or step == 1)):
+            _ask(table, column, f"is not stated, and it has whole steps of {step:g}", example)
+    is_long = step >= 99 and not _is_minutes(step)
+    if is_long or np.isclose(1000 / step, _FRAME_RATES, 0.012).any() or ticks.max() > 1e10:
         _ask(table, column, f"is not stated, and steps of {step:g} are odd in seconds", example)
     if step >= 1:
         cause = f"time states no unit, and steps of {step:g} were taken as seconds"
