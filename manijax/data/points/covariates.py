@@ -1,6 +1,7 @@
 """The columns beside a point: what it is given, how much it counts, and its group."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,11 @@ from manijax.data.tabular.cells import MISSING
 _NUMBER_LIKE = re.compile(r"[-+−(<>=~≈≤≥$€£¥\s]*[.,]?\d")
 
 
+def _normal(text: str) -> str:
+    """One spelling for text that looks the same."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
 def labels(table: Table, column: int) -> np.ndarray:
     """A column as categories. A missing one is empty; among words, NA is a word."""
     absent = {*table.marks(column), *(() if column in table.header.words else MISSING)}
@@ -27,7 +33,7 @@ def labels(table: Table, column: int) -> np.ndarray:
     def label(cell: str) -> str:
         # A program may write 3 as 3.0, and manijax leads -a by an apostrophe.
         tidy = re.sub(r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)\.0{4,}$|^'(?=[-+=@])", r"\1\2", cell)
-        return "" if cell in absent or tidy in absent else tidy
+        return "" if cell in absent or tidy in absent else _normal(tidy)
 
     return table.map_text(column, label).astype(object)
 
@@ -54,6 +60,8 @@ def _categories(rows: RowFilter, given: Covariate) -> np.ndarray:
     values = labels(rows.table, given.column)
     rows.drop(values == "", f"row(s) with no {given.name}")
     if given.categories:
+        spelled = {_normal(category): category for category in given.categories}
+        values = np.array([spelled.get(value, value) for value in values], object)
         is_new = ~pd.Index(values).isin(given.categories) & rows.kept
         new = listed([repr(value) for value in pd.unique(values[is_new])], 5)
         known = listed(given.categories, 12)

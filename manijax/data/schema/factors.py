@@ -47,6 +47,9 @@ def named_rotations(header: Header, taken: Collection[int]) -> list[Factor]:
     named = [rotations.from_candidate(header, candidate) for candidate in found]
     if not named and (cell := rotations.in_one_cell(header)) and cell.used[0] not in taken:
         named = [cell]
+    if not named and header.options.format and header.format and not header.format.is_inverse:
+        placed = rotations.from_roles(header, header.roles_of(header.format), "by the format")
+        named = [placed] if placed else []
     return [of_rotation(header, rotation) for rotation in named]
 
 

@@ -31,15 +31,15 @@ class Format:
     has_second_lines: bool = False
 
     @property
-    def roles(self) -> dict[str, range]:
+    def roles(self) -> dict[str, tuple[int, ...]]:
         """The columns of each role, from 0."""
         spans = re.findall(r"(\w+)=(\d+)-?(\d*)", self.columns)
-        return {role: range(int(first) - 1, int(last or first)) for role, first, last in spans}
+        return {role: tuple(range(int(a) - 1, int(b or a))) for role, a, b in spans}
 
     @property
     def needs(self) -> int:
         """How many columns its roles take."""
-        return max((columns.stop for columns in self.roles.values()), default=0)
+        return max((columns[-1] + 1 for columns in self.roles.values()), default=0)
 
 
 _STAMPED = "time=1,position=2-4,quaternion=5-8"

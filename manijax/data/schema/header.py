@@ -211,6 +211,12 @@ class Header:
             raise self.error(f"{option('columns')} gives column {twice[0] + 1} two roles")
         return roles
 
+    def roles_of(self, found: Format) -> Roles:
+        """The roles of a format, whose columns this table must have."""
+        if found.needs > self.width:
+            raise self.error(f"has {self.width} columns, where {found.title} has {found.needs}")
+        return found.roles
+
     @functools.cached_property
     def given(self) -> Roles:
         """The roles that the user gives."""

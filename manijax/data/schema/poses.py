@@ -102,9 +102,7 @@ def _by_format(header: Header, named: RotationColumns | None) -> tuple[Format | 
         found = next((one for one in FORMATS.values() if one.width == header.width), None)
     if not found or not found.columns or (named and header.is_named):
         return found, {}
-    if found.needs > header.width:
-        raise header.error(f"has {header.width} columns, where {found.title} has {found.needs}")
-    roles = {role: tuple(columns) for role, columns in found.roles.items()}
+    roles = header.roles_of(found)
     if named and not header.format and set(named.used) != set(roles.get("quaternion", ())):
         return None, {}
     if not (named or header.format):

@@ -15,7 +15,9 @@ COMMENT = re.compile(r'[\s"]*(#(?!(N/A|[A-Z/0]+[!?])([\s,;"]|$))|%|//|```)')
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?")
 # The mark in 1,234 or 1.234 may be decimal, or may set thousands apart.
 AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?P<mark>[.,' ])\d{3}((?P=mark)\d{3})*([.,]\d+)?")
+GROUPED = re.compile(
+    r"[-+−]?[1-9]\d{0,2}(?P<mark>[.,' \xa0\u202f])\d{3}((?P=mark)\d{3})*([.,]\d+)?"
+)
 _PART = r"\d+(?:[.,]\d+)?"
 # 28.5°, 94.8W, N28.0 or 28°30'15"N.
 ANGLE = re.compile(

@@ -84,7 +84,8 @@ def _share_of_units(cells: Sequence[str]) -> float:
 
 
 def _count_understood(cells: Sequence[str]) -> int:
-    return sum(parse_name(cell).understood and not dimension_of(cell) for cell in cells)
+    named = (cell for cell in cells if cell[:1].isalpha() or cell[:1] in "_/")
+    return sum(parse_name(cell).understood and not dimension_of(cell) for cell in named)
 
 
 def _names_numbers(cells: Sequence[str], dialect: Dialect) -> bool:

@@ -142,7 +142,7 @@ def _refuse_shifted(table: Table) -> None:
     after_text = [k for k in range(1, last) if k - 1 in header.words and k not in header.words]
     for k in (k for k in after_text if not table.is_numeric(k)):
         has_number = np.isfinite(table.values(last))
-        is_shifted = table.faulty(k) & has_number
+        is_shifted = table.faulty(k) & has_number & table.map_text(k, lambda c: c[:1].isalpha())
         if is_shifted.any() and has_number.mean() <= 0.5 and is_shifted.sum() == has_number.sum():
             cause = f"column {k} seems to hold the separator, which moves the later cells along"
             table.refuse(is_shifted, f"{cause}: quote that cell")

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from manijax._core.errors import DataError, option
 from manijax.data.schema import Header, Options, Role, parse_name
 from manijax.data.tabular.body import Body
-from manijax.data.tabular.cells import AMBIGUOUS, GROUPED, MISSING
+from manijax.data.tabular.cells import AMBIGUOUS, GROUPED, MISSING, is_missing
 
 Mask = Bool[np.ndarray, " rows"]
 Values = Float[np.ndarray, " rows"]
@@ -136,8 +136,9 @@ class Table:
             text = pd.Series([str(cell).strip() for cell in distinct], dtype=object)
             digits = text.str.rstrip("°º ")
             if mark := self.options.thousands:
+                pattern = "[ \xa0\u202f]" if mark == " " else re.escape(mark)
                 is_grouped = digits.str.fullmatch(GROUPED.pattern)
-                digits = digits.mask(is_grouped, digits.str.replace(mark, "", regex=False))
+                digits = digits.mask(is_grouped, digits.str.replace(pattern, "", regex=True))
             if self.decimal == ",":
                 digits = digits.str.translate(str.maketrans(",.", ".,"))
             values = pd.to_numeric(digits, errors="coerce").to_numpy(np.float64)
@@ -183,12 +184,12 @@ class Table:
         cell = self.take(bad).text(column)[0][:60]
         cause = f"holds {cell!r}, which is not a finite number" if cell else "is empty"
         if self.take(bad).faulty(column)[0] and (grouped := GROUPED.fullmatch(cell)):
-            mark = grouped["mark"]
+            mark = grouped["mark"].strip() or " "
             cause = f"holds {cell!r}"
             advice = f"if that is thousands, give {option('thousands', mark)}"
             if AMBIGUOUS.fullmatch(cell):
                 advice += f", and if a fraction, {option('decimal', mark)}"
-        elif not advice and re.fullmatch(r"\D+", cell) and cell not in MISSING:
+        elif not advice and re.fullmatch(r"\D+", cell) and not is_missing(cell):
             advice = f"if it marks a missing value, give {option('missing', cell)}"
         self.refuse(bad, ": ".join(filter(None, [f"column {column + 1} {cause}", advice])))
 
