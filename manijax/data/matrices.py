@@ -66,15 +66,24 @@ def _nine_in_a_cell(table: Table, column: int) -> Float[np.ndarray, "rows 9"]:
     return numbers
 
 
-def _check_degrees(table: Table, angles: Float[np.ndarray, "rows 3"]) -> None:
-    """Angles with no unit are degrees only if they are too large for radians."""
-    is_wide = np.abs(angles).max(0) > TURN
-    # One angle in radians may wind on, by small steps.
-    winds = is_wide.sum() == 1 and len(angles) > 10 and np.abs(np.diff(angles.T[is_wide])).max() < 1
-    if winds or (angles.any() and not is_wide.any()):
-        rad, deg = (option("angle_unit", unit) for unit in ("rad", "deg"))
+def _check_unit(
+    table: Table, rotation: RotationColumns, angles: Float[np.ndarray, "rows 3"]
+) -> None:
+    """Angles pass a turn only by small steps, and with no unit must be too large for radians."""
+
+    def fits(radians: Float[np.ndarray, "rows 3"], limit: float) -> bool:
+        wide = radians.T[np.abs(radians).max(0) > limit]
+        return not len(wide) or (
+            len(wide) == 1 and len(radians) > 10 and np.abs(np.diff(wide)).max() < 1
+        )
+
+    rad, deg = (option("angle_unit", unit) for unit in ("rad", "deg"))
+    if rotation.is_unit_assumed and angles.any() and fits(angles, TURN):
         cause = "holds angles that state no unit, and could be radians"
         raise table.header.error(f"{cause}: give {rad}, or {deg}")
+    if not (table.options.angle_unit or fits(angles / max(rotation.per_radian), 2 * TURN)):
+        cause = "holds angles of many turns, in the unit that they were taken to have"
+        raise table.header.error(f"{cause}: give the right one, as in {deg}, or cdeg")
 
 
 def _check_last_row(table: Table, rotation: RotationColumns) -> None:
@@ -104,8 +113,8 @@ def read_rotations(
         values = _nine_in_a_cell(table, rotation.used[0])
     else:
         values = table.numbers(rotation.columns)
-    if rotation.is_unit_assumed:
-        _check_degrees(table, values)
+    if rotation.per_radian:
+        _check_unit(table, rotation, values)
     repaired = 0
     # Blocks keep the temporary arrays small.
     for start in range(0, len(table), _BLOCK):

@@ -27,7 +27,7 @@ def pasted():
     def options(reader, *arguments, **given):
         with pytest.raises(DataError) as refusal:
             reader(*arguments, **given)
-        option = r"--[a-z-]+ (?:'[^']*'|[^\s']*[^\s',;)])"
+        option = r"--[a-z-]+ (?:'[^']*'|[^\s']*[^\s',;)]|,)"
         words = shlex.split(
             re.search(rf"(?:as in|give|with|fit) ({option}(?: {option})*)", str(refusal.value))[1]
         )

@@ -101,6 +101,9 @@ def read_angles(
         return Angles(values, missing, marks)
     some = table.take(words)
     degrees = some.map_text(column, lambda cell: _degrees(cell, sides, table.decimal))
+    # Beside 12.3W, a bare 12.3 may be either.
+    if sides and some.map_text(column, lambda cell: sides[1] in cell)[np.isfinite(degrees)].any():
+        values[values > 0] = np.nan
     values[words] = degrees * per_degree
     if not is_bearing:
         return Angles(values, missing, marks)

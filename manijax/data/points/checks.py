@@ -97,9 +97,12 @@ def check_unit(table: Table, factor: Factor, values: Cells) -> None:
         return
     sizes = np.abs(values[:, at])
     before = factor.extent
-    if abs(factor.per_radian[at[0]]) == 1:
-        cause = "pass 2π"
-        is_odd = sizes.max() > TURN and before and not before.winds
+    per_radian = abs(factor.per_radian[at[0]])
+    if sizes.max() > TURN * per_radian and (per_radian == 1 or factor.form == "torus"):
+        cause = "pass 2π" if per_radian == 1 else "pass a whole turn"
+        is_odd = not (before and before.winds)
+    elif per_radian == 1:
+        return
     else:
         cause = "all lie within ±2π, like radians"
         is_odd = sizes.max() <= TURN and len(np.unique(sizes)) > 5 and not (before and before.small)
@@ -108,7 +111,7 @@ def check_unit(table: Table, factor: Factor, values: Cells) -> None:
     if is_odd:
         names = listed([table.header.title(k) for k in factor.unstated])
         rad, deg = (option("angle_unit", unit) for unit in ("rad", "deg"))
-        choices = f"{deg}, or {rad}" if sizes.max() > TURN else f"{rad}, or {deg}"
+        choices = f"{deg}, or another" if sizes.max() > TURN else f"{rad}, or {deg}"
         raise table.header.error(f"the angles {names} state no unit, and {cause}: give {choices}")
 
 
@@ -140,7 +143,8 @@ def check_unused_sides(
 
 def check_right_hand_rule(rows: RowFilter, factor: Factor, strikes: Values) -> None:
     """Compass points for the side to which a plane dips must lie clockwise of its strike."""
-    side = angle_column(rows.table.header, "dipdir")
+    sides = (angle_column(rows.table.header, role) for role in ("dipdir", "quadrant"))
+    side = next((k for k in sides if k is not None), None)
     if "strike" not in factor.roles or side is None:
         return
     points = rows.table.map_text(side, compass_point).astype(float)

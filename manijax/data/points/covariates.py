@@ -71,20 +71,29 @@ def _categories(rows: RowFilter, given: Covariate) -> np.ndarray:
     return values
 
 
-def _doubt_marks(table: Table, given: Covariate, values: Values) -> None:
-    """Say so where a number such as -9999 lies far outside the range of the others."""
-    suspects = np.unique(values[is_mark(values)])
-    rest = given.range or values[np.isfinite(values) & ~is_mark(values)]
+def _check_marks(rows: RowFilter, given: Covariate, values: Values) -> None:
+    """Ask about a -9999 far outside the others' range. A 99 or a 999 may well be true."""
+    table = rows.table
+    is_suspect = is_mark(values) & rows.kept
+    rest = given.range or values[rows.kept & ~is_suspect]
     if table.options.marks or not len(rest):
         return
     low = np.min(rest)
     high = np.max(rest)
-    for value in suspects:
-        if max(low - value, value - high) > max(high - low, abs(value) / 2) or value < 0 <= low:
-            choice = option("missing", f"{table.header.label(given.column)}={value:g}")
-            others = f"the other {given.name} run from {low:g} to {high:g}"
-            cause = f"{value:g} was read as a number, though {others}"
-            table.doubt(f"{cause}: if it marks a missing value, give {choice}")
+    for value in np.unique(values[is_suspect]):
+        if (
+            max(low - value, value - high) <= max(high - low, abs(value) / 2)
+            and not value < 0 <= low
+        ):
+            continue
+        cause = f"{given.name} is {value:g}, and elsewhere from {low:g} to {high:g}"
+        choice = option("missing", f"{table.header.label(given.column)}={value:g}")
+        advice = f"if that marks a missing value, give {choice}"
+        if 0 < value < 1000:
+            table.doubt(f"{cause}: {advice}")
+        else:
+            other = option("missing", "none")
+            table.refuse(rows.excuse(values == value, cause), f"{cause}: {advice}, or else {other}")
 
 
 def read_given(rows: RowFilter, given: Covariate) -> np.ndarray:
@@ -97,7 +106,7 @@ def read_given(rows: RowFilter, given: Covariate) -> np.ndarray:
     advice = f"mend it, or name it in {option('missing')}; {_as_categories(table, given.column)}"
     rows.reject_cells(given.column, table.faulty(given.column), advice)
     values = table.values(given.column) * given.scale
-    _doubt_marks(table, given, values[rows.kept])
+    _check_marks(rows, given, values)
     return values
 
 

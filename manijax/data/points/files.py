@@ -171,5 +171,7 @@ def read_points(path: str | PathLike[str], **options: Unpack[AllKeywords]) -> Po
     """
     reading: dict[str, Any] = dict(options)
     own = {name: reading.pop(name) for name in PointKeywords.__optional_keys__ & reading.keys()}
+    if layout := own.get("layout"):
+        reading["missing"] = [*layout.get("missing", ()), *Options(**reading).marks]
     table, found = ebsd.read_map_or_table(str(path), Options(**reading))
     return points_of(table, found, **own)

@@ -164,6 +164,7 @@ def point_schema(
         name,
         header.is_named,
         header.width,
+        missing=tuple(header.options.marks),
         groups=tuple(groups),
         suspects=() if is_settled else tuple(directions.triples(header, {*uses, *groups})),
     )

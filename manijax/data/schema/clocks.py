@@ -10,7 +10,7 @@ from manijax.data.schema.names import Name
 from manijax.data.schema.units import per_base
 from manijax.data.schema.vocabulary import FRACTIONS, TIME_SCALES
 
-_PLAIN = {"t", "ts", "time", "timestamp", "timestamps", "stamp", "date"}
+_PLAIN = {"t", "ts", "time", "timestamp", "timestamps", "stamp", "date", "epoch"}
 # The last words of the clock that ROS and Project Aria mean, among their others.
 _OWN_CLOCKS = (("header", "stamp"), ("tracking", "timestamp"))
 
@@ -76,7 +76,7 @@ def _sums(header: Header, columns: Sequence[int]) -> list[Sum]:
 
 
 def _named(header: Header, taken: Collection[int], has_counter: bool) -> list[Sum]:
-    """The clocks that the header names, with the one that is meant first."""
+    """The clocks that the header names, with any that has a plain name first."""
     free = {k: name for k, name in enumerate(header.names) if k not in taken}
     timed = [k for k, name in free.items() if name.quantity == "time"]
     timed = timed or [k for k, n in free.items() if not n.quantity and per_base(n.unit, "time")]
@@ -90,8 +90,6 @@ def _named(header: Header, taken: Collection[int], has_counter: bool) -> list[Su
     elif header.format and header.format.clock:
         sums = [one for one in sums if free[one[0]].text == header.format.clock] or sums
     plain = [one for one in sums if free[one[0]].frame and set(free[one[0]].frame) <= _PLAIN]
-    if len(sums) > 1 and not plain:
-        raise header.rivals_error("the time", [{"time": one} for one in sums])
     return list(dict.fromkeys(plain + sums))
 
 

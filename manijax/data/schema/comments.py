@@ -44,16 +44,23 @@ class Comments:
         known = [word for word in words if dimension_of(word) == dimension and word != "in"]
         return list(dict.fromkeys(named + known))
 
+    def other_units(self, dimension: Dimension) -> list[str]:
+        """Units that are not the usual one, and stand where `units` does not understand them."""
+        words = self._all(r"\b((?:centi|milli|micro|nano)[a-z]+|inches|radians)\b")
+        words += self._all(r"\bunits?\W+(in)\W*$")
+        return [word for word in words if dimension_of(word) == dimension]
+
     def rate(self) -> float | None:
         """Frames a second."""
-        number = r"(\d+(?:\.\d+)?)(?![\d.]| ?k)"
+        number = r"(\d+(?:\.\d+|,\d\d\b)?(?: ?k(?=hz))?)"
         rates = self._all(rf"export frame rate\W+{number}")
         rates += self._all(rf"{_CLAUSE}(?:{_RATE})(?:\W+hz)?\W+{number}")
         rates += self._all(rf"\b(?:sampled|recorded|captured) at {number} ?(?:hz|fps)")
         # Vicon writes the section's name, and its rate alone on the next line.
         vicon = r"(?m)^(?:Objects|Segments|Joints|Model Outputs)\W*\n(\d+(?:\.\d+)?)\W*$"
         rates += re.findall(vicon, "\n".join(self.lines))
-        return next((float(rate) for rate in rates if float(rate) > 0), None)
+        sizes = (float(re.sub("(?i) ?k", "e3", rate).replace(",", ".")) for rate in rates)
+        return next(filter(None, sizes), None)
 
     def quaternion_orders(self) -> list[str]:
         """Each order that is stated. Two mean that there is a doubt."""

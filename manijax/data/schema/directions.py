@@ -16,6 +16,7 @@ _SPELLINGS = {
     "inc": "inc(lination)?",
     "dip": "dip(angle)?",
     "dipdir": "dip(dir(ection)?|az(i|imuth)?)",
+    "quadrant": "(dip)?quad(rant)?",
     "strike": "strike(rhr)?",
 }
 PAIR_ROLES = frozenset(role for pair in _PAIRS for role in pair)

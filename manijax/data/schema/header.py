@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from manijax._core.errors import DataError, option
 from manijax._core.text import listed
@@ -21,7 +21,7 @@ Choice = int | Sequence[int] | None | str
 
 BY_NAME = "named in the header"
 BY_OPTION = "as stated"
-_EXAMPLES = {"time": "ms", "length": "mm", "angle": "deg"}
+_EXAMPLES = {"time": "ms", "length": "mm", "angle": "UNIT"}
 # Ways to compare names, the strictest first.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
@@ -229,8 +229,13 @@ class Header:
 
     @functools.cached_property
     def _commented_units(self) -> dict[str, list[str]]:
-        dimensions: tuple[Dimension, ...] = ("time", "length", "angle")
-        return {dimension: self.comments.units(dimension) for dimension in dimensions}
+        return {dimension: self.comments.units(dimension) for dimension in get_args(Dimension)}
+
+    @functools.cached_property
+    def _mentioned_units(self) -> dict[str, list[str]]:
+        return {
+            dimension: self.comments.other_units(dimension) for dimension in get_args(Dimension)
+        }
 
     def units(self, columns: Sequence[int], dimension: Dimension) -> Units | None:
         """By the options, the names or the comments. Columns that state none share the others'."""
@@ -245,11 +250,16 @@ class Header:
         else:
             spelled = self._commented_units[dimension]
             who = "as a line above the header says"
-        if not spelled:
+        if not spelled and not self._mentioned_units[dimension]:
             return None
-        is_scaled = dimension == "angle" and re.search("10|ten", spelled[0])
-        example = option(f"{dimension}_unit", "10deg" if is_scaled else _EXAMPLES[dimension])
-        advice = f"say which it is, as in {example}"
+        advice = f"say which it is, as in {option(f'{dimension}_unit', _EXAMPLES[dimension])}"
+        if dimension == "angle":
+            advice += ", where UNIT is deg, rad, or a multiple such as 10deg or 0.1deg"
+        if not spelled:
+            word = self._mentioned_units[dimension][0]
+            raise self.error(
+                f"a line above the rows speaks of {word}, perhaps as the unit: {advice}"
+            )
         sizes = {unit: per_base(unit, dimension) or 0.0 for unit in spelled}
         if unknown := [unit for unit, size in sizes.items() if not size]:
             cause = f"the file gives {unknown[0]!r}, which is not a known unit of {dimension}"

@@ -167,6 +167,7 @@ class Covariate:
 class PointSchema:
     """Where a table has its points, and what stands beside them.
 
+    ``missing`` has the user's marks for missing values, which hold for later tables too.
     ``suspects`` are an x, y and z that are not used, and would be a direction if of length 1.
     """
 
@@ -176,6 +177,7 @@ class PointSchema:
     symmetry: str | None
     is_named: bool
     width: int
+    missing: tuple[str, ...] = ()
     groups: tuple[int, ...] = field(default=(), compare=False)
     suspects: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
 
@@ -204,6 +206,7 @@ class PointSchema:
             "symmetry": self.symmetry,
             "header": self.is_named,
             "width": self.width,
+            **_filled({"missing": self.missing}),
         }
 
     @classmethod
@@ -216,4 +219,5 @@ class PointSchema:
             layout["symmetry"],
             layout["header"],
             layout["width"],
+            tuple(layout.get("missing", ())),
         )

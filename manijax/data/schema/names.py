@@ -19,7 +19,7 @@ BRACKETS = re.compile(r"[\[({]([^\[\](){}]*)[\])}]")
 _CAMEL = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 _GLUED = (
     r"(t|ts|\w*time|\w*stamp)((?:[mμun]|milli|micro|nano)?sec\w*|[mμun]s)",
-    r"(lat|latitude|lon|long|lng|longitude)(deg|degrees|dd|rad|min|[nsew])",
+    r"(lat|latitude|lon|long|lng|longitude)(deg|degrees|dd|rad|min|[nsewdm])",
     r"(q|quat)([ijkrs])",
     r"(p)([ned])",
 )

@@ -7,6 +7,7 @@ from manijax._core.errors import option
 from manijax.data.schema.header import BY_NAME, BY_OPTION, Header
 from manijax.data.schema.layout import Factor
 from manijax.data.schema.names import plain_name, split_words
+from manijax.data.schema.vocabulary import PLACE_REMARKS
 
 _SUBDIVISIONS = {"min", "mins", "minute", "minutes", "sec", "secs", "second", "seconds", "arcmin"}
 
@@ -101,6 +102,19 @@ def place(header: Header, columns: Sequence[int], why: str, doubts: Sequence[str
     return Factor("place", "place", tuple(columns), why, sides=sides, doubts=tuple(doubts))
 
 
+def _refuse_strange_words(header: Header, columns: Sequence[int]) -> None:
+    """A word that only one of the two has may change its meaning, as in co-latitude."""
+    words = [set(header.names[k].frame) - PLACE_REMARKS for k in columns]
+    for coordinate, k, own, other in zip(COORDINATES, columns, words, words[::-1]):
+        strange = sorted(word for word in own - other if word.isalpha())
+        if strange and k not in header.taken:
+            cause = f"{strange[0]!r} in {header.title(k)!r} is not understood"
+            meaning = f"the {coordinate.quantity}, {coordinate.positive}"
+            raise header.error(
+                f"{cause}: if it is {meaning}, give {header.option({coordinate.role: k})}"
+            )
+
+
 def named_places(header: Header, taken: Collection[int]) -> list[Factor]:
     is_given = any(header.given.get(coordinate.role) for coordinate in COORDINATES)
     quantities = {name.quantity for k, name in enumerate(header.names) if k not in taken}
@@ -108,6 +122,7 @@ def named_places(header: Header, taken: Collection[int]) -> list[Factor]:
         return []
     columns, doubts = zip(*(_column(header, coordinate, taken) for coordinate in COORDINATES))
     if None not in columns:
+        _refuse_strange_words(header, columns)
         return [place(header, columns, BY_OPTION if is_given else BY_NAME, [*filter(None, doubts)])]
     if not {"lat", "lon"} & {role for role, given in header.given.items() if not given}:
         raise header.error(f"{option('columns')} must give both lat and lon")

@@ -68,14 +68,15 @@ SIDES = _words("east north up down forward front back left right")
 # What may stand beside an angle's unit, and leaves its size alone.
 ANGLE_REMARKS = CONTEXT | _words(
     """n s e w t north south east west positive decimal magnetic mag from of in clockwise cw x y z
-    intrinsic extrinsic xyz zyx zxz bunge wgs wgs84 84 nad83 nad27 gda94 etrs89 epsg 4326 j2000"""
+    intrinsic extrinsic xyz zyx zxz bunge rhr wgs wgs84 84 nad83 nad27 gda94 etrs89 epsg 4326"""
 )
 # Words that change the size of a unit, or are a unit that is not converted.
 ANGLE_SCALE = re.compile(
     r"tens|tenths|hundredths|gons?|grad(ian)?s?|mils?|revs|revolutions|turns|cycles|semicircles"
-    r"|arc(min|sec)\w*|minutes|seconds|hours?|hrs?|ddmm\w*|dms?"
+    r"|arc(min|sec)\w*|minutes|seconds|hours?|hrs?|ddmm\w*|dms?|sectors?|pt|sin|cos|abs"
     r"|(deci|centi|milli|micro|[dmuμ])(deg|rad)\w*"
 )
+PLACE_REMARKS = ANGLE_REMARKS | _words("dec geo geodetic geographic centre center centroid mean")
 TIME_SCALES = _words("tick ticks week weeks wk month months year years yr jd mjd julian doy")
 
 # The words of a flag's name.

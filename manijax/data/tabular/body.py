@@ -6,7 +6,7 @@ import re
 import warnings
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,11 +17,13 @@ from manijax._core.errors import DataError
 from manijax.data.tabular import cells
 from manijax.data.tabular.cells import COMMENT, MISSING, is_value
 from manijax.data.tabular.dialect import Dialect
+from manijax.data.tabular.heading import count_understood
 from manijax.data.tabular.text import UNDECODED, Text
 
 _BLOCK = 1_000_000
 # A comment or a rule has one of these.
 _OTHER_LINES = ("#", "%", "//", "`", "---", "===")
+_MINUS = re.compile(r"−(?=[\d.,])|(?<![^\s,;|])–(?=\d)")
 
 
 @dataclass(eq=False)
@@ -30,6 +32,7 @@ class Body:
 
     Attributes:
         has_hashed_rows: a line that starts with # may be a row.
+        heading: the lines that name the columns, which come again where files were joined.
         skipped: how many lines of each kind were left out.
         undecoded: the first row with bytes that are not in the encoding.
     """
@@ -37,6 +40,7 @@ class Body:
     text: Text
     dialect: Dialect
     has_hashed_rows: bool
+    heading: Sequence[str]
     lines: array = field(default_factory=lambda: array("i"))
     skipped: Counter[str] = field(default_factory=Counter)
     undecoded: int | None = None
@@ -62,10 +66,14 @@ class Body:
         """Whether each line is plainly one row. Most blocks are so."""
         whole = "".join(block)
         separator = self.dialect.separator
-        if not whole.isascii() and (separator == " " or "−" in whole or UNDECODED.search(whole)):
+        if not whole.isascii() and (
+            separator == " " or _MINUS.search(whole) or UNDECODED.search(whole)
+        ):
             return False
         may_have_others = any(mark[0] in whole and mark in whole for mark in _OTHER_LINES)
         if may_have_others and any(COMMENT.match(line) or cells.is_blank(line) for line in block):
+            return False
+        if any(line in whole for line in self.heading):
             return False
         if '"' in whole:
             whole = re.sub(rf'"(?<![^{separator}\n]")[^"\n]*"("[^"\n]*")*', "text", whole)
@@ -79,7 +87,7 @@ class Body:
     def _add_each(self, block: Iterator[str], rest: Iterator[str], number: int) -> int:
         """Add a block's rows one at a time. Returns the next line's number."""
         for line in block:
-            if COMMENT.match(line) and not self._is_hashed_row(line):
+            if self._is_skipped(line, number):
                 number += 1
                 continue
             record = cells.whole_record(line, itertools.chain(block, rest)).rstrip("\n")
@@ -91,11 +99,20 @@ class Body:
             number += record.count("\n") + 1
         return number
 
-    def _is_hashed_row(self, line: str) -> bool:
-        is_row = self.dialect.is_hashed_row(line)
-        if is_row and not self.has_hashed_rows:
-            self.skipped["line(s) that start with # and look like rows"] += 1
-        return is_row and self.has_hashed_rows
+    def _is_skipped(self, line: str, number: int) -> bool:
+        """Whether a line is a comment, or the header again. One that could matter is counted."""
+        if line.rstrip("\n") in self.heading:
+            self.skipped["line(s) that repeat the header"] += 1
+            return True
+        if not COMMENT.match(line) or (self.has_hashed_rows and self.dialect.is_hashed_row(line)):
+            return False
+        row = self.dialect.cut(line.lstrip("#%/ "))
+        if self.dialect.fits(row) and count_understood(row) >= min(4, max(self.dialect.width, 2)):
+            cause = "names the columns anew: split the file there"
+            raise DataError(self.text.source, cause, number)
+        if self.dialect.fits(row) and self.dialect.resembles_row(row):
+            self.skipped["comment(s) that look like rows"] += 1
+        return True
 
     def _row(self, record: str, number: int) -> str | None:
         """A record with the table's number of cells, or None if it is blank."""
@@ -103,7 +120,7 @@ class Body:
         if '"' in record:
             self._check_quotes(record, number)
         if not record.isascii():
-            record = re.sub(r"−(?=[\d.,])", "-", record)
+            record = _MINUS.sub("-", record)
             if self.undecoded is None and UNDECODED.search(record):
                 self.undecoded = number
         if separator == " ":

@@ -112,9 +112,10 @@ def _decimal_mark(rows: Rows, separator: str) -> str:
         is_mixed = any(map(str.isdecimal, column))
         if grouped and "," in grouped[0] and (is_mixed or all(is_round)):
             return "."
-        if is_mixed and any(is_round):
+        if is_mixed and (any(is_round) or (grouped and separator == ";")):
             return ","
-    return "," if separator == ";" and any("," in cell for cell in marked) else "."
+    with_commas = sum(any("," in cell for cell in column) for column in columns)
+    return "," if separator == ";" and with_commas > 1 else "."
 
 
 def find_dialect(lines: Sequence[str], top: Sequence[str], options: Options) -> Dialect | None:

@@ -83,14 +83,14 @@ def _share_of_units(cells: Sequence[str]) -> float:
     return len(units) / max(len(filled), 1)
 
 
-def _count_understood(cells: Sequence[str]) -> int:
-    named = (cell for cell in cells if cell[:1].isalpha() or cell[:1] in "_/")
+def count_understood(cells: Sequence[str]) -> int:
+    named = (cell for cell in set(cells) if cell[:1].isalpha() or cell[:1] in "_/")
     return sum(parse_name(cell).understood and not dimension_of(cell) for cell in named)
 
 
 def _names_numbers(cells: Sequence[str], dialect: Dialect) -> bool:
     """Whether known names stand above two columns of numbers."""
-    return dialect.fits(cells) and _count_understood([cells[k] for k in dialect.numeric]) >= 2
+    return dialect.fits(cells) and count_understood([cells[k] for k in dialect.numeric]) >= 2
 
 
 def _amid_prose(cells: Sequence[str], width: int) -> list[str] | None:
@@ -119,7 +119,8 @@ def _labels(line: str, dialect: Dialect) -> _Labels | None:
         # R writes no name above its rows' names.
         if len(cells) == dialect.width - 1 and line.count('"') == 2 * len(cells):
             cells = ["", *cells]
-        labels = _Labels(cells, is_as_rows and not COMMENT.match(line), _count_understood(cells))
+        is_sure = is_as_rows and dialect.fits(cells) and not COMMENT.match(line)
+        labels = _Labels(cells, is_sure, count_understood(cells))
         is_remark = is_prose and (separator == " " or labels.understood < 2)
         if is_as_rows and dialect.fits(cells) and (labels.is_sure or not is_remark):
             return labels
@@ -193,14 +194,14 @@ def _stray(above: Mapping[int, str], dialect: Dialect) -> int | None:
     # A wide table's rotation bears its width out, so above one a sentence is only a remark.
     is_wide = dialect.filled > 4
     is_comment = COMMENT.match(line)
-    if not is_wide and _count_understood(line.replace(dialect.separator, " ").split()) >= 2:
+    if not is_wide and count_understood(line.replace(dialect.separator, " ").split()) >= 2:
         return None if Comments((line,)).quaternion_orders() else texts[-1]
     enough = dialect.filled if dialect.separator == " " else min(dialect.filled, 2)
     if sum(map(bool, words)) < enough:
         return None
     if (is_wide or is_comment) and (_PROSE.search(line) or re.search("[:=]", line)):
         return None
-    if is_wide and is_comment and not _count_understood(words):
+    if is_wide and is_comment and not count_understood(words):
         return None
     return None if Comments((line,)).quaternion_orders() else texts[-1]
 

@@ -164,7 +164,7 @@ def _read(text: Text, options: Options, skip: int) -> Table:
     starts_with_label = 0 not in dialect.numeric or bool(
         {"id", "name", "label", "track"} & {*first}
     )
-    body = Body(text, dialect, starts_with_label)
+    body = Body(text, dialect, starts_with_label, [head[k] for k in heading.lines])
     body.collect(start, has_second_lines)
     if not body.lines:
         raise DataError(text.source, "holds no data")
@@ -196,6 +196,9 @@ def _read(text: Text, options: Options, skip: int) -> Table:
     if unfilled and not all(COMMENT.match(head[k]) for k in heading.lines):
         cause = f"all {len(table):,} rows are short, with {dialect.width} cells"
         table.doubt(f"{cause}: they were taken to lack the last columns, from {unfilled[0]} on")
+    if len(heading.names) < header.width and header.is_named:
+        cause = f"its rows have {header.width} cells, and its header {len(heading.names)} names"
+        table.doubt(f"{cause}: they were taken to be those of the first columns")
     return table
 
 

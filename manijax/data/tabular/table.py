@@ -149,7 +149,11 @@ class Table:
     def marks(self, column: int) -> list[str]:
         """What the user says stands for a missing value here: ``99``, or ``wind=99``."""
         pairs = (mark.rpartition("=") for mark in self.options.marks)
-        return [mark for name, _, mark in pairs if not name or column in self.header.indices(name)]
+        return [mark for name, _, mark in pairs if not name or column == self._marked(name)]
+
+    def _marked(self, name: str) -> int:
+        found = self.header.locate(name)
+        return self.header.index(name) if found is None else found
 
     def _unmarked(self, column: int) -> Values:
         cells = self.cells[column] if self.is_numeric(column) else self._parse(column)[0]
@@ -188,8 +192,10 @@ class Table:
             cause = f"holds {cell!r}"
             advice = f"if that is thousands, give {option('thousands', mark)}"
             if AMBIGUOUS.fullmatch(cell):
-                advice += f", and if a fraction, {option('decimal', mark)}"
-        elif not advice and re.fullmatch(r"\D+", cell) and not is_missing(cell):
+                advice += f" or, if it is a fraction, {option('decimal', mark)}"
+        elif any(cell == name.text != "" for name in self.header.names):
+            advice = "if another table starts here, split the file"
+        elif not advice and re.fullmatch(r"(?![NSEWOZ]{1,3}$)\D+", cell) and not is_missing(cell):
             advice = f"if it marks a missing value, give {option('missing', cell)}"
         self.refuse(bad, ": ".join(filter(None, [f"column {column + 1} {cause}", advice])))
 

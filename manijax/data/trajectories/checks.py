@@ -10,6 +10,7 @@ from manijax.data.schema import per_base
 from manijax.data.schema.poses import PoseSchema
 from manijax.data.schema.rotations import orders
 from manijax.data.tabular import Mask, Table, Values
+from manijax.data.tabular.cells import NUMBER
 from manijax.data.trajectories.advice import CLOCK_SIZE, advice
 from manijax.data.trajectories.stamps import usual_step
 from manijax.data.trajectories.tracks import track_advice
@@ -65,6 +66,10 @@ def check_columns(table: Table, schema: PoseSchema) -> None:
     if schema.is_by_width and header.width == 13 and is_open and is_count:
         choices = f"{option('format', 'kitti-360')} if so, or else {option('time_unit', 's')}"
         raise header.error(f"column 1 may count frames, as in KITTI-360: give {choices}")
+    for k in header.words if not (schema.position.used or "position" in header.given) else ():
+        if header.names[k].quantity == "position" and len(NUMBER.findall(table.text(k)[0])) == 3:
+            cause = f"{header.title(k)} has a position in each cell: give it three columns"
+            raise header.error(f"{cause}, or give {header.option({'position': None})}")
     for triple in schema.position.suspects:
         if _could_be_path(table, triple):
             present = header.option({"position": triple})
@@ -109,7 +114,7 @@ def check_times(
         other = header.option(
             {"frame": None} if schema.clock.kind == "frames" else {"time": "COLUMN"}
         )
-        general = f"sort or split the rows, or if this column is not the time, give {other}"
+        general = f"unwrap a clock that starts again from 0, sort the rows, or give {other}"
         table.refuse(
             steps < 0, f"time runs backward: {track_advice(table, schema.used, times) or general}"
         )

@@ -110,8 +110,10 @@ def _check_unit(table: Table, column: int, ticks: Values, per_second: float) -> 
 
 
 def _may_be_days(ticks: Values) -> bool:
-    """Whether the numbers look like a spreadsheet's dates or times, which count days."""
+    """Whether the numbers look like Julian dates, or a spreadsheet's, which count days."""
     step = usual_step(ticks)
+    if 2.4e6 < np.median(ticks) < 2.5e6:
+        return step < 9e-4
     if not 36_000 < np.median(ticks) < 66_000:
         return step < 9e-5 and not is_whole(np.array(step * 1e6), 1e-3)
     # Seconds of the day are as large, but step at a tracker's rate and fall on no round times.
@@ -138,7 +140,12 @@ def _check_seconds(table: Table, column: int, ticks: Values, is_usual: bool) -> 
     if is_usual and step == 1:
         return
     if _may_be_days(ticks):
-        _ask(table, column, "is not stated, and could be a spreadsheet's days", "days")
+        _ask(table, column, "is not stated, and could be days", "days")
+    if step < 10 and (ticks % 100 < 60).all() and (np.abs(np.diff(ticks) - 40 - step) < step).any():
+        cause = f"column {column + 1} leaps from 59 to 100, as hhmmss does"
+        raise table.header.error(
+            f"{cause}: write it as 12:00:59.8, or give {option('time_unit', 's')}"
+        )
     example = _example(table, ticks)
     # Whole numbers that are written as 1.0 have fractions only if something else speaks for it.
     if step > 0 and is_whole(ticks):
@@ -171,6 +178,8 @@ def read_numbers(table: Table, clock: Clock) -> Seconds:
     if usual > 1 and is_whole(ticks) and (as_date in (None, usual) or usual_step(ticks) > 100):
         _check_unit(table, column, ticks, usual)
         return Seconds(ticks / usual, f"in {_UNITS[int(usual)]}, by the format", usual)
+    if as_date == 10**6 and usual_step(ticks) >= 10**6:
+        table.doubt(f"if time counts nanoseconds since start-up, give {option('time_unit', 'ns')}")
     if as_date:
         return Seconds(ticks / as_date, f"in {_UNITS[as_date]} since 1970, by its size", as_date)
     _check_seconds(table, column, ticks, clock.usual == 1)

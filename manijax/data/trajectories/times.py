@@ -61,10 +61,10 @@ def _check_rivals(table: Table, clock: Clock, times: Values) -> None:
     for rival in clock.rivals if np.ptp(times) else ():
         ticks = in_any_unit(table, rival[0])
         steps = np.diff(ticks)
-        if not (steps > 0).sum() > 5 * (steps < 0).sum() or np.isnan(ticks).any():
+        if not (steps > 0).sum() > 5 * (steps < 0).sum():
             continue
         # A coarse clock, such as a date in whole seconds, tells nothing of the pace.
-        if (steps != 0).all():
+        if (np.abs(steps) > 0).all():
             thousands = np.log10(np.ptp(ticks) / np.ptp(times)) / 3
             keeps_pace = abs(thousands - round(thousands)) < 0.003
             if not keeps_pace or jitter(times) > 2 * jitter(ticks) + 0.01:

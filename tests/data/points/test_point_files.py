@@ -181,13 +181,18 @@ def test_marks_are_left_out_by_name(table, caplog, header, rest, mark, options):
     "rest, mark",
     [(LAT / 4, -9999), (LAT / 4, 999), (LAT / 4, 9.97e36), (100 * WIND, -999), (WIND / 9 + 5, 99)],
 )
-def test_among_given_numbers_only_the_user_makes_a_mark(table, caplog, rest, mark):
+def test_among_given_numbers_only_the_user_makes_a_mark(table, caplog, pasted, rest, mark):
     path = table("t,a", [*rest, mark], [*abs(LAT), 5])
-    assert read_points(path, given="t", angles="a").given["t"][-1] == mark
-    assert f"--missing t={mark:g}" in caplog.text
+    if 0 < mark < 1000:
+        assert read_points(path, given="t", angles="a").given["t"][-1] == mark
+        assert f"--missing t={mark:g}" in caplog.text
+    else:
+        assert pasted(read_points, path, given="t", angles="a")["missing"] == f"t={mark:g}"
+    assert read_points(path, given="t", angles="a", missing="none").given["t"][-1] == mark
     for missing in (mark, f"t={mark:g}"):
         read = read_points(path, given="t", angles="a", missing=missing)
         assert read.rows.tolist() == [True] * 8 + [False]
+        assert not read_points(path, layout=read.layout).rows[-1]
 
 
 def test_values_that_only_look_like_marks_are_kept(table, caplog):
@@ -196,7 +201,7 @@ def test_values_that_only_look_like_marks_are_kept(table, caplog):
     assert read.rows.all() and not caplog.text
     # Two rows have no range to speak of, so the model's is used.
     second = read_points(table("a,p,t\n1,999,-99\n2,9999,0"), layout=read.layout)
-    assert second.rows.all() and caplog.text.count("--missing") == 1 and "p=9999" in caplog.text
+    assert second.rows.tolist() == [True, False]
     assert read_points(table("a", [*range(0, 180, 5), -99]), angles="a").rows.all()
     assert "-99 was read as an angle" in caplog.text
 

@@ -92,6 +92,11 @@ def test_a_word_that_may_scale_an_angle_is_asked_about(file, name):
         (timed("time_x10", 0.5, 1.5), "--time-unit"),
         (f"t,pos_x_1000,pos_y_1000,pos_z_1000,qx,qy,qz,qw\n0.5,{POSE}", "--length-unit"),
         (f"t,lat,lon,alt,qx,qy,qz,qw\n0.5,{POSE}", "--columns position=none"),
+        (timed("time", 120059.6, 120059.8, 120100.0), "hhmmss"),
+        (timed("time", 2460462.5, 2460462.5001), "--time-unit days"),
+        ("# Einheit: Millimeter\n" + timed("time", 0.5), "--length-unit mm"),
+        ('t,qx,qy,qz,qw,position\n0.5,0,0,0,1,"(1, 2, 3)"', "three columns"),
+        ("# ZYX\nt,roll (rad),pitch (rad),yaw (rad)\n0.5,10,20,101", "--angle-unit deg"),
         (timed("frame", 0, 5, 10), "--columns time=frame, or --columns frame=frame"),
         (timed("sec,nsec", "1,5", "1,2000000000"), "no part of one time"),
     ],
@@ -113,6 +118,21 @@ def test_a_part_of_a_pose_is_not_passed_over(read, text, option):
 def test_minutes_of_arc_are_not_passed_over(file, header, options):
     with pytest.raises(DataError, match="minutes or seconds of arc"):
         read_points(file(f"{header}\n28,30,94,15"), **options)
+
+
+@pytest.mark.parametrize(
+    "names", ["co-latitude,longitude", "Latitude Sud,Longitude", "sin_lat,sin_lon"]
+)
+def test_a_word_that_may_change_a_latitude_is_asked_about(file, names):
+    with pytest.raises(DataError, match="--columns lat=|--angle-unit"):
+        read_points(file(f"{names}\n28,94"))
+
+
+def test_angles_of_many_turns_are_asked_about(file):
+    path = file("wd\n900\n1800\n450")
+    with pytest.raises(DataError, match="pass a whole turn"):
+        read_points(path, angles="wd")
+    assert read_points(path, angles="wd", angle_unit="0.1deg").points[0] == pytest.approx(np.pi / 2)
 
 
 def test_a_unit_vector_beside_a_place_is_asked_about(file, pasted):

@@ -81,9 +81,7 @@ def test_a_decimal_comma_can_be_stated(file):
     np.testing.assert_allclose(degrees(read_points(path, decimal=",")), [[10.512, 20.251]])
 
 
-@pytest.mark.parametrize(
-    "above", ["polar angle azimuth angle", "# polar angle azimuth angle", "lon lat height"]
-)
+@pytest.mark.parametrize("above", ["polar angle azimuth angle", "# polar angle azimuth angle"])
 def test_a_header_that_does_not_fit_is_not_skipped(file, above):
     path = file(f"{above}\n10 20\n30 40")
     with pytest.raises(DataError, match="line 1: .* may be a header"):
@@ -141,3 +139,24 @@ def test_a_format_that_is_not_read_is_named(tmp_path, start, name):
     for reader in (read_points, read_trajectory):
         with pytest.raises(DataError, match=name):
             reader(tmp_path / "file")
+
+
+@pytest.mark.parametrize("header", ["lat,lon", "# lat,lon"])
+def test_files_that_were_joined(file, caplog, header):
+    assert len(read_points(file(f"{header}\n10,20\n{header}\n11,21\n# 1 well,5"))) == 2
+    assert "1 line(s) that repeat the header" in caplog.text
+    assert "1 comment(s) that look like rows" in caplog.text
+    with pytest.raises(DataError, match="line 3: .*split the file"):
+        read_points(file(f"{header}\n10,20\n{header.replace('lat,lon', 'lon,lat')}\n21,11\n1,2"))
+
+
+def test_a_small_table_above_the_real_one(file):
+    above = "latitude,longitude,elevation,timezone\n52.5,13.4,38.0,GMT\n\n"
+    rows = "".join(f"2024-05-31T1{k}:00,11.5,{k + 1}0\n" for k in range(4))
+    read = read_points(file(f"{above}time,speed (km/h),direction (°)\n{rows}"), angles="direction")
+    np.testing.assert_allclose(np.degrees(read.points[:, 0]), [10, 20, 30, 40])
+
+
+def test_a_bare_longitude_among_western_ones(file):
+    with pytest.raises(DataError, match="line 3: column 2 holds '12.3'"):
+        read_points(file("lat,lon\n10N,20W\n11N,12.3\n12N,21W"))

@@ -139,6 +139,8 @@ EXPORTS = {
     + "".join(f",/odom/pose/orientation/{a}" for a in ("pitch", "roll", "x", "y", "z", "w", "yaw"))
     + "\n5.2,5.0,1,2,3,0,0,0,0,0.6,0.8,1.3\n5.5,5.1,1,2,3,0,0,0,0,0.6,0.8,1.3",
     "Motive": motive("drone"),
+    "Motive, with its own name for a body": motive("Rigid Body 1"),
+    "a rate in kHz": f"# sample rate: 0.02 kHz\nframe,{NAMES}\n7,{POSE}\n9,{POSE}",
     "Motive, two rows alone": ",,Rotation,Rotation,Rotation,Rotation,Position,Position,Position\n"
     "Frame,Time (Seconds),X,Y,Z,W,X,Y,Z\n0,0,0,0,0.6,0.8,1,2,3\n1,0.1,0,0,0.6,0.8,1,2,3",
     "merged cells": "Time,Position (cm),,,Orientation,,,\n,x,y,z,w,x,y,z\n"
