@@ -47,11 +47,11 @@ def _unlogged() -> Iterator[None]:
 def _draw(path: Path, reads: dict[str, Read]) -> None:
     import numpy as np
 
-    from manijax.data import PointTable
+    from manijax.data import PointTable, Trajectory
     from manijax.data.trajectories import Recording
     from manijax.plot import recordings
 
-    tracks = []
+    tracks: list[Trajectory] = []
     points = []
     for source, read in reads.items():
         if isinstance(read, Recording):

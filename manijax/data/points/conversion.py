@@ -105,7 +105,7 @@ def check_cells(rows: RowFilter, factor: Factor, values: Cells) -> None:
         rows.reject((steepness < least - 0.01) | (steepness > 90.01), cause)
         checks.check_right_hand_rule(rows, factor, values[:, 0])
     elif factor.form == "vector":
-        rows.reject(~values.any(1), "the direction is zero")
+        rows.reject(np.count_nonzero(values, 1) == 0, "the direction is zero")
         checks.check_unit_length(rows.table, factor, values[rows.kept])
     elif factor.form in ("quaternion", "matrix"):
         is_wrong = distance_from_rotation(values) > WRONG

@@ -109,7 +109,7 @@ def points_of(
     cells, factors = zip(*(conversion.read_cells(rows, factor) for factor in schema.factors))
     columns = [covariates.read_given(rows, one) for one in schema.given]
     is_needed = keywords.get("weights") is not None
-    weights = schema.weights and covariates.read_weights(rows, schema.weights, is_needed)
+    weights = covariates.read_weights(rows, schema.weights, is_needed) if schema.weights else None
     members = covariates.read_members(rows, schema.groups)
     for factor, values in zip(factors, cells):
         conversion.check_cells(rows, factor, values)

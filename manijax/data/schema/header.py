@@ -132,10 +132,10 @@ class Header:
         for role, choice in roles.items():
             if isinstance(choice, str):
                 written[role] = choice
-            elif isinstance(choice, Sequence):
-                written[role] = "+".join(map(self.label, choice))
-            else:
+            elif choice is None or isinstance(choice, int):
                 written[role] = self.label(choice)
+            else:
+                written[role] = "+".join(map(self.label, choice))
         return option("columns", ",".join(f"{role}={text}" for role, text in written.items()))
 
     @functools.cached_property

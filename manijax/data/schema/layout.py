@@ -125,8 +125,8 @@ class Factor:
             "order": self.order if self.sequence else (),
             "compass": self.compass or None,
         }
-        for part in filter(None, (self.extent, self.crystal)):
-            entry |= asdict(part)
+        for part in (self.extent, self.crystal):
+            entry |= asdict(part) if part else {}
         return _filled(entry)
 
     @classmethod

@@ -102,7 +102,7 @@ def _with_unit(header: Header, columns: Parts, why: str, usual: str | None) -> P
 
 def find_position(header: Header, rotation: RotationColumns, by_format: Triple) -> PositionColumns:
     """``by_format`` is where a format has it, if that places the columns."""
-    usual = header.format and header.format.length_unit
+    usual = header.format.length_unit if header.format else None
     places = [f for f in families(header, rotation.used) if f.quantity in ("position", "")]
     given = header.given.get("position", completed(header, header.given, "xyz", places))
     if given is not None:

@@ -211,7 +211,7 @@ def find_heading(above: Mapping[int, str], dialect: Dialect) -> Heading:
 
     ``above`` has the lines before the first whole row, by their numbers.
     """
-    found = {k: labels for k, line in above.items() if (labels := _labels(line, dialect))}
+    found = {k: fit for k, line in above.items() if (fit := _labels(line, dialect))}
     if not found:
         return Heading(stray=_stray(above, dialect))
 

@@ -38,7 +38,7 @@ def _sum_of_parts(table: Table, clock: Clock) -> Seconds:
     for k, per_second in zip(clock.columns, clock.per_second):
         if k in table.header.words:
             part = stamps.read_text(table, k).values
-            size = DAY if is_whole(part / DAY) and k == clock.columns[0] else 1
+            size: float = DAY if is_whole(part / DAY) and k == clock.columns[0] else 1
         else:
             part = table.numbers([k])[:, 0] / (per_second or np.nan)
             size = 1 / (per_second or np.nan)

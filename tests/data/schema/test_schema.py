@@ -124,7 +124,7 @@ def test_minutes_of_arc_are_not_passed_over(file, header, options):
     "names", ["co-latitude,longitude", "Latitude Sud,Longitude", "sin_lat,sin_lon"]
 )
 def test_a_word_that_may_change_a_latitude_is_asked_about(file, names):
-    with pytest.raises(DataError, match="--columns lat=|--angle-unit"):
+    with pytest.raises(DataError, match="--columns '?lat=|--angle-unit"):
         read_points(file(f"{names}\n28,94"))
 
 
