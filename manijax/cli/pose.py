@@ -11,7 +11,7 @@ from tyro.conf import Positional
 
 from manijax.cli import outputs
 from manijax.cli.models import claim, load_as
-from manijax.cli.reading import AS_WRITTEN, Reading, ReadingFlags
+from manijax.cli.reading import AS_LABELLED, ImageFlags, Reading
 
 if TYPE_CHECKING:
     from manijax.data import Photographs
@@ -50,13 +50,6 @@ def _known(model: "Estimator", photographs: "Photographs") -> "Photographs":
     return photographs
 
 
-def _inputs(photographs: "Photographs", folders: list[Path]) -> list[Any]:
-    """The files that were read."""
-    patterns = "poses.csv", "**/scene_*.json"
-    labels = [file for folder in folders for pattern in patterns for file in folder.glob(pattern)]
-    return [*set(photographs.paths), *labels]
-
-
 def fit(
     folder: Positional[Path],
     out: Path,
@@ -72,7 +65,7 @@ def fit(
     convention: Convention | None = None,
     seed: int = 0,
     overwrite: bool = False,
-    reading: ReadingFlags = AS_WRITTEN,
+    reading: ImageFlags = AS_LABELLED,
 ) -> None:
     """Learn an object's orientation from photographs. If stopped, the same command resumes.
 
@@ -81,7 +74,7 @@ def fit(
     Args:
         folder: The images; or a BOP scene, split or data set.
         out: The folder to save the model in.
-        poses: A table of image, qx, qy, qz, qw. By default, poses.csv or the BOP files.
+        poses: A table of image, qx, qy, qz, qw. By default, poses.csv, BOP's or COLMAP's files.
         backbone: resnet18, resnet50, dinov2-small, or a folder with such weights.
         symmetry: A group, such as C2, D6, O or C4:y; an axis that every turn is about, such as z;
             Dinf for a cylinder; or none. By default, what BOP's models_info.json says.
@@ -129,7 +122,7 @@ def predict(
     objects: tuple[str, ...] = (),
     frames: str | None = None,
     overwrite: bool = False,
-    reading: ReadingFlags = AS_WRITTEN,
+    reading: ImageFlags = AS_LABELLED,
 ) -> None:
     """Write each image's pose, and the radius around it that holds the truth 9 times in 10.
 
@@ -165,11 +158,12 @@ def predict(
                 path, "is no folder, so it takes no --boxes or --frames, and one object"
             )
         else:
-            parts.append(Photographs([path], objects=objects or None))
+            found = Photographs([path], objects=objects or None)
+            parts.append(replace(found, exif=reading.exif, bit_depth=reading.bit_depth))
     estimator = _load(model)
     photographs = _known(estimator, Photographs.join(parts))
     outputs.image_format(sheet)
-    inputs = [model, boxes, *_inputs(photographs, images)]
+    inputs = [model, *set(photographs.paths), *photographs.label_files]
     with outputs.writing(out, modes, sheet, inputs=inputs, overwrite=overwrite):
         predicted = pose.predict(estimator, photographs, modes=64 if modes else 0)
         predicted.write(out)
@@ -192,7 +186,7 @@ def evaluate(
     frames: str | None = None,
     convention: Convention | None = None,
     overwrite: bool = False,
-    reading: ReadingFlags = AS_WRITTEN,
+    reading: ImageFlags = AS_LABELLED,
 ) -> None:
     """Print the errors and the radii's coverage, beside the nearest training image's.
 
@@ -201,7 +195,7 @@ def evaluate(
     Args:
         model: A folder from `manijax pose fit`.
         folder: Images that the model was not fitted to; or a BOP scene, split or data set.
-        poses: A table of image, qx, qy, qz, qw. By default, poses.csv or the BOP files.
+        poses: A table of image, qx, qy, qz, qw. By default, poses.csv, BOP's or COLMAP's files.
         json: Print a flat JSON map instead.
         sheet: An image file to draw the worst predictions in.
         sheet_size: How many images the sheet shows.
@@ -217,7 +211,7 @@ def evaluate(
     if convention:
         photographs = replace(photographs, conventions=convention)
     outputs.image_format(sheet)
-    inputs = [model, poses, *_inputs(photographs, [folder])]
+    inputs = [model, *set(photographs.paths), *photographs.label_files]
     with outputs.writing(sheet, inputs=inputs, overwrite=overwrite):
         result = pose.evaluate(estimator, photographs)
         print(dumps(result.metrics(), indent=1) if json else result)

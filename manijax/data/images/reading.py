@@ -38,7 +38,7 @@ def _find_labels(
     if poses:
         poses = root / poses if not poses.exists() and (root / poses).exists() else poses
         model = colmap.find(poses) if poses.is_dir() else None
-        if model or colmap.is_model(poses):
+        if model or options.format == "colmap" or colmap.is_model(poses):
             return "colmap", model or poses
         if poses.suffix.lower() == ".json":
             return "bop", poses
