@@ -18,6 +18,7 @@ from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import data
 from manijax.density import BallChart, Bins
 from manijax.geometry import so3, sphere
+from manijax.geometry.charts.protocol import spelt
 
 PUBLISHED = {"published_aquamam/log_likelihood": 7.24, "published_ipdf/log_likelihood": 5.94}
 
@@ -38,9 +39,10 @@ def ceiling(poses: Float[Array, "n 3 3"], bins: int = 500, count: int = 50_000) 
 
     @jax.jit
     def cells(r: Array) -> tuple[Array, Array]:
-        at = BallChart(so3.SO3()).spell(jnp.matmul(r, orbit, precision="highest"))
-        index = conditional.index(at.values, at.limits)
-        return index, at.log_jacobian - jnp.log(conditional.span(index, at.limits)[1]).sum(-1)
+        poses = jnp.matmul(r, orbit, precision="highest")
+        values, log_jacobian, limits = spelt(BallChart(so3.SO3()), poses)
+        index = conditional.index(values, limits)
+        return index, log_jacobian - jnp.log(conditional.span(index, limits)[1]).sum(-1)
 
     best = []
     for index, log_height in map(cells, poses):

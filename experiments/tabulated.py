@@ -48,7 +48,7 @@ def kernel_scores(
             used &= (folds[some, None] != folds[known]) | (not others)
             return _ladder(table.space, x[known], group, x[some], used.astype(np.float32))
 
-        return in_batches(batch, rows, size=16).T.astype(float)
+        return np.asarray(in_batches(batch, rows, size=16), float).T
 
     checks, found = np.random.default_rng(0).permutation(known)[:CHECKS], np.zeros(len(test))
     held, scores = ladder(checks, True), ladder(test, False)

@@ -21,6 +21,7 @@ from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import metrics, nn, train
 from manijax.density import BallChart, Bins
 from manijax.geometry import SO3, quaternion
+from manijax.geometry.charts.protocol import spelt
 
 CATEGORY = np.repeat(np.arange(6), 2 ** np.arange(6))
 SHARE = 0.5**CATEGORY
@@ -67,9 +68,9 @@ def rotations() -> Float[Array, "63 3 3"]:
 
 def ceiling(r: Float[Array, "n 3 3"], bins: int) -> Float[Array, " n"]:
     """The log-density of a model that is sure of each rotation's cell."""
-    at = BallChart(SO3()).spell(r)
-    _, width = Bins(bins).span(Bins(bins).index(at.values, at.limits), at.limits)
-    return at.log_jacobian - jnp.log(width).sum(-1)
+    values, log_jacobian, limits = spelt(BallChart(SO3()), r)
+    _, width = Bins(bins).span(Bins(bins).index(values, limits), limits)
+    return log_jacobian - jnp.log(width).sum(-1)
 
 
 def tally(samples: Float[Array, "n 6 3 3"]) -> tuple[float, Float[np.ndarray, " 63"]]:

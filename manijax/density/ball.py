@@ -21,6 +21,8 @@ from manijax.geometry.protocols import Points, Scalars
 __all__ = ["BallChart", "classification_loss", "from_quaternion", "log_prob", "to_quaternion"]
 
 Quaternions = Float[Array, "*batch 4"]
+# The coordinates, the log-Jacobian, and the coordinates' limits.
+Spelled = tuple[Values, Scalars, Values]
 Logits = Float[Array, "*batch 3 bins"]
 
 
@@ -28,16 +30,16 @@ def _root(square: Array) -> Array:
     return jnp.where(square <= 0, 0, jnp.sqrt(jnp.where(square <= 0, 1, square)))
 
 
-def _spell(unit: Float[Array, "*batch d"]) -> Spelling:
+def _spell(unit: Float[Array, "*batch d"]) -> Spelled:
     # From the later entries, since 1 less the earlier ones would cancel near the boundary.
     rest = jnp.cumsum(jnp.square(unit)[..., ::-1], -1)[..., ::-1]
     limits = _root(rest[..., :-1]).at[..., 0].set(1)
     last = jnp.abs(unit[..., -1])
     log_jacobian = jnp.where(last == 0, -jnp.inf, jnp.log(jnp.where(last == 0, 1, last)))
-    return Spelling(unit[..., :-1], log_jacobian, limits)
+    return unit[..., :-1], log_jacobian, limits
 
 
-def _spell_quaternion(q: Quaternions) -> Spelling:
+def _spell_quaternion(q: Quaternions) -> Spelled:
     expect((4,), q=q)
     x, y, z, w = jnp.unstack(q, axis=-1)
     # At a half turn the next entry settles the sign, so that q and -q always agree.
@@ -54,7 +56,7 @@ def _complete(values: Float[Array, "*batch k"], sign: Array | int = 1) -> Float[
 @kernel
 def from_quaternion(q: Quaternions) -> Float[Array, "*batch 3"]:
     """x, y and z of the unit quaternion with ``w >= 0``."""
-    return _spell_quaternion(q).values
+    return _spell_quaternion(q)[0]
 
 
 @kernel
@@ -71,16 +73,16 @@ def log_prob(logits: Logits, q: Quaternions) -> Scalars:
     ``q`` need not have unit length. A half turn gives -inf, with a finite gradient.
     """
     expect((3, "bins"), logits=logits)
-    at = _spell_quaternion(q)
-    return Bins(logits.shape[-1]).log_prob(logits, at.values, at.limits).sum(-1) + at.log_jacobian
+    values, log_jacobian, limits = _spell_quaternion(q)
+    return Bins(logits.shape[-1]).log_prob(logits, values, limits).sum(-1) + log_jacobian
 
 
 @kernel
 def classification_loss(logits: Logits, q: Quaternions) -> Scalars:
     """Minus the log-probability of the three bins: what to train on. Finite at half turns."""
     expect((3, "bins"), logits=logits)
-    at = _spell_quaternion(q)
-    return Bins(logits.shape[-1]).loss(logits, at.values, at.limits).sum(-1)
+    values, _, limits = _spell_quaternion(q)
+    return Bins(logits.shape[-1]).loss(logits, values, limits).sum(-1)
 
 
 @dataclass(frozen=True)
@@ -98,17 +100,17 @@ class BallChart(Chart):
 
     @property
     def entries(self) -> tuple[Entry, ...]:
-        coordinates: tuple[Entry, ...] = ("bounded",) * self._units.dim
-        return (2, *coordinates) if self._units.signed else coordinates
+        coordinates: list[Entry] = ["bounded"] * self._units.dim
+        return (2, *coordinates) if self._units.signed else tuple(coordinates)
 
     def spell(self, x: Points) -> Spelling:
         unit = self._units.to_unit(x)
         if not self._units.signed:
-            return _spell_quaternion(unit)
+            return Spelling(*_spell_quaternion(unit))
         values, log_jacobian, limits = _spell(unit)
         hemisphere = (unit[..., -1:] < 0).astype(values.dtype)
         values = jnp.concatenate([hemisphere, values], -1)
-        limits = jnp.concatenate([jnp.ones_like(hemisphere), limits], -1)  # type: ignore[list-item]
+        limits = jnp.concatenate([jnp.ones_like(hemisphere), limits], -1)
         return Spelling(values, log_jacobian, limits)
 
     def read(self, values: Values) -> Points:

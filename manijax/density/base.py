@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
-from manijax.geometry import HasCoordinates, coordinates_of
+from manijax.geometry import HasCoordinates
 from manijax.geometry.protocols import Points, Scalars
 
 Rows = Int[Array, "*new_batch"]
@@ -147,8 +147,9 @@ def as_queries(manifold: Any, x: ArrayLike) -> Points:
     x = as_points(manifold, x)
     if not isinstance(manifold, HasCoordinates):
         return x
-    strays = coordinates_of(manifold).strays(jax.lax.stop_gradient(x))
-    return jnp.where(strays[(..., *[None] * len(manifold.shape))], jnp.nan, x)
+    local = manifold.coordinates()
+    strays = local.strays(jax.lax.stop_gradient(x))
+    return jnp.where(strays[(..., *[None] * len(local.shape))], jnp.nan, x)
 
 
 def log_weights(weights: Array) -> Array:

@@ -3,6 +3,8 @@
 ``square`` is a residual's squared Mahalanobis distance, and ``freedom`` the degrees of freedom.
 """
 
+import functools
+import math
 from typing import Any
 
 import jax
@@ -14,6 +16,10 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from manijax.geometry.protocols import Scalars
 
 __all__ = ["log_density", "mass_within", "precision_weight"]
+
+# Beyond this many scales a square would overflow, so the coordinates are shrunk first.
+_FAR = 1e17
+_SHRINK = 1e-10
 
 
 def _log_gamma_ratio(a: Scalars, step: float) -> Scalars:
@@ -35,6 +41,16 @@ def log_density(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
 def mass_within(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
     """The mass of the ellipsoid that reaches a residual."""
     return betainc(dim / 2, freedom / 2, 1 / (1 + freedom / square))
+
+
+def log_density_at(whitened: list[Array], freedom: ArrayLike) -> Scalars:
+    """`log_density` of residuals in units of the scale, one array a coordinate, however far out."""
+    dim = len(whitened)
+    is_far = functools.reduce(jnp.maximum, map(jnp.abs, whitened)) > _FAR
+    shrunk = [jnp.where(is_far, _SHRINK * lane, lane) for lane in whitened]
+    square = functools.reduce(jnp.add, map(jnp.square, shrunk))
+    correction = jnp.where(is_far, jnp.add(freedom, dim) * math.log(_SHRINK), 0)
+    return log_density(square, freedom, dim) + correction
 
 
 def precision_weight(square: Any, freedom: Any, dim: int) -> Any:

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 import manijax
 from manijax import tables
 from manijax.density import matrix_fisher, rotation_grid, sphere_grid
-from manijax.geometry import SO3, Product, Sphere, Torus
+from manijax.geometry import SO3, Euclidean, Product, Sphere, Torus
 from manijax.tables.encoding import CovariateEncoder
 from tests.compilations import recording
 
@@ -255,3 +255,17 @@ def test_a_saved_model_holds_no_row_outside_its_kernel_estimate(swing, tmp_path)
     # The ends of 32 bins are quantiles.
     assert np.isin(values, numbers).sum() < 2 * 32 + 5
     assert len(model.held_out.keys) == len(np.unique(model.stack.kernels.values if kernels else []))
+
+
+def test_a_model_with_no_kernel_estimate_holds_no_rows_and_is_still_calibrated(tmp_path):
+    """To one Gaussian in six dimensions, kernels add nothing."""
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.normal(size=(1400, 6)) @ np.tri(6))
+    manijax.save(tmp_path, tables.fit(x[:400], Euclidean(6)))
+    model = manijax.load(tmp_path)
+    assert model.comparison["kernel estimate"]["weight"] == 0
+    (weights,) = tmp_path.glob("*.safetensors")
+    arrays = safetensors.numpy.load_file(weights).values()
+    assert not any(np.isin(x, array).any() for array in arrays)
+    assert not model.held_out.keys.size and model.examples[0].shape == (0, 6)
+    assert np.mean(model.credibility(x[400:]) < 0.9) == pytest.approx(0.9, abs=0.04)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from manijax._core.arrays import expect
+from manijax.density import student_t
 from manijax.density.conditionals.components import (
     FINEST,
     Components,
@@ -50,11 +51,10 @@ class StudentMixture(Conditional):
         return jax.nn.log_softmax(logits), 3 * (homes(shift) + self.stride * shift), scale
 
     def _terms(self, log_weight: Array, way: Array, scale: Array) -> tuple[Array, Array, Array]:
-        nu = self.freedom
-        peak = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu * math.pi) / 2
-        # As log1p of the square, which would overflow for a wild outlier.
-        fall = 2 * jnp.log(jnp.hypot(way / (scale * math.sqrt(nu)), 1))
-        return log_weight + peak - jnp.log(scale) - (nu + 1) / 2 * fall, -fall, way
+        score = student_t.log_density_at([way / scale], self.freedom)
+        # Up to a constant, this is the log of the precision weight, even where that underflows.
+        log_pull = 2 / (self.freedom + 1) * score
+        return log_weight + score - jnp.log(scale), log_pull, way
 
     def log_prob(self, parameters: Parameters, value: Scalars, limit: Scalars) -> Scalars:
         log_weight, mean, scale = self._read(parameters)

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
 from manijax._core.arrays import AnyArray
 from manijax.density.estimators.covariates import Covariates, Values, as_values
@@ -24,12 +24,12 @@ def unlikeness(
 class ConditionalKernels:
     """Given covariates, each kernel counts by the likeness of its own row's ``values`` to them."""
 
-    points: Float[Array, "kernels *point"]
-    values: Float[Array, "kernels columns"]
-    weights: Float[Array, " kernels"]
-    rungs: Int[Array, " kernels"]
-    widths: Float[Array, "rungs dim"]
-    sharpness: Float[Array, " columns"]
+    points: Float[Any, "kernels *point"]
+    values: Float[Any, "kernels columns"]
+    weights: Float[Any, " kernels"]
+    rungs: Int[Any, " kernels"]
+    widths: Float[Any, "rungs dim"]
+    sharpness: Float[Any, " columns"]
     covariates: Covariates = field(metadata={"static": True})
     manifold: Any = field(metadata={"static": True})
 

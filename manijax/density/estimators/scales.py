@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import Float
 
 from manijax.geometry import coordinates_of
 from manijax.geometry.coordinates.protocol import Block, HostPoints
@@ -63,7 +63,7 @@ def floor(block: Block) -> float:
     return max(rounding(block) / 2, _precision(block))
 
 
-def by_coordinate(blocks: Sequence[Block], values: ArrayLike) -> Float[np.ndarray, "*batch dim"]:
+def by_coordinate(blocks: Sequence[Block], values: Any) -> Float[np.ndarray, "*batch dim"]:
     """One value for each block, on a last axis, repeated for each of its coordinates."""
     return np.repeat(values, [block.dim for block in blocks], -1)
 

@@ -1,7 +1,7 @@
 """One step of expectation-maximisation for many Student-t mixtures at once."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,9 @@ from manijax.geometry import coordinates_of
 class Chunks(NamedTuple):
     """Rows, padded to one size with counts of 0 so that the step compiles once."""
 
-    points: Float[Array, "chunks rows *point"]
-    values: Float[Array, "chunks rows columns"]
-    counts: Float[Array, "chunks rows"]
+    points: Float[Any, "chunks rows *point"]
+    values: Float[Any, "chunks rows columns"]
+    counts: Float[Any, "chunks rows"]
 
 
 class Prior(NamedTuple):

@@ -37,15 +37,15 @@ class ConditionalStudents:
         shares: of the mixtures.
     """
 
-    centre: Float[Array, "k *point"]
-    scale: Float[Array, "k dim dim"]
-    freedom: Float[Array, " k"]
-    slope: Float[Array, "k numbers dim"]
-    log_weight: Float[Array, " k"]
-    mean: Float[Array, "k size"]
-    variance: Float[Array, "k numbers"]
-    mixture: Int[Array, " k"]
-    shares: Float[Array, " mixtures"]
+    centre: Float[Any, "k *point"]
+    scale: Float[Any, "k dim dim"]
+    freedom: Float[Any, " k"]
+    slope: Float[Any, "k numbers dim"]
+    log_weight: Float[Any, " k"]
+    mean: Float[Any, "k size"]
+    variance: Float[Any, "k numbers"]
+    mixture: Int[Any, " k"]
+    shares: Float[Any, " mixtures"]
     covariates: Covariates = field(metadata={"static": True})
     manifold: Any = field(metadata={"static": True})
 

@@ -1,7 +1,6 @@
 """A single peak of any shape, with heavy tails, on any set."""
 
 import functools
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -20,9 +19,6 @@ from manijax.geometry import LocalCoordinates, coordinates_of
 from manijax.geometry.protocols import Points, Scalars
 
 _FREEDOMS = (1, 2, 4, 8, 32, 1000)
-# Beyond this many scales a square would overflow, so the coordinates are shrunk first.
-_FAR = 1e17
-_SHRINK = 1e-10
 
 
 @jax.tree_util.register_dataclass
@@ -120,11 +116,7 @@ class StudentT(Density):
         centre, scale, freedom = self._parameters()
         v = local.offset(centre, as_queries(self.manifold, x))
         z, log_determinant = self._whitened(lanes(v), scale)
-        is_far = functools.reduce(jnp.maximum, map(jnp.abs, z)) > _FAR
-        z = [jnp.where(is_far, _SHRINK * lane, lane) for lane in z]
-        score = student_t.log_density(dot(z, z), freedom, local.dim) - log_determinant
-        score += jnp.where(is_far, (freedom + local.dim) * math.log(_SHRINK), 0)
-        return score + local.log_jacobian(v)
+        return student_t.log_density_at(z, freedom) - log_determinant + local.log_jacobian(v)
 
     @functools.partial(jax.jit, static_argnames="shape")
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:

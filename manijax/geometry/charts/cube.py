@@ -31,7 +31,8 @@ class CubeChart(Chart):
     def entries(self) -> tuple[Entry, ...]:
         dim = self._units.dim
         sheets = 2 * (dim + 1) if self._units.signed else dim + 1
-        return (sheets,) + ("bounded",) * dim
+        coordinates: list[Entry] = ["bounded"] * dim
+        return (sheets, *coordinates)
 
     def spell(self, x: Points) -> Spelling:
         dim = self._units.dim
