@@ -93,13 +93,25 @@ def _check_last_row(table: Table, rotation: RotationColumns) -> None:
     table.refuse(is_off, f"the 4×4 matrix's last row is not 0 0 0 1: {advice}")
 
 
-def from_angles(angles: Float[np.ndarray, "rows 3"], rotation: RotationColumns) -> Rotations:
+def _from_angles(angles: Float[np.ndarray, "rows 3"], rotation: RotationColumns) -> Rotations:
     """From Euler angles or a rotation vector, as they are in the file."""
     radians = angles.copy(order="C")
     radians[:, [k is not None for k in rotation.columns]] /= rotation.per_radian
     if rotation.form == "rotvec":
         return Rotation.from_rotvec(radians).as_matrix()
     return Rotation.from_euler(rotation.sequence, radians[:, rotation.order]).as_matrix()
+
+
+def _convert(table: Table, rotation: RotationColumns) -> tuple[Rotations, int]:
+    if len(rotation.columns) == 1:
+        values = _nine_in_a_cell(table, rotation.used[0])
+    else:
+        values = table.numbers(rotation.columns)
+    if rotation.form == "quaternion":
+        return from_quaternions(values, table.refuse)
+    if rotation.form == "matrix":
+        return from_matrices(values.reshape(-1, 3, 3), table.refuse)
+    return _from_angles(values, rotation), 0
 
 
 def read_rotations(
@@ -109,25 +121,13 @@ def read_rotations(
     out = np.empty((len(table), 3, 3)) if out is None else out
     if rotation.last_row:
         _check_last_row(table, rotation)
-    if len(rotation.columns) == 1:
-        values = _nine_in_a_cell(table, rotation.used[0])
-    else:
-        values = table.numbers(rotation.columns)
     if rotation.per_radian:
-        _check_unit(table, rotation, values)
+        _check_unit(table, rotation, table.numbers(rotation.columns))
     repaired = 0
     # Blocks keep the temporary arrays small.
     for start in range(0, len(table), _BLOCK):
         rows = slice(start, start + _BLOCK)
-        count = 0
-        if rotation.form == "quaternion":
-            out[rows], count = from_quaternions(values[rows], table.take(rows).refuse)
-        elif rotation.form == "matrix":
-            out[rows], count = from_matrices(
-                values[rows].reshape(-1, 3, 3), table.take(rows).refuse
-            )
-        else:
-            out[rows] = from_angles(values[rows], rotation)
+        out[rows], count = _convert(table.take(rows), rotation)
         repaired += count
     if repaired:
         is_quaternion = rotation.form == "quaternion"

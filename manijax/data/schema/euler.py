@@ -22,7 +22,7 @@ def _sequence(header: Header, rotation: RotationColumns) -> tuple[str, str]:
     if sequence := comments.euler(rotation.roles == ROLL_PITCH_YAW):
         return sequence, "as the file says"
     if rotation.sequence:
-        return rotation.sequence, "as is usual for them"
+        return rotation.sequence, "by convention"
     cause = "holds Euler angles, and does not state their sequence"
     rule = "capitals turn with the body, and small letters stay fixed"
     if rotation.roles == ROLL_PITCH_YAW:
@@ -56,10 +56,9 @@ def with_convention(header: Header, rotation: RotationColumns) -> RotationColumn
     if rotation.form in ("quaternion", "matrix"):
         return replace(rotation, why=f"a {rotation.form}, {rotation.why}")
     stated = header.units(rotation.used, "angle")
-    if rotation.per_radian:
-        units = stated or Units(rotation.per_radian, "in their usual unit")
-    else:
-        units = stated or Units((DEGREES,) * len(rotation.used), "in degrees, as no unit is stated")
+    usual = rotation.per_radian or (DEGREES,) * len(rotation.used)
+    name = {1: "radians", DEGREES: "degrees"}.get(usual[0], "the model's unit")
+    units = stated or Units(usual, f"in {name}, as no unit is stated")
     rotation = replace(
         rotation,
         per_radian=units.per_base,
