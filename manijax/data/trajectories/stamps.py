@@ -64,7 +64,8 @@ def from_text(table: Table, column: int) -> Seconds | None:
 def in_any_unit(table: Table, column: int) -> Values:
     """A column that may be a clock, with NaN for a faulty cell."""
     text = from_text(table, column) if column in table.header.words else None
-    return text.values if text else table.values(column)
+    values = text.values if text else table.values(column)
+    return np.where(np.abs(values) < 1e30, values, np.nan)
 
 
 def read_text(table: Table, column: int) -> Seconds:
