@@ -39,6 +39,7 @@ _EXPERIMENTS = ("toy", "peak", "projection", "solids", "sphere_mixture", "bingha
 _WITH_DATA = (
     "trajectories",
     "viewpoints",
+    "leakage",
     "earth",
     "torsions",
     "texture",

@@ -2,9 +2,9 @@
 
     python -m experiments.solids --preset cpu --out out/solids
 
-The head of `manijax pose` learns each solid on 32-pixel images, and IPDF then learns on the same
-encoder. ``cpu`` takes about 10 minutes of one core. ``paper`` has ResNet-50 at 224 pixels, for a
-GPU, and resumes. The images are our own, so published figures are not comparable.
+`nn.MixtureDensity`, the head of `manijax pose`, learns each solid on 32-pixel images, and IPDF then
+learns on the same encoder. ``cpu`` takes about 10 minutes of one core. ``paper`` has ResNet-50 at
+224 pixels, for a GPU, and resumes. The images are our own, so published figures are not comparable.
 """
 
 import dataclasses
@@ -23,16 +23,14 @@ from matplotlib.figure import Figure
 from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import nn, train
 from manijax.data.synthetic.solids import SYMMETRIES, Solid, render_solid
-from manijax.geometry import SO3, quaternion, so3
+from manijax.geometry import SO3, quaternion
+from manijax.geometry.symmetry import Symmetry
 from manijax.nn.linear import linear
-from manijax.pose import symmetries
-from manijax.pose.network import PeakHead
-from manijax.pose.peaks import Peaks
-from manijax.pose.symmetries import ObjectSymmetry
 
 Rotations = Float[Array, "n 3 3"]
 Images = Float[Array, "n size size 1"]
-_FEATURES, _SAMPLES = 256, 2400
+_FEATURES = 256
+_SAMPLES = 2400
 # A true mode is found if this angle around it holds a quarter of its fair share of the samples.
 _FOUND_DEG = 15
 # A point of the body that no symmetry leaves in place, so that each mode has its own spot on a map.
@@ -49,7 +47,7 @@ class Settings:
     rate: float = 1e-4
     size: int = 224
     backbone: str | None = "resnet50"
-    peaks: int = 1536
+    components: int = 1536
     hidden: int = 256
     negatives: int = 4095
     level: int = 5
@@ -59,7 +57,7 @@ class Settings:
 
 
 PRESETS = {
-    "smoke": Settings(2, 2, 4, 1e-3, 8, None, 384, 8, 3, 0, 4),
+    "smoke": Settings(80, 160, 32, 1e-2, 8, None, 32, 32, 7, 1, 8),
     "cpu": Settings(900, 600, 128, 3e-3, 32, None, 384, 64, 127, 3, 64, 4096),
     "paper": Settings(),
 }
@@ -67,7 +65,8 @@ PRESETS = {
 
 def _fold(x: Array, patch: int) -> Array:
     """Each square of cells as one cell."""
-    n, side = len(x), x.shape[1] // patch
+    n = len(x)
+    side = x.shape[1] // patch
     return x.reshape(n, side, patch, side, -1).swapaxes(2, 3).reshape(n, side, side, -1)
 
 
@@ -93,27 +92,22 @@ class Encoder(nnx.Module):
         return self.norms[1](self.layers[1](jax.nn.relu(x)))
 
 
-def _peaks(head: PeakHead, features: Array) -> Peaks:
-    objects = np.zeros(len(features), int)
-    return head(features, objects, ObjectSymmetry.of([symmetries.NONE])[objects])  # type: ignore[arg-type]
-
-
 def trained(solid: Solid, s: Settings, seed: int, folder: Path | None) -> dict[str, Any]:
     """Each method's encoder and head, and its CPU seconds.
 
     IPDF starts from the encoder that ours has trained, which spares it the slow start.
     """
-    rngs, models = nnx.Rngs(seed), {}
+    rngs = nnx.Rngs(seed)
+    models = {}
 
     def loss(model: tuple[Encoder, Any], r: Rotations, key: Array) -> Array:
         features = model[0](render_solid(solid, r, s.size))
-        if isinstance(model[1], nn.IPDF):
-            return model[1].loss((features, r), key)
-        return -_peaks(model[1], features).log_prob(r).mean()
+        return model[1].loss((features, r), key)
 
     def fit(name: str, model: tuple[Encoder, Any], steps: int, trainable: Any = ...) -> Encoder:
         batch = min(s.batch, s.pairs // (s.negatives + 1)) if name == "ipdf" else s.batch
-        epochs, began = max(steps // 300, 1), time.process_time()
+        epochs = max(steps // 300, 1)
+        began = time.process_time()
         config = train.Config(
             epochs=epochs, steps_per_epoch=steps // epochs, learning_rate=s.rate, seed=seed
         )
@@ -128,49 +122,46 @@ def trained(solid: Solid, s: Settings, seed: int, folder: Path | None) -> dict[s
         models[name] = *model, time.process_time() - began
         return model[0]
 
-    encoder = fit("ours", (Encoder(s, rngs), PeakHead(_FEATURES, s.peaks, rngs=rngs)), s.steps)
+    context = nn.Features(_FEATURES)
+    head = nn.MixtureDensity(
+        SO3(), context, components=s.components, depth=1, least_scale=0.01, rngs=rngs
+    )
+    encoder = fit("ours", (Encoder(s, rngs), head), s.steps)
     sizes: dict[str, Any] = {"hidden": s.hidden, "negatives": s.negatives, "depth": 1}
-    ipdf = nn.IPDF(nn.Features(_FEATURES), rngs=rngs, **sizes)
+    ipdf = nn.IPDF(context, rngs=rngs, **sizes)
     fit("ipdf", (encoder, ipdf), s.ipdf_steps, ... if s.backbone else lambda path, _: path[0] == 1)
     return models
 
 
-def _symmetry(solid: Solid) -> ObjectSymmetry:
-    return ObjectSymmetry.of([symmetries.parse(SYMMETRIES[solid])])[0]
-
-
 def alike(solid: Solid) -> Float[np.ndarray, "k 3 3"]:
     """The turns that leave a solid as it is. Of a continuous family, one every 30°."""
-    turns, axes = symmetries.parse(SYMMETRIES[solid])
-    spins = so3.exp(np.arange(12)[:, None] * np.pi / 6 * axes) if len(axes) else np.eye(3)[None]
-    return (turns[:, None] @ np.asarray(spins)).reshape(-1, 3, 3)
+    return np.asarray(Symmetry.named(SYMMETRIES[solid]).rotations(steps=12))
 
 
 def coverage(solid: Solid, samples: Float[Array, "count n 3 3"], true: Rotations) -> dict[str, Any]:
     """The samples' mean angle to the nearest true pose, and the share of true modes found."""
-    q, lanes = quaternion.from_matrix(true), jnp.moveaxis(quaternion.from_matrix(samples), 0, -1)
+    lanes = jnp.moveaxis(quaternion.from_matrix(samples), 0, -1)
     modes = np.asarray(quaternion.from_matrix(np.asarray(true)[:, None] @ alike(solid)))
     near = np.abs(modes @ np.asarray(lanes)) > np.cos(np.radians(_FOUND_DEG) / 2)
-    spread = np.degrees(jax.jit(ObjectSymmetry.angles)(_symmetry(solid), q, lanes)).mean(1)
+    spread = np.degrees(Symmetry.named(SYMMETRIES[solid]).distance(true, samples)).mean(0)
     return {"spread_deg": spread, "modes_found": (near.mean(2) * modes.shape[1] > 0.25).mean(1)}
 
 
 def scores(solid: Solid, encoder: Encoder, head: Any, s: Settings) -> tuple[dict[str, float], Any]:
     """The means over the test poses; and the first of those, with its samples."""
-    test, key, rows, first = (
-        SO3().sample(jax.random.key(1), (s.tests,)),
-        jax.random.key(2),
-        [],
-        None,
-    )
+    test = SO3().sample(jax.random.key(1), (s.tests,))
+    key = jax.random.key(2)
+    rows = []
+    first = None
     for r in jnp.split(test, max(s.tests // 8, 1)):
         features = jax.jit(Encoder.__call__)(encoder, render_solid(solid, r, s.size))
         if isinstance(head, nn.IPDF):
             score = head.log_prob(features, r, s.level)
             samples = head.sample(key, features, _SAMPLES, s.level)
         else:
-            peaks = jax.jit(_peaks)(head, features)
-            score, samples = peaks.log_prob(r), peaks.sample(key, (_SAMPLES,))
+            belief = head(features)
+            score = belief.log_prob(r)
+            samples = belief.sample(key, (_SAMPLES,))
         rows.append({"log_likelihood": score} | coverage(solid, samples, r))
         first = first or (np.asarray(r[0]), np.asarray(samples[:, 0]))
     return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}, first

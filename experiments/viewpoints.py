@@ -15,8 +15,9 @@ import numpy as np
 from jaxtyping import Bool
 
 from experiments.report import UNITS, Preset, Seed, command_line, report
-from manijax import pose
+from manijax import metrics, pose
 from manijax.data import Photographs, read_photographs
+from manijax.pose import pixels
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {"size": 16, "steps": 2},
@@ -39,16 +40,21 @@ def main(
     backbone: str = "resnet18",
     seed: Seed = 0,
 ) -> None:
-    folder, frames = data / "linemod" / name, slice(None, None, 8 if preset == "smoke" else 1)
+    folder = data / "linemod" / name
+    frames = slice(None, None, 8 if preset == "smoke" else 1)
     known, new = (
         read_photographs(folder, folder / f"{part}.csv", frames=frames)
         for part in ("train", "test")
     )
-    model, _ = pose.fit(known[~in_wedge(known)], backbone=backbone, seed=seed, **PRESETS[preset])
+    known = known[~in_wedge(known)]
+    model, _ = pose.fit(known, backbone=backbone, seed=seed, **PRESETS[preset])
     results: dict[str, float] = {}
     for side, shown in (("seen", new[~in_wedge(new)]), ("unseen", new[in_wedge(new)])):
         scored = pose.evaluate(model, shown)
         results |= {f"{side}_{key}": value for key, value in scored.metrics().items()}
+        nearest = pixels.nearest(shown.crops(64)[:], known.crops(64)[:])
+        errors = metrics.error_deg(known.poses[nearest], shown.poses)
+        results[f"{side}_nearest_pixels/median_deg"] = float(np.median(errors))
     out.mkdir(parents=True, exist_ok=True)
     pose.contact_sheet(model, shown, scored.errors_deg, 12).savefig(out / "viewpoints.png")
     config = {"preset": preset, "name": name, "seed": seed, "model": model.about}

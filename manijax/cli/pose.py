@@ -40,7 +40,6 @@ def _read(
 
 def _known(model: "Estimator", photographs: "Photographs") -> "Photographs":
     """A scene may hold more objects than the model was fitted to."""
-
     known = [name in model.objects for name in photographs.objects]
     if any(known) and not all(known):
         logging.getLogger("manijax").warning(
@@ -104,9 +103,10 @@ def fit(
     print(f"Images: {about['images']}.")
     for name, symmetric in about["symmetry"].items():
         if symmetric != "none":
-            print(f"Symmetry{f' of object {name}' * (count > 1)}: {symmetric}.")
-    mixture = (f"{share:.0%} {name.replace('_', ' ')}" for name, share in about["weights"].items())
-    print(f"The model is {', '.join(mixture)}.")
+            whose = f" of object {name}" if count > 1 else ""
+            print(f"Symmetry{whose}: {symmetric}.")
+    mixture = (f"{share:.0%} {name}" for name, share in about["weights"].items())
+    print(f"The model is {' and '.join(mixture)}.")
     print(f"On the held-out images, which also set the radii:\n{table(about['held_out'])}")
     print(f"Saved {out}")
 
@@ -188,7 +188,7 @@ def evaluate(
     overwrite: bool = False,
     reading: ImageFlags = AS_LABELLED,
 ) -> None:
-    """Print the errors and the radii's coverage, beside the nearest training image's.
+    """Print the errors and the radii's coverage, of the model and of each of its methods.
 
     For example: manijax pose evaluate model photos --poses photos/test.csv --sheet worst.png
 

@@ -19,6 +19,7 @@ from manijax.density.simple.student import StudentT
 from manijax.density.simple.uniform import Uniform
 from manijax.density.simple.von_mises_fisher import VonMisesFisher
 from manijax.density.summaries import (
+    Modes,
     calibration,
     credible_radius,
     credible_radius_deg,
@@ -47,6 +48,7 @@ __all__ = [
     "Logistics",
     "Mixture",
     "MixtureSameFamily",
+    "Modes",
     "Placed",
     "ProductChart",
     "Spelling",

@@ -9,6 +9,7 @@ from manijax.nn.dinov2 import Dinov2
 from manijax.nn.ensemble import Ensemble
 from manijax.nn.ipdf import IPDF
 from manijax.nn.local_density import LocalDensity
+from manijax.nn.mixture_density import MixtureDensity
 from manijax.nn.resnet import ResNet
 from manijax.nn.transformer import Transformer
 
@@ -23,6 +24,7 @@ __all__ = [
     "Features",
     "Image",
     "LocalDensity",
+    "MixtureDensity",
     "Projected",
     "Readout",
     "ResNet",

@@ -109,6 +109,15 @@ class Tokens:
         return context
 
 
+def check_encoder(context: Context | None, encoder: nnx.Module | None) -> None:
+    """Raise unless a head's context describes what its encoder gives."""
+    if isinstance(context, nnx.Module) or (encoder is not None and context is None):
+        raise TypeError(
+            "pass a module as encoder=, and describe its output as the context: "
+            "nn.Features(size) for one vector, or nn.Tokens(size, positions) for several"
+        )
+
+
 class Trunk(nnx.Module):
     """The context's tokens and a start token, and the blocks that they pass through."""
 

@@ -19,7 +19,7 @@ from manijax.geometry.charts.protocol import Chart, Kind, kind_of
 from manijax.geometry.protocols import Points
 from manijax.nn.block import DType
 from manijax.nn.cached_decoder import CachedDecoder, TeacherForced, exact
-from manijax.nn.contexts import Category, Context, Trunk
+from manijax.nn.contexts import Category, Context, Trunk, check_encoder
 from manijax.nn.entries import CoordinateToken, code, coordinate_tokens, window
 from manijax.nn.linear import linear, zero_linear
 from manijax.nn.units import Units
@@ -77,11 +77,7 @@ class DensityModel(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         at_least(0, frequencies=frequencies)
-        if isinstance(context, nnx.Module) or (encoder is not None and context is None):
-            raise TypeError(
-                "pass a module as encoder=, and describe its output as the context: "
-                "nn.Features(size) for one vector, or nn.Tokens(size, positions) for several"
-            )
+        check_encoder(context, encoder)
         found = chart_of(chart)
         self.chart: Chart = found
         self.kinds = kinds = tuple(map(kind_of, found.entries))
@@ -169,11 +165,8 @@ class DensityModel(nnx.Module):
 
     def __call__(self, context: Any = None) -> Distribution:
         """Encode each context once. All later queries, samples and beams share the result."""
-        if self.units is not None and self.units.awaited:
-            raise ValueError(
-                "real coordinates need their centre and scale: call model.measure(points) before "
-                "training with a loss of your own, or train with DensityModel.loss"
-            )
+        if self.units is not None:
+            self.units.require()
         return self._distribution(context)
 
     def _values(self, points: ArrayLike) -> Float[Array, "n entries"]:

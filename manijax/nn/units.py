@@ -31,6 +31,14 @@ class Units(nnx.Module):
             self.use_running_average = use_running_average
             self.awaited = unmeasured and not use_running_average
 
+    def require(self) -> None:
+        """Raise if training has begun, and nothing will measure the units."""
+        if self.awaited:
+            raise ValueError(
+                "real coordinates need their centre and scale: call model.measure(points) before "
+                "training with a loss of your own, or train with the model's own loss"
+            )
+
     def __call__(self) -> tuple[Float[Array, " entries"], Float[Array, " entries"]]:
         centre, spread = self.centre[...], self.spread[...]
         # A number that never varies, such as a floor's height, takes the scale of the others.

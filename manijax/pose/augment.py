@@ -1,4 +1,4 @@
-"""Other photographs that could have been taken, and the poses that they would show."""
+"""Data augmentation: other photographs that could have been taken, and their poses."""
 
 import jax
 import jax.numpy as jnp
@@ -16,22 +16,27 @@ def roll(angle: Float[Array, "*batch"]) -> Float[Array, "*batch 3 3"]:
     return so3.exp(angle[..., None] * jnp.array([0, 0, 1], angle.dtype))
 
 
+def _mirrored(places: Array, size: int) -> Array:
+    return jnp.clip(size - 1 - jnp.abs(size - 1 - jnp.abs(places)), 0, size - 1.001)
+
+
 def warp(
     images: Images, angle: Float[Array, " n"], zoom: Float[Array, " n"], shift: Float[Array, "n 2"]
 ) -> Images:
     """Turned clockwise, enlarged and shifted by a share of the side. The edges are mirrored."""
     n, size = images.shape[:2]
     across = jnp.arange(size, dtype=images.dtype) - (size - 1) / 2
-    cos, sin = ((f(angle) / zoom)[:, None, None] for f in (jnp.cos, jnp.sin))
+    cos = (jnp.cos(angle) / zoom)[:, None, None]
+    sin = (jnp.sin(angle) / zoom)[:, None, None]
     middle = (size - 1) / 2 - size * shift[:, None, None]
-    x = cos * across + sin * across[:, None] + middle[..., 0]
-    y = cos * across[:, None] - sin * across + middle[..., 1]
-    x, y = (jnp.clip(size - 1 - jnp.abs(size - 1 - jnp.abs(a)), 0, size - 1.001) for a in (x, y))
+    x = _mirrored(cos * across + sin * across[:, None] + middle[..., 0], size)
+    y = _mirrored(cos * across[:, None] - sin * across + middle[..., 1], size)
     corner = (jnp.arange(n)[:, None, None] * size + y.astype(int)) * size + x.astype(int)
-    pixels, right, down = images.reshape(-1, 3), (x % 1)[..., None], (y % 1)[..., None]
-    top, bottom = (
-        pixels[at] * (1 - right) + pixels[at + 1] * right for at in (corner, corner + size)
-    )
+    pixels = images.reshape(-1, 3)
+    right = (x % 1)[..., None]
+    down = (y % 1)[..., None]
+    top = pixels[corner] * (1 - right) + pixels[corner + 1] * right
+    bottom = pixels[corner + size] * (1 - right) + pixels[corner + size + 1] * right
     return top * (1 - down) + bottom * down
 
 

@@ -1,7 +1,8 @@
-"""Widening each method's peaks to fit its errors on held-out images, and mixing the methods."""
+"""Scaling each method's components to fit its errors on held-out images, and mixing the methods."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,155 +10,181 @@ import numpy as np
 import scipy.optimize
 from jaxtyping import Array, Float
 
+from manijax._core.batches import concatenate, in_batches
 from manijax._core.progress import doing
-from manijax.density.base import log_weights
+from manijax.density import MixtureSameFamily, StudentT
 from manijax.density.mixture import mixing_weights
-from manijax.geometry import quaternion
-from manijax.pose.methods import METHODS, Guesses, chunks, joined, take
-from manijax.pose.peaks import MOST_FREEDOM, Peaks
+from manijax.evaluation import conformal_quantile
+from manijax.geometry import SO3
+from manijax.geometry.symmetry import Symmetry
+from manijax.pose import beliefs
+from manijax.pose.beliefs import MASSES, Belief
+from manijax.pose.network import Components
+from manijax.pose.pixels import BATCH
 
+METHODS = ("network", "regression")
 # The mixture, then each method alone.
 ROWS = ("model", *METHODS)
-# A method's numbers: the factor on its own scales, a scale to add, one to add in proportion to the
-# novelty, the factor on its logits, the odds of its floor, and its degrees of freedom.
-_START = np.log([0.7, 0.02, 0.05, 1.0, 0.005, 8])
-_BOUNDS = [(None, None)] * 5 + [(np.log(4), np.log(MOST_FREEDOM))]
-_LEVELS = np.array([0.8, 0.85, 0.9, 0.95])
+# A method's error model: the factor on its own scales, a scale to add, one to add in proportion to
+# the novelty, the factor on its logits, the odds of a uniform pose, and its degrees of freedom.
+_START = np.log([0.7, 0.02, 0.2, 1.0, 0.005, 8])
+_BOUNDS = [(None, None)] * 5 + [(np.log(4), np.log(32))]
+
+
+class RawPredictions(NamedTuple):
+    """Each method's components, and how unlike the training images each image is."""
+
+    methods: tuple[Components, ...]
+    novelty: Float[Array, " n"]
+
+
+class HeldOut(NamedTuple):
+    """The held-out images of one object."""
+
+    raw: RawPredictions
+    poses: Float[np.ndarray, "n 3 3"]
+    symmetry: Symmetry
+
+
+def _tuned(raw: Components, novelty: Array, tuning: Float[Array, " 6"], zoom: Any = 1) -> Belief:
+    """One method's belief, by its error model."""
+    own, least, novel, sharpness, odds, freedom = jnp.exp(tuning)
+    added = least**2 + jnp.square(novel * novelty)[..., None, None]
+    scales = jnp.minimum(zoom * jnp.sqrt(jnp.square(own * raw.scales) + added), 1.5)
+    members = StudentT(raw.centres, scales, jnp.full_like(raw.logits, freedom), SO3(), True)
+    mixture = MixtureSameFamily(members, jax.nn.softmax(sharpness * raw.logits))
+    return Belief(mixture, jnp.full_like(novelty, odds / (1 + odds)))
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Attributes:
-    tuning: the logarithms of each method's numbers.
+    tuning: the logarithms of each method's error model.
     weights: each method's share of the mixture.
-    zooms: a last factor on the scales, for each of `ROWS` and each object.
-    familiar: for each object, the most novelty that a held-out image had.
+    zooms: the conformal factor on the scales, for each of `ROWS` and each object.
+    novelty_limits: for each object, the novelty past which an image is out of distribution.
     """
 
     tuning: Float[Array, "methods 6"]
     weights: Float[Array, " methods"]
     zooms: Float[Array, "rows objects"]
-    familiar: Float[Array, " objects"]
+    novelty_limits: Float[Array, " objects"]
 
     @jax.jit
-    def apply(self, guesses: Guesses, objects: Any, row: Any = 0) -> Peaks:
-        """The density of one of `ROWS`."""
-        peaks, novelty, owners = guesses.peaks, guesses.novelty, guesses.owners
-        own, least, novel, sharpness, _, freedom = jnp.exp(self.tuning)[owners].T
-        added = least**2 + jnp.square(novel * novelty[:, None, None])
-        scales = jnp.sqrt(jnp.square(own * peaks.scales) + added)
-        scales *= self.zooms[row, objects][:, None, None]
-        shares = jnp.concatenate([self.weights[None], jnp.eye(len(METHODS))])[row]
-        each = jnp.split(sharpness * peaks.logits, np.flatnonzero(np.diff(owners)) + 1, -1)
-        logits = jnp.concatenate([jax.nn.log_softmax(one) for one in each], -1)
-        floors = jax.nn.sigmoid(self.tuning[:, 4])
-        logits += log_weights(shares * (1 - floors))[owners]
-        # Past all that was validated the trend cannot be trusted, and the floor takes over.
-        known = self.familiar[objects]
-        span = 0.4 * jnp.minimum(1 - known, known) + 1e-6
-        doubt = jnp.clip((novelty - known) / span, 0, 0.99)
-        floor = doubt + (1 - doubt) * jnp.sum(shares * floors)
-        freedom = jnp.broadcast_to(freedom, logits.shape)
-        return Peaks(
-            peaks.centres, jnp.minimum(scales, 1.5), freedom, logits, floor, peaks.symmetry
-        )
-
-    @jax.jit
-    def answer(self, guesses: Guesses, objects: Any, row: Any = 0) -> tuple[Peaks, Array, Array]:
-        """The density of one of `ROWS`, its poses, and the angles from those to its samples.
-
-        A nearest image's pose is its own, and not the mean of several neighbours'.
-        """
-        peaks = self.apply(guesses, objects, row)
-        first = jnp.array([0, *np.searchsorted(guesses.owners, range(len(METHODS)))])[row]
-        is_nearest = jnp.array([name.startswith("nearest") for name in ROWS])[row]
-        poses = jnp.where(is_nearest, quaternion.to_matrix(peaks.centres[..., first]), peaks.mode())
-        return peaks, poses, peaks.angles_deg(poses)
+    def apply(self, raw: RawPredictions, number: int, row: int) -> Belief:
+        """The belief of one of `ROWS`, for images of the object ``number``."""
+        shares = jnp.concatenate([self.weights[None], jnp.eye(len(self.weights))])[row]
+        mixtures = []
+        uniform = jnp.zeros_like(raw.novelty)
+        for components, tuning, share in zip(raw.methods, self.tuning, shares):
+            one = _tuned(components, raw.novelty, tuning, self.zooms[row, number])
+            weights = share * (1 - one.uniform[:, None]) * one.mixture.weights
+            mixtures.append(replace(one.mixture, weights=weights))
+            uniform += share * one.uniform
+        mixture = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 1), *mixtures)
+        # Past all that was validated the trend cannot be trusted, and the uniform takes over.
+        limit = self.novelty_limits[number]
+        span = 0.4 * jnp.minimum(1 - limit, limit) + 1e-6
+        doubt = jnp.clip((raw.novelty - limit) / span, 0, 0.99)
+        return Belief(mixture, doubt + (1 - doubt) * uniform)
 
 
 @jax.jit
-def _scores(tuning: Array, plain: Calibration, batch: Any, counts: Array) -> tuple[Array, Array]:
-    """Each method's log-likelihoods, and the gradient of their sum."""
-    guesses, objects, poses = batch
+def _likelihoods(
+    tuning: Array, raw: RawPredictions, poses: Array, symmetry: Symmetry
+) -> tuple[Float[Array, "n methods"], Float[Array, "n methods 6"]]:
+    """Each method's log-likelihood of each image, and its gradient in the error model."""
 
-    def total(tuning: Array) -> tuple[Array, Array]:
-        # The floors are added here, so that one density serves for every method's peaks.
-        peaks = replace(plain, tuning=tuning).apply(guesses, objects)
-        mine = (guesses.owners == np.arange(len(METHODS))[:, None])[:, None]
-        terms = jax.nn.logsumexp(peaks.log_terms(poses), -2)
-        shares = jax.nn.logsumexp(jax.nn.log_softmax(peaks.logits)[None] + 0 * mine, -1, where=mine)
-        alone = jax.nn.logsumexp(terms[None] + 0 * mine, -1, where=mine) - shares
-        odds = tuning[:, 4:5]
-        scores = jnp.logaddexp(alone, odds - 2 * np.log(np.pi)) - jax.nn.softplus(odds)
-        return jnp.sum(scores * counts), scores
+    def score(tuning: Array, components: Components, novelty: Array, pose: Array) -> Array:
+        return beliefs.density(_tuned(components, novelty, tuning), [symmetry]).log_prob(pose)
 
-    return jax.grad(total, has_aux=True)(tuning)
+    each_image = jax.vmap(jax.value_and_grad(score), (None, 0, 0, 0))
+    each = [each_image(own, one, raw.novelty, poses) for own, one in zip(tuning, raw.methods)]
+    return jax.tree.map(lambda *arrays: jnp.stack(arrays, 1), *each)
 
 
-def _single(numbers: Any) -> Array:
-    # `jnp.asarray` would compile a program for each shape.
-    return jax.device_put(np.array(numbers, np.float32))
+def each_image(function: Callable[..., Any], held: Sequence[HeldOut]) -> Any:
+    """``function(raw, poses, symmetry, number)`` in batches, of one object after another."""
+
+    def of_object(number: int, one: HeldOut) -> Any:
+        def of_batch(raw: RawPredictions, poses: np.ndarray) -> Any:
+            return function(raw, poses, one.symmetry, number)
+
+        return in_batches(of_batch, one.raw, one.poses, size=BATCH)
+
+    return concatenate([of_object(*numbered) for numbered in enumerate(held)])
+
+
+def _fit_error_models(held: Sequence[HeldOut]) -> tuple[np.ndarray, np.ndarray]:
+    """By maximum likelihood: each method's tuning, and then their weights."""
+    start = np.tile(_START, len(METHODS))
+
+    def likelihoods(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tuning = np.float32(flat.reshape(len(METHODS), -1))
+        return each_image(lambda *batch: _likelihoods(tuning, *batch[:3]), held)
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        scores, slopes = likelihoods(flat)
+        # A weak prior keeps the numbers sane where the images are few.
+        away = flat - start
+        value = away @ away / 2 - scores.sum(dtype=float)
+        slope = away - slopes.sum(0, float).ravel()
+        return value / len(scores), slope / len(scores)
+
+    options = {"maxiter": 30, "gtol": 2e-3}
+    bounds = _BOUNDS * len(METHODS)
+    found = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, options=options).x
+    scores = likelihoods(found)[0].T.astype(float)
+    # Each image counts many times, or the share that every method is granted would widen the radii.
+    weights = mixing_weights(scores, np.full(scores.shape[1], 10.0))
+    return np.float32(found.reshape(len(METHODS), -1)), np.float32(weights)
+
+
+def _excess(calibration: Calibration, held: Sequence[HeldOut], row: int) -> np.ndarray:
+    """The conformal scores: the log of each error over its radius, at each of `MASSES`."""
+
+    def of_batch(raw: RawPredictions, true: np.ndarray, symmetry: Symmetry, number: int) -> Any:
+        belief = calibration.apply(raw, number, row)
+        poses = beliefs.best_poses(belief, symmetry)
+        errors = np.degrees(symmetry.distance(poses, true)) + 1e-3
+        return np.log(errors[:, None] / np.asarray(beliefs.radii_deg(belief, symmetry, poses)))
+
+    return each_image(of_batch, held)
+
+
+def _log_zoom(excess: Float[np.ndarray, "n masses"]) -> float:
+    return np.mean([conformal_quantile(scores, mass) for scores, mass in zip(excess.T, MASSES)])
+
+
+def _novelty_limit(novelty: Float[np.ndarray, " n"]) -> float:
+    """Well past the usual held-out image. Their largest would let one odd image decide."""
+    usual = float(conformal_quantile(novelty, 0.95))
+    return min(2 * usual, (1 + usual) / 2)
 
 
 @doing("calibrating")
-def calibrate(guesses: Guesses, objects: np.ndarray, poses: np.ndarray, count: int) -> Calibration:
-    """From held-out images of ``count`` objects.
+def calibrate(held: Sequence[HeldOut]) -> Calibration:
+    """Fit the error models, then zoom the scales until the radii hold what they state."""
+    objects = np.repeat(range(len(held)), [len(one.poses) for one in held])
+    limits = np.float32([_novelty_limit(one.raw.novelty) for one in held])
+    zooms = np.ones((len(ROWS), len(held)), np.float32)
+    tuning, weights = _fit_error_models(held)
 
-    Likelihood sets each method's numbers, and then the weights. Last, the scales are zoomed until
-    the radii of 80 to 95% hold those shares of the truth.
-    """
-    n, methods = len(poses), len(METHODS)
-    batches = [(take((guesses, objects, poses), rows), real) for rows, real in chunks(n)]
-    familiar = [guesses.novelty[objects == k].max() for k in range(count)]
-    arrays = np.tile(_START, (methods, 1)), np.ones(methods), np.ones((len(ROWS), count)), familiar
-    plain = Calibration(*map(_single, arrays))
+    def zoomed(zooms: np.ndarray) -> Calibration:
+        return Calibration(*jax.device_put((tuning, weights, zooms.copy(), limits)))
 
-    def score(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tuning = flat.reshape(methods, -1).astype(np.float32)
-        each = [_scores(tuning, plain, b, np.arange(len(b[1])) < real) for b, real in batches]
-        slopes, scores = zip(*jax.device_get(each))
-        return np.concatenate(scores, 1)[:, :n].astype(float), np.sum(slopes, 0, float).ravel()
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        # A weak prior keeps the numbers sane where the images are few.
-        (scores, slope), away = score(flat), flat - np.tile(_START, methods)
-        return (away @ away / 2 - scores.sum()) / n, (away - slope) / n
-
-    start, options = np.tile(_START, methods), {"maxiter": 30, "gtol": 2e-3}
-    found = scipy.optimize.minimize(
-        loss, start, jac=True, bounds=_BOUNDS * methods, options=options
-    )
-    tuning = found.x.reshape(methods, -1)
-    tuning[:, 5] = np.log(2 * np.rint(np.exp(tuning[:, 5]) / 2))
-    # Each image counts many times, or the share that every method is granted would widen the radii.
-    weights = mixing_weights(np.tile(score(tuning)[0], 10))
-    fitted = replace(plain, tuning=_single(tuning), weights=_single(weights))
-
-    def excess(zooms: np.ndarray, row: int) -> np.ndarray:
-        """The log of each error over each level's radius."""
-        calibration, each = replace(fitted, zooms=_single(zooms)), []
-        for (guessed, which, true), _ in batches:
-            peaks, found, angles = calibration.answer(guessed, which, row)
-            errors = np.asarray(peaks.symmetry.error_deg(found, true))
-            each.append(np.log(errors + 1e-3)[:, None] - np.log(np.quantile(angles, _LEVELS, 1)).T)
-        return joined(each, n)
-
-    def shift(ratios: np.ndarray) -> float:
-        # A new image exceeds the k-th of n with chance 1 - k / (n + 1).
-        each = (np.quantile(r, level, method="weibull") for r, level in zip(ratios.T, _LEVELS))
-        return float(np.mean(list(each)))
-
-    zooms = np.ones((len(ROWS), count), np.float32)
     for row in range(len(ROWS)):
         # A radius grows less than the scales do, so the zoom takes a few rounds.
         for _ in range(3):
-            zooms[row] *= np.exp(shift(excess(zooms, row)))
-            zooms = zooms.clip(1 / 2, 8)
-        if count > 1:
-            # An object's own errors count for more, the more of them there are.
-            ratios = excess(zooms, row)
-            for k, own in enumerate(ratios[objects == k] for k in range(count)):
-                zooms[row, k] *= np.exp(np.clip(shift(own), -1, 2) * len(own) / (len(own) + 40))
+            zoom = np.exp(_log_zoom(_excess(zoomed(zooms), held, row)))
+            zooms[row] = np.clip(zooms[row] * zoom, 1 / 2, 8)
+        if len(held) > 1:
+            excess = _excess(zoomed(zooms), held, row)
+            for number in range(len(held)):
+                own = excess[objects == number]
+                # An object's own errors count for more, the more of them there are.
+                trust = len(own) / (len(own) + 40)
+                zooms[row, number] *= np.exp(trust * np.clip(_log_zoom(own), -1, 2))
     # The same images set the other numbers, so new ones fit a little worse, and the more so if few.
-    return replace(fitted, zooms=_single(zooms * (1 + 4 / n)))
+    return zoomed(zooms * np.float32(1 + 4 / len(objects)))

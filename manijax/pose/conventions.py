@@ -11,11 +11,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from manijax._core.batches import in_batches
+from manijax._core.errors import option
 from manijax.data import Photographs
+from manijax.geometry.symmetry import Symmetry
 from manijax.pose.augment import warp
-from manijax.pose.memory import standardised
-from manijax.pose.methods import in_chunks
-from manijax.pose.symmetries import ObjectSymmetry
+from manijax.pose.pixels import BATCH, Pixels, standardised
 
 Convention = Literal["opencv", "opengl", "opencv-inverse", "opengl-inverse"]
 CONVENTIONS: tuple[Convention, ...] = get_args(Convention)
@@ -71,24 +72,24 @@ def _rolled(images: Any, angles: Any) -> Any:
     return turned[:, 3:-3, 3:-3]
 
 
-def check(images: np.ndarray, photographs: Photographs, symmetry: ObjectSymmetry) -> None:
+def check(images: Pixels, photographs: Photographs, symmetry: Symmetry) -> None:
     """Refuse poses that another convention explains far better than the usual one.
 
     The evidence is each image that looks most like a rolled copy of another.
     """
     n = len(images)
-    rolled = [standardised(in_chunks(_rolled, images, np.full(n, angle))) for angle in _ANGLES]
+    rolled = [in_batches(_rolled, images, np.full(n, angle), size=BATCH) for angle in _ANGLES]
+    rolled = list(map(standardised, rolled))
     likeness = np.stack([rolled[0] @ one.T - 3 * np.eye(n) for one in rolled], 1)
     angle, other = np.divmod(likeness.reshape(n, -1).argmax(1), n)
     if (angle > 0).sum() < 12:
         return
-    turns, errors = Rotation.from_rotvec(_ANGLES[angle, None] * [0, 0, 1]).as_matrix(), {}
-    # With a row for each image, as calibration has it, so that one program serves both.
-    each = jax.tree.map(lambda array: np.repeat(array[None], n, 0), symmetry)
+    turns = Rotation.from_rotvec(_ANGLES[angle, None] * [0, 0, 1]).as_matrix()
+    errors = {}
     for convention in CONVENTIONS:
         seen = along_rays(photographs, convention)
-        apart = in_chunks(ObjectSymmetry.error_deg, each, seen, np.float32(turns @ seen[other]))
-        errors[convention] = np.minimum(apart, 45)[angle > 0]
+        apart = in_batches(symmetry.distance, seen, np.float32(turns @ seen[other]), size=BATCH)
+        errors[convention] = np.minimum(np.degrees(apart), 45)[angle > 0]
     best = min(errors, key=lambda convention: errors[convention].mean())
     gains = errors["opencv"] - errors[best]
     # By more than a degree, and by four standard errors.
@@ -96,5 +97,5 @@ def check(images: np.ndarray, photographs: Photographs, symmetry: ObjectSymmetry
         raise ValueError(
             f"the poses seem to {_MEANINGS[best]}: read so, images that match after a roll differ "
             f"by {errors[best].mean():.0f}°, and not by {errors['opencv'].mean():.0f}°. "
-            f"Give --convention {best}, or --convention opencv to insist"
+            f"Give {option('convention', best)}, or {option('convention', 'opencv')} to insist"
         )

@@ -1,36 +1,38 @@
 """Scoring the model beside each method alone, up to the symmetry."""
 
-import functools
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from manijax._core.batches import take
+from manijax._core.errors import option
+from manijax._core.progress import reporting
 from manijax.data import Photographs
-from manijax.pose import conventions
-from manijax.pose.calibration import ROWS, Calibration
-from manijax.pose.methods import Guesses, in_chunks
-from manijax.pose.model import Estimator
-from manijax.pose.peaks import Peaks
-from manijax.pose.prediction import unfamiliar, warn_of_novelty
+from manijax.density import highest_density_region
+from manijax.evaluation import Column, ScoreTable, spaced
+from manijax.geometry.symmetry import Symmetry
+from manijax.pose import beliefs, conventions
+from manijax.pose.beliefs import Belief
+from manijax.pose.calibration import ROWS, RawPredictions
+from manijax.pose.model import Batch, Estimator
+from manijax.pose.pixels import checksums
+from manijax.pose.prediction import warn_of_novelty
 
+log = logging.getLogger("manijax")
 Scores = Mapping[str, Mapping[str, float]]
-# For each image and each of `ROWS`: the error, the radius and the log-likelihood.
-Measures = Float[np.ndarray, "n rows 3"]
 _COLUMNS = {
-    "images": ("images", "{:,.0f}"),
-    "median_deg": ("median", "{:.1f}°"),
-    "mean_deg": ("mean", "{:.1f}°"),
-    "within_15_deg": ("≤ 15°", "{:.1%}"),
-    "radius_90_deg": ("radius", "{:.1f}°"),
-    "coverage_90": ("holds", "{:.1%}"),
-    "log_likelihood": ("log-lik.", "{:.2f}"),
-    "nearest_median_deg": ("nearest", "{:.1f}°"),
+    "images": Column("images", "{:,.0f}"),
+    "median_deg": Column("median", "{:.1f}°"),
+    "mean_deg": Column("mean", "{:.1f}°"),
+    "within_15_deg": Column("≤ 15°", "{:.1%}"),
+    "radius_90_deg": Column("radius", "{:.1f}°"),
+    "coverage_90": Column("holds", "{:.1%}"),
+    "log_likelihood": Column("log-lik.", "{:.2f}"),
 }
 _VISIBLE = {"under_half": (0, 0.5), "50_to_90": (0.5, 0.9), "over_90": (0.9, np.inf)}
 _NOTE = (
@@ -39,38 +41,54 @@ _NOTE = (
 )
 
 
-def _measure(calibration: Calibration, guesses: Guesses, objects: Any, true: Any) -> Measures:
-    each = []
-    for row in range(len(ROWS)):
-        peaks, poses, angles = calibration.answer(guesses, objects, row)
-        radius = np.quantile(angles, 0.9, 1)
-        each.append([peaks.symmetry.error_deg(poses, true), radius, peaks.log_prob(true)])
-    return np.array(each, float).transpose(2, 0, 1)
+class Measures(NamedTuple):
+    """One method's, on each image. A baseline has errors alone."""
+
+    errors_deg: Float[np.ndarray, " n"]
+    radius_deg: Float[np.ndarray, " n"] | None = None
+    log_likelihood: Float[np.ndarray, " n"] | None = None
+
+    def summary(self) -> dict[str, float]:
+        scores = {
+            "images": len(self.errors_deg),
+            "median_deg": np.median(self.errors_deg),
+            "mean_deg": np.mean(self.errors_deg),
+            "within_15_deg": np.mean(self.errors_deg <= 15),
+        }
+        if self.radius_deg is not None and self.log_likelihood is not None:
+            scores["radius_90_deg"] = np.median(self.radius_deg)
+            scores["coverage_90"] = np.mean(self.errors_deg <= self.radius_deg)
+            scores["log_likelihood"] = np.mean(self.log_likelihood)
+        return {name: round(float(score), 4) for name, score in scores.items()}
 
 
-def _summary(measures: Float[np.ndarray, "n 3"]) -> dict[str, float]:
-    errors, radii, scores = measures.T
-    figures = len(errors), np.median(errors), errors.mean(), np.mean(errors <= 15)
-    figures += np.median(radii), np.mean(errors <= radii), scores.mean()  # type: ignore[assignment]
-    return {name: round(float(value), 4) for name, value in zip(_COLUMNS, figures)}
+@jax.jit
+def _log_likelihood(belief: Belief, symmetry: Symmetry, true: Array) -> Array:
+    return beliefs.density(belief, [symmetry]).log_prob(true)
 
 
-def held_out(calibration: Calibration, guesses: Guesses, objects: Any, poses: Any) -> Scores:
-    measures = in_chunks(functools.partial(_measure, calibration), guesses, objects, poses)
-    return {name: _summary(measures[:, k]) for k, name in enumerate(ROWS)}
+@jax.jit
+def _region_level(belief: Belief, symmetry: Symmetry) -> Array:
+    """The least log-density in the smallest region that holds 90%."""
+    density = beliefs.density(belief, [symmetry])
+    return highest_density_region(density, jax.random.key(0), 0.9, count=99).level
 
 
-def table(scores: Scores) -> str:
-    columns = [name for name in _COLUMNS if any(name in row for row in scores.values())]
-    lines = [["", *(_COLUMNS[name][0] for name in columns)]]
-    for label, row in scores.items():
-        cells = (_COLUMNS[name][1].format(row[name]) if name in row else "" for name in columns)
-        lines.append([label.replace("_", " "), *cells])
-    first, *widths = (max(map(len, column)) for column in zip(*lines))
-    rows = (
-        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in lines
-    )
-    return "\n".join(row.rstrip() for row in rows)
+def measure(
+    model: Estimator, raw: RawPredictions, number: int, true: np.ndarray
+) -> dict[str, Measures]:
+    """Of the mixture and each method, on a batch of one object."""
+    symmetry = model.symmetries[number]
+    measures = {}
+    for row, name in enumerate(ROWS):
+        belief, poses, radius = model._answer(raw, number, row)
+        errors = np.degrees(symmetry.distance(poses, true))
+        measures[name] = Measures(errors, radius, _log_likelihood(belief, symmetry, true))
+    return measures
+
+
+def table(scores: Scores) -> ScoreTable:
+    return ScoreTable(spaced(scores), _COLUMNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,55 +108,50 @@ class Evaluation:
 
     def metrics(self) -> dict[str, float]:
         """A flat map from ``"row/column"`` to a number."""
-        return {f"{r}/{c}": value for r, row in self.scores.items() for c, value in row.items()}
+        return ScoreTable(self.scores, _COLUMNS).metrics()
 
     def __str__(self) -> str:
         return f"{table(self.scores)}\n\n{self.note}"
 
 
-@jax.jit
-def _in_region(peaks: Peaks, true: Array) -> Array:
-    """Whether the truth is in the smallest region that holds 90%."""
-    samples = peaks.sample(jax.random.key(0), (9, 11))
-    lower = jax.lax.map(peaks.log_prob, samples) < peaks.log_prob(true)
-    return jnp.sum(lower, (0, 1)) >= 10
+def _subsets(model: Estimator, photographs: Photographs) -> dict[str, np.ndarray]:
+    """The rows of each object, and of each degree of visibility."""
+    subsets = {}
+    if len(model.objects) > 1:
+        subsets = {f"object_{name}": photographs.objects == name for name in model.objects}
+    for name, (least, most) in _VISIBLE.items():
+        subsets[f"visible_{name}"] = (photographs.visible >= least) & (photographs.visible < most)
+    return {name: rows for name, rows in subsets.items() if rows.any()}
 
 
-def evaluate(model: Estimator, photographs: Photographs) -> Evaluation:
+def evaluate(model: Estimator, photographs: Photographs, *, progress: bool = False) -> Evaluation:
     """Score the model and each of its methods on photographs that it was not fitted to."""
     if np.isnan(photographs.poses).any():
         raise ValueError("an evaluation needs the pose of every image")
-    n, calibration = len(photographs), model.calibration
     true = conventions.true_poses(photographs, model.convention)
     if stated := conventions.others(photographs, model.convention):
-        message = "these poses are read as %s, and not as the model's %s: --convention chooses"
-        logging.getLogger("manijax").warning(message, stated, model.convention)
-    measures, (inside, novel, repeated) = np.empty((n, len(ROWS), 3)), np.empty((3, n), bool)
-    for chunk in model._chunks(photographs):
-        rows, real = chunk.rows, slice(len(chunk.rows))
-        poses = true[np.resize(rows, len(chunk.objects))]
-        measures[rows] = _measure(calibration, chunk.guesses, chunk.objects, poses)[real]
-        peaks = calibration.answer(chunk.guesses, chunk.objects, 0)[0]
-        inside[rows] = np.asarray(_in_region(peaks, poses))[real]
-        novel[rows] = unfamiliar(model, chunk)[real]
-        repeated[rows] = chunk.guesses.pixel_distance[real] < 0.01
-    repeated &= measures[:, ROWS.index("nearest_pixels"), 0] < 0.1
-    if repeated.any():
-        message = "the model was fitted to %d or more of these %d images, which flatters it"
-        logging.getLogger("manijax").warning(message, repeated.sum(), n)
-    warn_of_novelty(photographs, novel)
+        message = "these poses are read as %s, and not as the model's %s: %s chooses"
+        log.warning(message, stated, model.convention, option("conventions", flag="convention"))
 
-    scores = {name: _summary(measures[:, k]) for k, name in enumerate(ROWS)}
-    scores["model"]["region_coverage_90"] = round(float(inside.mean()), 4)
-    parts = {f"object_{name}": photographs.objects == name for name in model.objects}
-    parts = parts if len(parts) > 1 else {}
-    for name, (least, most) in _VISIBLE.items():
-        parts[f"visible_{name}"] = (photographs.visible >= least) & (photographs.visible < most)
-    for name, rows in parts.items():
-        if rows.any():
-            nearest = _summary(measures[rows, ROWS.index("nearest_pixels")])["median_deg"]
-            scores[name] = _summary(measures[rows, 0]) | {"nearest_median_deg": nearest}
-    note = f"The model's smallest 90% region holds {inside.mean():.1%}.\n{_NOTE}"
+    def of_batch(batch: Batch) -> tuple[Any, ...]:
+        measures = measure(model, batch.raw, batch.number, true[batch.rows])
+        belief = model.calibration.apply(batch.raw, batch.number, 0)
+        level = _region_level(belief, model.symmetries[batch.number])
+        return measures, level, model._is_unfamiliar(batch), checksums(batch.images)
+
+    with reporting(progress):
+        measures, levels, unfamiliar, sums = model._each(photographs, of_batch)
+    if seen := np.isin(sums, model.checksums).sum():
+        message = "the model was fitted to %d or more of these %d images, which flatters it"
+        log.warning(message, seen, len(photographs))
+    warn_of_novelty(photographs, unfamiliar)
+
+    own = measures["model"]
+    held = float(np.mean(own.log_likelihood >= levels))
+    scores = {name: measures[name].summary() for name in ROWS}
+    scores["model"]["region_coverage_90"] = round(held, 4)
+    for name, rows in _subsets(model, photographs).items():
+        scores[name] = take(own, rows).summary()
+    note = f"The model's smallest 90% region holds {held:.1%}.\n{_NOTE}"
     note += f"\nFitted to {model.about['images']}."
-    note += f" The nearest is of {sum(len(memory.images) for memory in model.memories):,}."
-    return Evaluation(scores, measures[:, 0, 0], measures[:, 0, 1], note)
+    return Evaluation(scores, own.errors_deg, own.radius_deg, note)

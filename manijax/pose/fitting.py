@@ -1,141 +1,217 @@
-"""From photographs to a calibrated model: check, split, fine-tune, remember, calibrate."""
+"""From photographs to a calibrated model: check, split, fine-tune, regress, calibrate."""
 
 import logging
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.spatial.transform import Rotation
 
 from manijax import nn, train
 from manijax._core.arrays import at_least
-from manijax._core.progress import doing
+from manijax._core.batches import concatenate, in_batches
+from manijax._core.errors import option
+from manijax._core.progress import doing, reporting
 from manijax.data import Photographs
-from manijax.pose import conventions, symmetries
+from manijax.geometry.symmetry import Symmetry
+from manijax.pose import beliefs, conventions, pixels
 from manijax.pose.augment import augment
-from manijax.pose.calibration import calibrate
+from manijax.pose.calibration import METHODS, ROWS, HeldOut, RawPredictions, calibrate, each_image
 from manijax.pose.conventions import Convention
-from manijax.pose.evaluation import held_out
-from manijax.pose.memory import Memory
-from manijax.pose.methods import CHUNK, METHODS, chunks, guess, joined, look, small
+from manijax.pose.evaluation import Measures, measure
 from manijax.pose.model import BLOCK, Estimator, framing_of
-from manijax.pose.network import PoseNetwork
+from manijax.pose.network import PoseNetwork, look, look_at_views
+from manijax.pose.pixels import BATCH, Pixels
+from manijax.pose.regression import Regression
 from manijax.pose.splitting import Held, Split, hold_out
-from manijax.pose.symmetries import ObjectSymmetry
 
-_FEWEST, _BATCH, _EPOCH = 12, 16, 150
+log = logging.getLogger("manijax")
+_FEWEST_IMAGES = 12
+_STEPS_PER_EPOCH = 150
 # Crops that take no more bytes than this are kept in memory.
-_KEPT = 2**26
-# The most rows of one object's memory, and of all together.
-_ROWS, _ALL_ROWS = 2560, 8192
+_KEPT_BYTES = 2**26
+# The most rows that one object's regression is fitted to, and all objects' together.
+_MOST_ROWS = 2560
+_MOST_ROWS_IN_ALL = 8192
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """Some rows of an array that stays on disk."""
+class _Examples(NamedTuple):
+    """A row for each crop. Many ``images`` stay on disk."""
 
-    source: Any
-    rows: np.ndarray
-    dtype = np.dtype(np.uint8)
+    images: Any
+    objects: Int[np.ndarray, " n"]
+    poses: Float[np.ndarray, "n 3 3"]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.rows), *self.source.shape[1:])
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self.source[self.rows[rows]]
+def _object_names(photographs: Photographs) -> tuple[str, ...]:
+    """In order, if each has enough images and every image a pose."""
+    r = np.where(np.isfinite(photographs.poses).all((1, 2), keepdims=True), photographs.poses, 0)
+    off = np.maximum(np.abs(r.mT @ r - np.eye(3)).max((1, 2)), np.abs(np.linalg.det(r) - 1))
+    if (off >= 0.02).any():
+        name = photographs.names[np.argmax(off >= 0.02)]
+        raise ValueError(f"{name} has no pose, or one that is no rotation")
+    names = sorted(set(photographs.objects), key=lambda name: (len(name), name))
+    for name in names or [""]:
+        if (count := np.sum(photographs.objects == name)) < _FEWEST_IMAGES:
+            cause = f"a fit needs {_FEWEST_IMAGES} images or more, and there are {count}"
+            if len(names) > 1:
+                cause += f" of object {name}: choose the others with {option('objects')}"
+            raise ValueError(cause)
+    return tuple(names)
+
+
+def _symmetry_of(photographs: Photographs, name: str, given: str | None) -> Symmetry:
+    """The one that is given; or else the one that the files state."""
+    if given is None and name in photographs.symmetries:
+        turns, axes = photographs.symmetries[name]
+        if len(axes) and np.linalg.matrix_rank(axes, 1e-3) != 1:
+            raise ValueError(
+                "an object that spins about two axes has no pose to learn: "
+                f"leave it out with {option('objects')}, or give {option('symmetry')}"
+            )
+        symmetry = Symmetry(turns, axes[0] / np.linalg.norm(axes[0]) if len(axes) else None)
+    else:
+        try:
+            symmetry = Symmetry.named("none" if given is None else given)
+        except ValueError as error:
+            raise ValueError(f"{option('symmetry', given)}: {error}") from None
+    return jax.tree.map(np.float32, symmetry)
 
 
 @doing("reading the images")
-def _read_all(photographs: Photographs, size: int) -> tuple[Any, np.ndarray]:
-    """The crops and their thumbnails. All are read, so a damaged one is named before training."""
-    crops, kept, thumbnails = photographs.crops(size), [], []
+def _read_all(photographs: Photographs, size: int) -> tuple[Any, Pixels, np.ndarray]:
+    """The crops, their thumbnails and checksums. So a damaged one is named before training."""
+    crops = photographs.crops(size)
+    kept = []
+    summaries = []
     for start in range(0, len(crops), BLOCK):
         images = crops[start : start + BLOCK]
-        thumbnails.append(small(images, 8))
-        if math.prod(crops.shape) <= _KEPT:
+        summaries.append((pixels.shrunk(images, 8), pixels.checksums(images)))
+        if math.prod(crops.shape) <= _KEPT_BYTES:
             kept.append(images)
-    return np.concatenate(kept) if kept else crops, np.concatenate(thumbnails)
+    return np.concatenate(kept) if kept else crops, *concatenate(summaries)
 
 
-def _loss(symmetry: ObjectSymmetry, roll: float) -> Callable[..., Array]:
+def _loss(symmetries: Sequence[Symmetry], roll: float) -> Callable[..., Array]:
+    distinct, which = beliefs.distinct(symmetries)
+
     def loss(network: PoseNetwork, batch: Any, key: PRNGKeyArray | None) -> Array:
         images, objects, poses = batch
         images = images.astype(jnp.float32) / 255
         if key is not None:
             images, poses = augment(key, images, poses, roll)
-        peaks = network(images, objects, jax.tree.map(jnp.asarray, symmetry)[objects])[0]
+        mixture: Any = network(images, objects)[0]
+        uniform = jnp.zeros(len(images), images.dtype)
         if key is None:
             # Calibration will mend overconfidence, so that must not decide the best epoch.
-            peaks = replace(peaks, scales=jnp.hypot(peaks.scales, 0.05), floor=peaks.floor + 0.01)
-        return -peaks.log_prob(poses).mean()
+            members = replace(mixture.members, scale=jnp.hypot(mixture.members.scale, 0.05))
+            mixture = replace(mixture, members=members)
+            uniform += 0.01
+        belief = beliefs.Belief(mixture, uniform)
+        return (
+            -beliefs.density(belief, distinct, jnp.asarray(which)[objects]).log_prob(poses).mean()
+        )
 
     return loss
 
 
-def _remember(
-    network: PoseNetwork, symmetry: ObjectSymmetry, number: int, known: Any, roll: float, most: int
-) -> Memory:
-    """The images, then up to four rolled copies of each, as far as ``most`` rows allow."""
-    (images, poses), objects, parts = known, np.full(CHUNK, number), []
-    copies, which = np.divmod(np.arange(min(len(poses) * (5 if roll else 1), most)), len(poses))
-    angles = roll / 2 * ((copies + 1) // 2) * (-1) ** (copies + which)
-    views = np.stack([angles, 0 * angles], 1).astype(np.float32)
-    for rows, _ in chunks(len(which)):
-        seen = look(network, images[which[rows]], objects, symmetry[objects], views[rows])
-        parts.append(seen[1])
-    turns = Rotation.from_rotvec(angles[:, None] * [0, 0, 1]).as_matrix()
-    return Memory.of(small(images), turns @ poses[which], joined(parts, len(which)))
+def _fine_tune(
+    encoder: nn.ResNet | nn.Dinov2,
+    examples: _Examples,
+    held: Held,
+    loss: Callable[..., Array],
+    steps: int,
+    seed: int,
+    **resuming: Any,
+) -> tuple[PoseNetwork, train.History, int]:
+    """With the number of steps that were taken."""
+    images, objects, poses = examples
+    epochs = min(max(steps // _STEPS_PER_EPOCH, 1), 200)
+    config = train.Config(
+        epochs=epochs,
+        steps_per_epoch=steps // epochs,
+        batch_size=BATCH,
+        learning_rate=1e-3 if isinstance(encoder, nn.ResNet) else 1e-4,
+        weight_decay=0.05,
+        seed=seed,
+    )
+
+    # One program draws the first weights, where each layer would compile several.
+    @jax.jit
+    def untrained(encoder: nn.ResNet | nn.Dinov2) -> PoseNetwork:
+        return PoseNetwork(encoder, images.shape[1], int(objects.max()) + 1, rngs=nnx.Rngs(seed))
+
+    rows = np.flatnonzero(~held.held)
+    network, history = train.fit(
+        untrained(encoder),
+        loss,
+        (train.Subset(images, rows), objects[rows], poses[rows]),
+        (images[held.scored], objects[held.scored], poses[held.scored]),
+        config,
+        trainable=lambda path, _: path[0] != "encoder" or encoder.is_late(path[1:]),
+        **resuming,
+    )
+    return network, history, len(history.train_loss) * (steps // epochs)
 
 
-@doing("fitting the simple methods")
-def _validate(
+@doing("fitting the regression")
+def _regress(
     network: PoseNetwork,
-    symmetry: ObjectSymmetry,
+    examples: _Examples,
+    held: Held,
+    number: int,
+    symmetry: Symmetry,
     views: np.ndarray,
     roll: float,
-    data: Any,
-    split: Held,
-) -> tuple[tuple[Memory, ...], Any]:
-    """Each object's memory, and the guesses for the held-out images.
+) -> tuple[Regression, HeldOut, Measures]:
+    """An object's regression; its held-out images' raw predictions; and their nearest images.
 
-    A memory holds those too. Each is guessed without its own group, so none is wasted.
+    The regression is fitted to those images too. Each is predicted without its own group, so none
+    is wasted.
     """
-    (images, objects, poses), memories, guesses = data, [], []
-    most = min(_ROWS, max(_ALL_ROWS // network.objects, 256))
-    for k in range(network.objects):
-        rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(objects == k))[:most])
-        memories.append(_remember(network, symmetry, k, (images[rows], poses[rows]), roll, most))
-        scored = split.scored[objects[split.scored] == k]
-        forget = [np.flatnonzero(split.groups[rows] == group) for group in split.groups[scored]]
-        guesses.append(guess(network, memories[k], symmetry, views, k, images[scored], forget))
-    return tuple(memories), joined(guesses, len(split.scored))
+    most = min(_MOST_ROWS, max(_MOST_ROWS_IN_ALL // network.objects, 256))
+    own = np.flatnonzero(examples.objects == number)
+    scored = np.intersect1d(own, held.scored)
+    others = np.random.default_rng(0).permutation(np.setdiff1d(own, scored))
+    rows = np.concatenate([scored, np.sort(others[: most - len(scored)])])
+    first = slice(len(scored))
+    images = examples.images[rows]
+    poses = examples.poses[rows]
+    groups = held.groups[rows]
+    detail = pixels.detail(images)
+
+    # The images, then up to four rolled copies of each.
+    copy, which = np.divmod(np.arange(min(len(rows) * (5 if roll else 1), most)), len(rows))
+    angles = roll / 2 * ((copy + 1) // 2) * (-1) ** (copy + which)
+    rolls = np.float32(np.column_stack([angles, 0 * angles]))
+    depths = in_batches(
+        lambda k, view: look(network, images[k], number, view)[1], which, rolls, size=BATCH
+    )
+    rolled = Rotation.from_rotvec(angles[:, None] * [0, 0, 1]).as_matrix() @ poses[which]
+    regression, left_out = Regression.fit(depths, rolled, groups[which], symmetry, detail)
+
+    def raw(images: Pixels, outputs: np.ndarray, detail: np.ndarray) -> RawPredictions:
+        lone, novelty = regression.interpret(outputs, detail, symmetry)
+        return RawPredictions((look_at_views(network, images, number, views)[0], lone), novelty)
+
+    predictions = in_batches(raw, images[first], left_out[first], detail[first], size=BATCH)
+    nearest = pixels.nearest(images[first], images, groups[first, None] != groups)
+    errors = in_batches(symmetry.distance, poses[nearest], poses[first], size=BATCH)
+    return regression, HeldOut(predictions, poses[first], symmetry), Measures(np.degrees(errors))
 
 
-def _checked(photographs: Photographs, size: int, roll_deg: float) -> tuple[str, ...]:
-    """The objects' names."""
-    at_least(16, size=size)
-    if not 0 <= roll_deg <= 180:
-        raise ValueError(f"--roll must be from 0 to 180 degrees, got {roll_deg}")
-    r = np.where(np.isfinite(photographs.poses).all((1, 2), keepdims=True), photographs.poses, 0)
-    off = np.maximum(np.abs(r.mT @ r - np.eye(3)).max((1, 2)), np.abs(np.linalg.det(r) - 1))
-    if (bad := off >= 0.02).any():
-        raise ValueError(
-            f"{photographs.names[bad.argmax()]} has no pose, or one that is no rotation"
-        )
-    names = sorted(set(photographs.objects), key=lambda name: (len(name), name))
-    for name in names or [""]:
-        if (count := np.sum(photographs.objects == name)) < _FEWEST:
-            which = f" of object {name}: choose the others with --objects" * (len(names) > 1)
-            raise ValueError(f"a fit needs {_FEWEST} images or more, and there are {count}{which}")
-    return tuple(names)
+def _held_out_scores(model: Estimator, held: Sequence[HeldOut], nearest: Measures) -> Any:
+    measures = each_image(lambda raw, true, _, number: measure(model, raw, number, true), held)
+    scores = {name: measures[name].summary() for name in ROWS}
+    return scores | {"nearest_pixels": nearest.summary()}
 
 
 def fit(
@@ -150,14 +226,14 @@ def fit(
     convention: Convention | None = None,
     seed: int = 0,
     checkpoint: str | PathLike[str] | None = None,
+    progress: bool = False,
 ) -> tuple[Estimator, train.History]:
-    """Fine-tune a network, fit the simple methods, and mix and calibrate them on held-out images.
+    """Fine-tune a network, fit a regression, and mix and calibrate them on held-out images.
 
     Args:
         backbone: a name or a folder for `nn.pretrained`, or such an encoder.
-        symmetry: of every object, in place of what the files state: a name of `symmetry.group`;
-            ``"x"``, ``"y"``, ``"z"`` or ``"0,1,1"`` for any turn about that axis; ``"Dinf"`` for a
-            cylinder along z; a group about another axis, as ``"C2:y"``; or ``"none"``.
+        symmetry: of every object, in place of what the files state: a name for
+            `symmetry.Symmetry.named`, such as ``"C4"``, ``"z"``, ``"Dinf"`` or ``"none"``.
         size: the side of a crop in pixels.
         steps: of 16 images each. By default 1,500 for a few hundred images, and more for more.
         split: hold out single ``"frame"``s, or whole ``"sequence"``s. By default, sequences if each
@@ -165,69 +241,78 @@ def fit(
         roll_deg: how far images are turned in training, either way.
         convention: what the poses mean. The default is ``"opencv"``, unless the images deny it.
         checkpoint: a folder to keep the training's state in. The same call then resumes from it.
+        progress: whether to print how far it has come.
     """
-    names, roll = _checked(photographs, size, roll_deg), math.radians(roll_deg)
-    n, numbers = len(photographs), {name: k for k, name in enumerate(names)}
-    steps = min(10 * n, max(1500, 3 * n), 4000 * len(names)) if steps is None else steps
+    at_least(16, size=size)
+    if not 0 <= roll_deg <= 180:
+        raise ValueError(f"{option('roll_deg', roll_deg, flag='roll')} is not from 0 to 180")
+    roll = math.radians(roll_deg)
+    n = len(photographs)
+    names = _object_names(photographs)
+    if steps is None:
+        steps = min(10 * n, max(1500, 3 * n), 4000 * len(names))
     at_least(1, steps=steps)
-    objects = np.array([numbers[name] for name in photographs.objects])
-    stated = [photographs.symmetries.get(name, symmetries.NONE) for name in names]
-    stated = stated if symmetry is None else [symmetries.parse(symmetry)] * len(names)
-    alike = ObjectSymmetry.of(stated)
+    objects = np.array([names.index(name) for name in photographs.objects])
+    symmetries = tuple(_symmetry_of(photographs, name, symmetry) for name in names)
     poses = conventions.along_rays(photographs, convention or "opencv")
     if convention and (fixed := conventions.others(photographs, convention)):
-        message = "the files' format has %s poses, and they are read as %s, as --convention says"
-        logging.getLogger("manijax").warning(message, fixed, convention)
-    is_built = isinstance(backbone, nn.ResNet | nn.Dinov2)
-    encoder: Any = backbone if is_built else nn.pretrained(backbone)  # type: ignore[arg-type]
+        message = "the files' format has %s poses, and they are read as %s says"
+        log.warning(message, fixed, option("convention", convention))
+    if isinstance(backbone, nn.ResNet | nn.Dinov2):
+        encoder = backbone
+        backbone_name = type(backbone).__name__
+    else:
+        encoder = nn.pretrained(backbone)
+        backbone_name = Path(backbone).name
 
-    images, thumbnails = _read_all(photographs, size)
-    if convention is None and roll:
-        some = np.flatnonzero(objects == np.bincount(objects).argmax())[:512]
-        conventions.check(small(images[some]), photographs[some], alike[objects[some[0]]])
-    held = hold_out(photographs, objects, thumbnails, split, seed)
-    if (fewest := np.bincount(objects[held.scored]).min()) < 20:
-        logging.getLogger("manijax").warning(
-            "only %d images of an object are held out, so its radii are rough", fewest
+    with reporting(progress):
+        images, thumbnails, checksums = _read_all(photographs, size)
+        if convention is None and roll:
+            commonest = np.bincount(objects).argmax()
+            some = np.flatnonzero(objects == commonest)[:512]
+            conventions.check(images[some], photographs[some], symmetries[commonest])
+        held = hold_out(photographs, objects, thumbnails, split, seed)
+        if (fewest := np.bincount(objects[held.scored]).min()) < 20:
+            log.warning("only %d images of an object are held out, so its radii are rough", fewest)
+
+        examples = _Examples(images, objects, poses)
+        arrays = jax.tree.leaves((checksums, objects, poses, held.held, symmetries, encoder))
+        network, history, taken = _fine_tune(
+            encoder,
+            examples,
+            held,
+            _loss(symmetries, roll),
+            steps,
+            seed,
+            checkpoint=checkpoint,
+            identity=(arrays, size, str(roll)),
         )
+        views = np.float32([[0, 0], [min(roll, 0.15), 1.5 / size]])
+        each = [
+            _regress(network, examples, held, *one, views, roll) for one in enumerate(symmetries)
+        ]
+        regressions, held_out, nearest = zip(*each)
+        calibration = calibrate(held_out)
 
-    epochs = min(max(steps // _EPOCH, 1), 200)
-    config = train.Config(
-        epochs=epochs,
-        steps_per_epoch=steps // epochs,
-        batch_size=_BATCH,
-        learning_rate=1e-3 if isinstance(encoder, nn.ResNet) else 1e-4,
-        weight_decay=0.05,
-        seed=seed,
-    )
-    rows, truth = np.flatnonzero(~held.held), (objects[held.scored], poses[held.scored])
-
-    # One program draws the first weights, where each layer would compile several.
-    @jax.jit
-    def untrained(encoder: nn.ResNet | nn.Dinov2) -> PoseNetwork:
-        return PoseNetwork(encoder, size, len(names), rngs=nnx.Rngs(seed))
-
-    network, history = train.fit(
-        untrained(encoder),
-        _loss(alike, roll),
-        (_Rows(images, rows), objects[rows], poses[rows]),
-        (images[held.scored], *truth),
-        config,
-        trainable=lambda path, _: path[0] == "head" or encoder.is_late(path[1:]),
-        checkpoint=checkpoint,
-        identity=(thumbnails, poses, held.held, jax.tree.leaves((alike, encoder)), str(roll)),
-    )
-
-    views = np.array([[0, 0], [min(roll, 0.15), 1.5 / size]], np.float32)
-    memories, guesses = _validate(network, alike, views, roll, (images, objects, poses), held)
-    calibration = calibrate(guesses, *truth, len(names))
+        model = Estimator(
+            network=network,
+            regressions=regressions,
+            symmetries=symmetries,
+            calibration=calibration,
+            views=views,
+            checksums=np.unique(checksums),
+            objects=names,
+            convention=convention or "opencv",
+            framing=framing_of(photographs),
+            about={},
+        )
+        scores = _held_out_scores(model, held_out, concatenate(nearest))
     about = {
-        "backbone": type(backbone).__name__ if is_built else str(backbone),
+        "backbone": backbone_name,
         "images": f"{n:,} at {size} pixels, {held.held.sum():,} of them held out as {held.how}",
-        "steps": len(history.train_loss) * (steps // epochs),
-        "symmetry": {name or "object": symmetries.describe(s) for name, s in zip(names, stated)},
+        "steps": taken,
+        "symmetry": {name or "object": str(one) for name, one in zip(names, symmetries)},
         "weights": {m: round(w, 3) for m, w in zip(METHODS, calibration.weights.tolist())},
-        "held_out": held_out(calibration, guesses, *truth),
+        "held_out": scores,
     }
-    parts = network, memories, alike, calibration, views
-    return Estimator(*parts, names, convention or "opencv", framing_of(photographs), about), history
+    return replace(model, about=about), history

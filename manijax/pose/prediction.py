@@ -5,20 +5,19 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.spatial.transform import Rotation
 
 from manijax._core.arrays import at_least
+from manijax._core.progress import reporting
 from manijax.data import Photographs
 from manijax.data.tabular import write_csv
-from manijax.density.summaries import Modes
-from manijax.pose import conventions
-from manijax.pose.model import Chunk, Estimator
+from manijax.density import Modes
+from manijax.pose import beliefs, conventions
+from manijax.pose.model import Batch, Estimator
 
-# A mode with less weight than this is not written.
-_SLIGHT = 0.005
+log = logging.getLogger("manijax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,8 @@ class Predictions:
 
     Attributes:
         radius_deg: around each pose, it holds the truth 9 times in 10, up to the symmetry.
-        unfamiliar: whether an image is less like the known ones than any held-out image was.
+        unfamiliar: whether an image is out of distribution: far less like the training images
+            than the held-out ones were.
         modes: each image's distinct poses, as ``points`` and ``weights``, heaviest first.
     """
 
@@ -49,9 +49,8 @@ class Predictions:
 
     def write(self, path: str | PathLike[str]) -> None:
         """A CSV file of ``image, qx, qy, qz, qw, radius_90_deg``, then any object and box."""
-        self._write(
-            path, np.arange(len(self.poses)), self.poses, radius_90_deg=self.radius_deg.round(2)
-        )
+        rows = np.arange(len(self.poses))
+        self._write(path, rows, self.poses, radius_90_deg=self.radius_deg.round(2))
 
     def write_modes(self, path: str | PathLike[str]) -> None:
         """A CSV file with a row for each mode of each image, and its ``mode`` and ``weight``."""
@@ -64,36 +63,38 @@ class Predictions:
         self._write(path, rows, points, mode=ranks, weight=weights.round(4))
 
 
-def unfamiliar(model: Estimator, chunk: Chunk) -> Bool[np.ndarray, " chunk"]:
-    return chunk.guesses.novelty > np.asarray(model.calibration.familiar)[chunk.objects]
-
-
-def warn_of_novelty(photographs: Photographs, novel: np.ndarray) -> None:
-    if novel.any():
-        logging.getLogger("manijax").warning(
-            "%d of %d image(s) are less like the training images than any held-out one was, "
-            "so their radii are widened by a guess: %s%s",
-            *(novel.sum(), len(novel), ", ".join(photographs.names[novel][:5])),
-            ", ..." * bool(novel.sum() > 5),
+def warn_of_novelty(photographs: Photographs, unfamiliar: np.ndarray) -> None:
+    names = list(photographs.names[unfamiliar])
+    if names:
+        log.warning(
+            "%d of %d image(s) are far less like the training images than the held-out ones were, "
+            "so their radii are widened by a guess: %s",
+            len(names),
+            len(photographs),
+            ", ".join(names if len(names) <= 5 else [*names[:5], "..."]),
         )
 
 
-def predict(model: Estimator, photographs: Photographs, *, modes: int = 0) -> Predictions:
+def predict(
+    model: Estimator, photographs: Photographs, *, modes: int = 0, progress: bool = False
+) -> Predictions:
     """Each image's pose and 90% radius, and up to ``modes`` distinct poses that it allows."""
     at_least(0, modes=modes)
-    n, rays = len(photographs), photographs.rays
-    poses, radius, novel, found = np.empty((n, 3, 3)), np.empty(n), np.empty(n, bool), {}
-    for chunk in model._chunks(photographs):
-        rows, real = chunk.rows, slice(len(chunk.rows))
-        peaks, best, angles = model.calibration.answer(chunk.guesses, chunk.objects, 0)
-        poses[rows], novel[rows] = np.asarray(best)[real], unfamiliar(model, chunk)[real]
-        radius[rows] = np.quantile(np.asarray(angles)[real], 0.9, 1)
-        if modes:
-            points, weights = jax.device_get(peaks.modes(modes))
-            for k, row in enumerate(rows):
-                count = max(np.sum(weights[:, k] >= _SLIGHT), 1)
-                turned: Any = conventions.to_file(rays[row] @ points[:count, k], model.convention)
-                found[row] = Modes(turned, weights[:count, k].copy())
-    warn_of_novelty(photographs, novel)
+
+    def of_batch(batch: Batch) -> tuple[Any, ...]:
+        belief, poses, radius = model._answer(batch.raw, batch.number)
+        found = beliefs.modes(belief, model.symmetries[batch.number], modes) if modes else ()
+        by_image = [np.swapaxes(np.asarray(array), 0, 1) for array in found]
+        return poses, radius, model._is_unfamiliar(batch), by_image
+
+    with reporting(progress):
+        poses, radius, unfamiliar, found = model._each(photographs, of_batch)
+    warn_of_novelty(photographs, unfamiliar)
+    rays = photographs.rays
+    listed = []
+    for points, weights, ray in zip(*found, rays) if modes else ():
+        count = max(np.sum(weights >= beliefs.LEAST_WEIGHT), 1)
+        turned: Any = conventions.to_file(ray @ points[:count], model.convention)
+        listed.append(Modes(turned, weights[:count].copy()))
     poses = conventions.to_file(rays @ poses, model.convention)
-    return Predictions(photographs, poses, radius, novel, tuple(found[k] for k in sorted(found)))
+    return Predictions(photographs, poses, radius.astype(float), unfamiliar, tuple(listed))

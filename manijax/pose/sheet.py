@@ -10,11 +10,9 @@ from jaxtyping import Array, ArrayLike, Float
 
 from manijax._core.arrays import at_least
 from manijax.data import Photographs
-from manijax.pose import conventions
-from manijax.pose.methods import in_chunks
-from manijax.pose.model import Estimator
-from manijax.pose.peaks import Peaks
-from manijax.pose.symmetries import ObjectSymmetry
+from manijax.geometry.symmetry import Symmetry
+from manijax.pose import beliefs, conventions
+from manijax.pose.model import Batch, Estimator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,8 +42,8 @@ def draw(axes: Any, image: Any, samples: Any, pose: Any = None, true: Any = None
 
 
 @jax.jit
-def _samples(peaks: Peaks) -> Float[Array, "n samples 3 3"]:
-    return peaks.sample(jax.random.key(0), (300,)).swapaxes(0, 1)
+def _samples(belief: beliefs.Belief, symmetry: Symmetry) -> Float[Array, "n samples 3 3"]:
+    return beliefs.density(belief, [symmetry]).sample(jax.random.key(0), (300,)).swapaxes(0, 1)
 
 
 def contact_sheet(
@@ -67,27 +65,32 @@ def contact_sheet(
     shown = photographs[np.argsort(-np.asarray(badness), kind="stable")[:count]]
     # A crop looks along its own ray, so that is the frame to draw in.
     true = conventions.true_poses(shown, model.convention)
-    peaks, poses, angles = model._each(
-        shown, lambda chunk: model.calibration.answer(chunk.guesses, chunk.objects, 0)
-    )
-    samples, radii = in_chunks(_samples, peaks), np.quantile(angles, 0.9, 1)
-    errors = in_chunks(ObjectSymmetry.error_deg, peaks.symmetry, poses, true)
 
+    def of_batch(batch: Batch) -> tuple[Any, ...]:
+        belief, poses, radii = model._answer(batch.raw, batch.number)
+        symmetry = model.symmetries[batch.number]
+        errors = np.degrees(symmetry.distance(poses, true[batch.rows]))
+        return poses, radii, errors, _samples(belief, symmetry)
+
+    poses, radii, errors, samples = model._each(shown, of_batch)
     columns = min(len(shown), max(6, math.isqrt(len(shown))))
     rows = math.ceil(len(shown) / columns)
     figure = Figure((max(2 * columns, 7), 2.3 * rows + 0.5), 100, layout="constrained")
     for k, image in enumerate(shown.crops(160)[:]):
-        axes, known = figure.add_subplot(rows, columns, k + 1), np.isfinite(errors[k])
+        axes = figure.add_subplot(rows, columns, k + 1)
+        known = np.isfinite(errors[k])
         draw(axes, image, samples[k], poses[k], true[k] if known else None)
-        name = PurePath(shown.names[k]).name[-22:] + f" ({shown.objects[k]})" * bool(
-            shown.objects[k]
-        )
-        figures = f"error {errors[k]:.0f}°, " * bool(known) + f"radius {radii[k]:.0f}°"
+        name = PurePath(shown.names[k]).name[-22:]
+        if shown.objects[k]:
+            name += f" ({shown.objects[k]})"
+        figures = f"radius {radii[k]:.0f}°"
+        if known:
+            figures = f"error {errors[k]:.0f}°, {figures}"
         colour = "C3" if errors[k] > radii[k] else "k"
         axes.set_title(f"{name}\n{figures}", fontsize=8, color=colour, parse_math=False)
     key = "Worst first. The axes x, y and z are red, green and blue, dashed where they point away."
-    key += "\nDots are samples of their tips." + " Rings are the truth." * bool(
-        np.isfinite(errors).any()
-    )
+    key += "\nDots are samples of their tips."
+    if np.isfinite(errors).any():
+        key += " Rings are the truth."
     figure.suptitle(key, fontsize=9)
     return figure

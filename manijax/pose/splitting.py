@@ -1,4 +1,4 @@
-"""Which images to hold out from the network, to choose and calibrate on."""
+"""The groups that images are held out in, to choose the best epoch and to calibrate."""
 
 import re
 from typing import Literal, NamedTuple
@@ -8,11 +8,14 @@ from jaxtyping import Bool, Int
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from manijax._core.errors import option
 from manijax.data import Photographs
-from manijax.pose.memory import standardised
+from manijax.evaluation import consecutive_blocks, group_hold_out
+from manijax.pose.pixels import standardised
 
 Split = Literal["frame", "sequence"]
-_SHARE, _MOST = 0.25, 512
+_SHARE = 0.25
+_MOST_SCORED = 512
 # A lone video is cut into this many runs of frames.
 _RUNS = 16
 
@@ -26,12 +29,6 @@ class Held(NamedTuple):
     how: str
 
 
-def _numbered(words: np.ndarray) -> Int[np.ndarray, " n"]:
-    """In the order that they first appear."""
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(word, len(numbers)) for word in words])
-
-
 def _in_order(paths: np.ndarray) -> Int[np.ndarray, " n"]:
     """Each file's place by name, with 2 before 10, however a table lists them."""
     names = sorted(set(paths), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
@@ -42,7 +39,8 @@ def _in_order(paths: np.ndarray) -> Int[np.ndarray, " n"]:
 def _originals(poses: np.ndarray, thumbnails: np.ndarray) -> Int[np.ndarray, " n"]:
     """For each picture, the first that it is a near-copy of: alike, and within a degree."""
     q = Rotation.from_matrix(poses).as_quat()
-    tree, first = KDTree(np.concatenate([q, -q])), np.full(len(q), -1)
+    tree = KDTree(np.concatenate([q, -q]))
+    first = np.full(len(q), -1)
     for k in range(len(q)):
         if first[k] < 0:
             near = np.array(tree.query_ball_point(q[k], np.radians(0.5)), int) % len(q)
@@ -57,7 +55,8 @@ def _originals(poses: np.ndarray, thumbnails: np.ndarray) -> Int[np.ndarray, " n
 def _groups(
     photographs: Photographs, objects: np.ndarray, thumbnails: np.ndarray, split: Split | None
 ) -> tuple[np.ndarray, str]:
-    sequences, frames = _numbered(photographs.sequences), _in_order(photographs.paths)
+    sequences = np.unique(photographs.sequences, return_inverse=True)[1]
+    frames = _in_order(photographs.paths)
     fewest = min(len(set(sequences[objects == k])) for k in set(objects))
     if split == "frame" or split is None and fewest < 4:
         # A burst of one view goes together, or it would pass for perfect prediction.
@@ -67,8 +66,7 @@ def _groups(
         return sequences, "whole sequences"
     runs = np.zeros(len(frames), int)
     for k in set(sequences):
-        place = np.unique(frames[sequences == k], return_inverse=True)[1]
-        runs[sequences == k] = k * _RUNS + place * _RUNS // (place.max() + 1)
+        runs[sequences == k] = k * _RUNS + consecutive_blocks(frames[sequences == k], _RUNS)
     return runs, "runs of consecutive frames"
 
 
@@ -83,22 +81,19 @@ def hold_out(
     if split not in (None, "frame", "sequence"):
         raise ValueError(f"split must be 'frame' or 'sequence', got {split!r}")
     groups, how = _groups(photographs, objects, thumbnails, split)
-    rng, totals = np.random.default_rng(seed), np.bincount(objects)
-    most = max(_MOST // len(totals), 64)
-    counts = np.zeros((groups.max() + 1, len(totals)), int)
-    np.add.at(counts, (groups, objects), 1)
+    by_frame = how.startswith("frames")
+    rng = np.random.default_rng(seed)
+    count = objects.max() + 1
+    most = max(_MOST_SCORED // count, 64)
     # One sequence says little of the next, however long it is.
-    wanted = np.minimum(_SHARE * totals, most if how.startswith("frames") else np.inf)
-    chosen, taken = np.zeros(len(counts), bool), np.zeros(len(totals), int)
-    for group in rng.permutation(len(counts)):
-        if counts[group, taken < wanted].any() and (2 * (taken + counts[group]) <= totals).all():
-            chosen[group], taken = True, taken + counts[group]
-    if not taken.all():
-        name = photographs.objects[objects == taken.argmin()][0]
-        cause = f"too few different images{f' of object {name}' if name else ''} to hold some out"
-        raise ValueError(cause + ": try --split frame" * (not how.startswith("frames")))
-    held = chosen[groups]
-    each = (
-        rng.permutation(np.flatnonzero(held & (objects == k)))[:most] for k in range(len(totals))
-    )
-    return Held(groups, held, np.concatenate([np.sort(rows) for rows in each]), how)
+    held = group_hold_out(groups, _SHARE, rng, strata=objects, most=most if by_frame else np.inf)
+    scored = []
+    for number in range(count):
+        rows = np.flatnonzero(held & (objects == number))
+        if not len(rows):
+            name = photographs.objects[objects == number][0]
+            which = f" of object {name}" if name else ""
+            advice = "" if by_frame else f": try {option('split', 'frame')}"
+            raise ValueError(f"too few different images{which} to hold some out{advice}")
+        scored.append(np.sort(rng.permutation(rows)[:most]))
+    return Held(groups, held, np.concatenate(scored), how)

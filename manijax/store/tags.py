@@ -24,12 +24,12 @@ from manijax.geometry.product import PowerChart
 from manijax.geometry.se3 import PoseChart
 from manijax.nn.cached_decoder import CachedDecoder
 from manijax.pose.calibration import Calibration
-from manijax.pose.memory import Memory
+from manijax.pose.embedding import Embedding
 from manijax.pose.model import Estimator
-from manijax.pose.network import PeakHead, PoseNetwork
-from manijax.pose.peaks import Peaks
-from manijax.pose.symmetries import ObjectSymmetry
+from manijax.pose.network import PoseNetwork
+from manijax.pose.regression import Regression
 from manijax.store.migrations.first_forecaster import FirstForecaster, TwistNetwork
+from manijax.store.migrations.format2 import pose_arithmetic
 from manijax.tables.encoding import CovariateEncoder
 from manijax.tables.held_out import HeldOut
 from manijax.tables.learning import LearnedDensity
@@ -71,11 +71,13 @@ _SETS = {
     "SPD": Stored(geometry.SPD, "n metric floor"),
     "Sphere": Stored(geometry.Sphere, "d"),
     "Stiefel": Stored(geometry.Stiefel, "d p"),
+    "SymmetryGroup": Stored(geometry.symmetry.Symmetry, "turns axis"),
     "Torus": Stored(geometry.Torus, "n"),
     "TracePSD": Stored(geometry.TracePSD, "n trace nearest"),
 }
 
 _DENSITIES = {
+    "Axisymmetric": Stored(density.Axisymmetric, "base axis"),
     "BallChart": Stored(density.BallChart, "manifold"),
     "Bingham": Stored(density.Bingham, "axes concentrations"),
     "Bins": Stored(density.Bins, "size"),
@@ -115,6 +117,9 @@ _MODULES = {
     "IPDF": Stored(nn.IPDF, "context width depth heads dropout hidden negatives dtype"),
     "Image": Stored(nn.Image, "height width channels patch"),
     "LocalDensity": Stored(nn.LocalDensity, "manifold context size width"),
+    "MixtureDensity": Stored(
+        nn.MixtureDensity, "space context encoder components width depth freedom least_scale"
+    ),
     "Projected": Stored(nn.Projected, "projector"),
     "Readout": Stored(nn.Readout, "constraint width"),
     "ResNet": Stored(nn.ResNet, "depths width bottleneck", traced=True),
@@ -169,16 +174,23 @@ _TABLE_MODEL = {
     "TableModel": Stored(TableModel, "stack encoder held_out rows comparison notes layout"),
 }
 
+_ESTIMATOR_FIELDS = (
+    "network regressions symmetries calibration views checksums objects convention framing about"
+)
 _POSE_ESTIMATOR = {
-    "Calibration": Stored(Calibration, "tuning weights zooms familiar"),
-    "Estimator": Stored(
-        Estimator, "network memories symmetry calibration views objects convention framing about"
+    "PoseCalibration": Stored(Calibration, "tuning weights zooms novelty_limits"),
+    "PoseEmbedding": Stored(Embedding, "anchors basis starts codes unit degrees"),
+    "PoseEstimator": Stored(Estimator, _ESTIMATOR_FIELDS),
+    "PoseNetwork": Stored(PoseNetwork, "encoder size objects components", traced=True),
+    "PoseRegression": Stored(Regression, "means signs weights embedding least_detail"),
+    # Of models that were first saved in format 2.
+    "PeakNetwork": Stored(
+        pose_arithmetic.PeakNetwork, "encoder size objects peaks hidden", traced=True
     ),
-    "Memory": Stored(Memory, "images poses features centres inverse"),
-    "ObjectSymmetry": Stored(ObjectSymmetry, "turns axis"),
-    "PeakHead": Stored(PeakHead, "features peaks hidden objects"),
-    "Peaks": Stored(Peaks, "centres scales freedom logits floor symmetry"),
-    "PoseNetwork": Stored(PoseNetwork, "encoder size objects peaks hidden", traced=True),
+    "PoseEstimatorWithCrops": Stored(pose_arithmetic.EstimatorWithCrops, _ESTIMATOR_FIELDS),
+    "PoseReferenceSet": Stored(
+        pose_arithmetic.ReferenceSet, "images poses features centres inverse"
+    ),
 }
 
 TAGS = _SETS | _DENSITIES | _MODULES | _FORECASTER | _TABLE_MODEL | _POSE_ESTIMATOR

@@ -29,11 +29,13 @@ def test_half_of_the_modes_are_half():
     )
 
 
-def test_smoke(tmp_path):
-    solids.main(tmp_path, "smoke", ("cube",))
+def test_both_heads_learn_where_a_cone_points(tmp_path):
+    solids.main(tmp_path, "smoke", ("cone",))
     metrics = json.loads((tmp_path / "results.json").read_text())["metrics"]
     for name in ("ours", "ipdf"):
-        assert metrics[f"cube_{name}/log_likelihood"] == pytest.approx(-2.289, abs=0.6)
+        # A uniform density scores -2.29, and its axis is 90° off.
+        assert metrics[f"cone_{name}/log_likelihood"] > -1.2, metrics
+        assert metrics[f"cone_{name}/spread_deg"] < 50
     assert (tmp_path / "solids.png").exists()
 
 

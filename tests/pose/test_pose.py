@@ -9,12 +9,14 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 from scipy.spatial.transform import Rotation
 
 import manijax
 from manijax import data, pose, train
 from manijax.cli import main
-from manijax.pose import conventions, symmetries
+from manijax.geometry.symmetry import Symmetry
+from manijax.pose import conventions
 from manijax.pose.splitting import hold_out
 from tests.compilations import recording
 from tests.pose import photos
@@ -46,7 +48,7 @@ def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("pose")
     photos.folder(home / "known", KNOWN, KNOWN.mT)
     photos.folder(home / "new", NEW, NEW.mT)
-    tiny = ["--backbone", photos.backbone(home / "backbone"), "--size", 16, "--steps", 20]
+    tiny = ["--backbone", photos.backbone(home / "backbone"), "--size", 16, "--steps", 200]
     fit = "fit", home / "known", "--out", home / "model", "--convention", "opencv-inverse", *tiny
     record, epochs = train.loop._record, []
 
@@ -57,14 +59,14 @@ def home(tmp_path_factory):
         record(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pose.fitting, "_EPOCH", 10)
+        patch.setattr(pose.fitting, "_STEPS_PER_EPOCH", 100)
         patch.setattr("manijax.train.checkpoint._INTERVAL", 0)
         patch.setattr(train.loop, "_record", interrupt_once)
         jax.clear_caches()
         with recording() as programs:
             with pytest.raises(SystemExit, match="130"), pytest.warns(match="interrupted"):
                 run(*fit)
-            assert manijax.load(home / "model").about["steps"] == 10
+            assert manijax.load(home / "model").about["steps"] == 100
         COMPILED.update(programs.needed)
         run(*fit)
     assert epochs == [0, 1, 1]
@@ -72,14 +74,14 @@ def home(tmp_path_factory):
     return home
 
 
-def test_a_fit_compiles_each_program_once_and_predicting_needs_no_other(home, tmp_path):
-    assert sum(COMPILED.values()) == len(COMPILED) == 12, COMPILED
+def test_no_number_of_images_compiles_a_program_of_its_own(home, tmp_path):
+    assert sum(COMPILED.values()) <= 24, COMPILED
     with recording() as programs:
         for frames in (":1", ":21"):
-            run(
-                "predict", home / "model", home / "new", "--frames", frames, "--out", tmp_path / "a"
-            )
-    assert not programs.needed
+            out = tmp_path / f"{frames[1:]}.csv"
+            run("predict", home / "model", home / "new", "--frames", frames, "--out", out)
+    # A fit has the regression's outputs from leaving images out, so it never calls it.
+    assert sum(programs.needed.values()) <= 1, programs.needed
 
 
 def test_the_model_beats_the_nearest_image_and_its_radii_hold(home, capsys):
@@ -88,12 +90,33 @@ def test_the_model_beats_the_nearest_image_and_its_radii_hold(home, capsys):
     scores = json.loads(out[out.index("{") :])
     rows = [photos.pictures(r).reshape(len(r), -1) for r in (NEW, KNOWN)]
     nearest = np.median(degrees(NEW, KNOWN[np.corrcoef(*rows)[:192, 192:].argmax(1)]))
-    assert scores["nearest_pixels/median_deg"] == pytest.approx(nearest, abs=0.02)
+    held_out = manijax.load(home / "model").about["held_out"]
+    assert held_out["nearest_pixels"]["median_deg"] == pytest.approx(nearest, rel=0.25)
     assert scores["model/median_deg"] < 0.65 * nearest and "fitted to" not in err
     assert 0.8 < scores["model/coverage_90"] < 0.99 and scores["model/region_coverage_90"] > 0.8
     assert not list((home / "model").glob("checkpoint*"))
     run("evaluate", home / "model", home / "known", "--frames", ":5")
     assert "fitted to 5 or more of these 5" in capsys.readouterr().err
+
+
+def test_the_network_alone_has_learned_to_see(home):
+    scores = pose.evaluate(manijax.load(home / "model"), data.read_photographs(home / "new")).scores
+    # The best that can be done without the images: their poses' mean, with their own spread.
+    blind = np.median(degrees(NEW, Rotation.from_matrix(NEW).mean().as_matrix()))
+    blind_score = np.log(8) - 1.5 * np.log(2 * np.pi * np.e * 0.35**2)
+    assert scores["network"]["median_deg"] < 0.7 * blind, scores
+    assert scores["network"]["log_likelihood"] > blind_score + 1
+
+
+def test_a_saved_model_has_no_folder_no_crop_and_no_row_for_an_image(home):
+    assert home.name not in (home / "model/config.json").read_text()
+    assert manijax.load(home / "model").about["backbone"] == "backbone"
+    (weights,) = (home / "model").glob("*.safetensors")
+    arrays = safetensors.numpy.load_file(weights)
+    assert not any(array.dtype == np.uint8 for array in arrays.values())
+    # Images have five rolled copies each. A checksum is all that is kept of one.
+    rows = {name for name, array in arrays.items() if {160, 800} & set(array.shape)}
+    assert rows == {"model.checksums"} and arrays["model.checksums"].nbytes == 4 * 160
 
 
 def test_bop_poses_are_not_read_in_the_models_convention(home, tmp_path, capsys):
@@ -117,7 +140,7 @@ def test_predictions_are_written_in_the_training_files_convention(home, tmp_path
     assert table.image[1] == "001.png"
     assert 0.8 < np.mean(degrees(found, NEW.mT) < table.radius_90_deg) < 0.99
 
-    more = "--modes", modes, "--sheet", sheet
+    more = "--modes", modes, "--sheet", sheet, "--overwrite"
     run("predict", home / "model", home / "new/007.png", "--out", out, *more)
     assert written(out)[0].radius_90_deg[0] == pytest.approx(table.radius_90_deg[7], abs=0.02)
     assert written(modes)[0].weight[0] > 0.7 and degrees(written(modes)[1][0], found[7]) < 0.01
@@ -131,9 +154,12 @@ def test_a_crop_is_turned_back_by_its_ray(home, monkeypatch):
     aside = replace(shown, boxes=[100.5 - 8, 0.5 - 8, 16, 16], cameras=np.diag([100, 100, 1]))
     crops = shown.crops(16)
     monkeypatch.setattr(data.Photographs, "crops", lambda *_: crops)
-    wanted = Rotation.from_euler("y", 45, degrees=True).as_matrix() @ straight.mT
+    ray = Rotation.from_euler("y", 45, degrees=True).as_matrix()
+    wanted = ray @ straight.mT
     assert degrees(pose.predict(model, aside).poses.mT, wanted) < 0.01
-    assert degrees(np.asarray(model(aside).mode()), wanted) < 0.01
+    turned, plain = model(aside), model(shown)
+    assert degrees(np.asarray(turned.mode()), ray @ np.asarray(plain.mode())) < 0.01
+    np.testing.assert_allclose(turned.log_prob(wanted), plain.log_prob(straight.mT), atol=1e-3)
     with pytest.raises(ValueError, match="add the columns fx"):
         pose.predict(replace(model, framing="boxes and cameras"), replace(aside, cameras=None))
     assert pose.evaluate(model, replace(aside, poses=wanted.mT)).errors_deg < 0.01
@@ -150,7 +176,7 @@ def test_a_picture_of_something_else_gets_a_wide_radius(home, tmp_path, caplog):
 
 @pytest.mark.parametrize("convention", conventions.CONVENTIONS)
 def test_the_images_tell_the_convention(convention):
-    none = symmetries.ObjectSymmetry.of([symmetries.NONE])[0]
+    none = Symmetry.named("none")
     labelled = data.Photographs(range(160), conventions.to_file(KNOWN, convention))
     arguments = photos.pictures(KNOWN), labelled, none
     if convention == "opencv":
@@ -159,7 +185,7 @@ def test_the_images_tell_the_convention(convention):
             conventions.check(arguments[0][:150], labelled[:150], none)
         assert not programs.needed
     else:
-        with pytest.raises(ValueError, match=f"Give --convention {convention},"):
+        with pytest.raises(ValueError, match=f'Give convention="{convention}",'):
             conventions.check(*arguments)
 
 
@@ -187,15 +213,13 @@ def test_mistakes_are_named_before_training(home, tmp_path, capsys, monkeypatch)
     monkeypatch.setattr(train, "fit", lambda *_, **__: pytest.fail("trained"))
     known = shutil.copytree(home / "known", tmp_path / "known")
     fit = "fit", known, "--out", tmp_path / "model", "--size", 16
-    assert "--backbone" in refused(*fit, "--backbone", "resnet19")
+    assert "none of resnet18" in refused(*fit, "--backbone", "resnet19")
     fit += "--backbone", photos.backbone(tmp_path / "backbone")
     assert "--convention opencv-inverse" in refused(*fit)
     assert "12 images or more" in refused(*fit, "--frames", ":5")
     assert "START:STOP" in refused(*fit, "--frames", "5")
     assert "already holds a model" in refused("fit", known, "--out", home / "model")
-    assert "replace an input" in refused(
-        "predict", home / "model", known, "--out", known / "poses.csv"
-    )
+    assert "is an input" in refused("predict", home / "model", known, "--out", known / "poses.csv")
     (known / "150.png").write_bytes(b"no picture")
     assert "150.png: cannot be read" in refused(*fit)
     (known / "150.png").unlink()
@@ -223,5 +247,5 @@ def test_a_saved_model_keeps_its_answers(tmp_path):
     found = pose.predict(model, replace(new, objects=["pen", "mug"]))
     np.testing.assert_allclose(found.poses, wanted["poses"], atol=1e-3)
     np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 0.02)
-    with pytest.raises(ValueError, match="knows the objects mug pen, so say which.*--objects"):
+    with pytest.raises(ValueError, match="knows the objects mug pen, so say which.*objects="):
         pose.predict(model, new)

@@ -1,0 +1,116 @@
+"""Kernel ridge regression from the encoder's features to a pose, which keeps no image's row.
+
+The kernel is quadratic, and TensorSketch (Pham and Pagh 2013) writes it as a product of random
+features. So what is stored is one weight for each of those and each of a few outputs.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jaxtyping import Array, Float, Int, Int8
+
+from manijax._core.arrays import matmul
+from manijax._core.batches import in_batches
+from manijax.geometry import sphere
+from manijax.geometry.symmetry import Symmetry
+from manijax.pose.embedding import SIZE, Embedding
+from manijax.pose.network import Components, Depths
+
+# A pose's code, and last a number that is 1 for every known image.
+Outputs = Float[Array, "n outputs"]
+Signs = Int8[Array, "2 features"]
+_SKETCHES = 4
+# What is added to the kernel's diagonal, which is about 1.
+_RIDGE = 0.005
+# With fewer images than this for each output, the weights would begin to show single ones.
+_IMAGES_PER_OUTPUT = 4
+
+
+@jax.jit
+def random_features(depths: Depths, means: tuple[Array, ...], signs: Signs | None) -> Array:
+    """A sketch of the kernel's quadratic term; or with no ``signs``, its linear term."""
+    units = [sphere.project(x - mean) for x, mean in zip(depths, means)]
+    x = jnp.concatenate(units, 1) / len(units) ** 0.5
+    if signs is None:
+        return x / 3**0.5
+    product = jnp.fft.rfft(x * signs[0]) * jnp.fft.rfft(x * signs[1])
+    scale = (4 / (3 * _SKETCHES * x.shape[1])) ** 0.5
+    return scale * jnp.concatenate([product.real, product.imag], 1)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Of one object.
+
+    Attributes:
+        means: of the features at each depth.
+        signs: for each sketch, and None for the linear term.
+        weights: for each of those.
+        least_detail: the least colour and sharpness among the known images.
+    """
+
+    means: tuple[Float[Array, " _"], ...]
+    signs: tuple[Signs | None, ...]
+    weights: tuple[Float[Array, "_ outputs"], ...]
+    embedding: Embedding
+    least_detail: Float[Array, " 2"]
+
+    @staticmethod
+    def fit(
+        depths: list[np.ndarray],
+        poses: np.ndarray,
+        groups: Int[np.ndarray, " rows"],
+        symmetry: Symmetry,
+        detail: Float[np.ndarray, "images 2"],
+    ) -> tuple["Regression", np.ndarray]:
+        """With each row's outputs as if its group had been left out, which needs no other fit.
+
+        The rows are of some images, and of rolled copies of them.
+        """
+        rank = min(len(detail) // _IMAGES_PER_OUTPUT, SIZE)
+        embedding, codes = Embedding.fit(poses, symmetry, rank)
+        targets = np.column_stack([codes, np.ones(len(codes))])
+        means = tuple(x.mean(0) for x in depths)
+        shape = _SKETCHES, 2, sum(map(len, means))
+        signs = None, *np.random.default_rng(0).choice(np.int8([-1, 1]), shape)
+
+        def features(signs: Signs | None) -> np.ndarray:
+            return in_batches(lambda rows: random_features(rows, means, signs), depths, size=64)
+
+        # One block of features at a time, as all together would take half a gigabyte.
+        kernel = _RIDGE * np.eye(len(poses))
+        for block in map(features, signs):
+            kernel += block @ block.T
+        inverse = scipy.linalg.inv(kernel, overwrite_a=True, assume_a="pos")
+        dual = inverse @ targets
+        weights = tuple(block.T @ np.float32(dual) for block in map(features, signs))
+
+        left_out = np.float32(targets)
+        for group in np.unique(groups):
+            rows = np.flatnonzero(groups == group)
+            left_out[rows] -= np.linalg.solve(inverse[np.ix_(rows, rows)], dual[rows])
+        return Regression(means, signs, weights, embedding, detail.min(0)), left_out
+
+    @jax.jit
+    def __call__(self, depths: Depths) -> Outputs:
+        blocks = (random_features(depths, self.means, signs) for signs in self.signs)
+        return jnp.sum(jnp.stack(list(map(matmul, blocks, self.weights))), 0)
+
+    @jax.jit
+    def interpret(
+        self, outputs: Outputs, detail: Float[Array, "n 2"], symmetry: Symmetry
+    ) -> tuple[Components, Float[Array, " n"]]:
+        """One component for each image; and its novelty: near 0 for a known image, 1 at most."""
+        poses, misfit = self.embedding.decode(outputs[:, :-1], symmetry)
+        scales = jnp.repeat(0.5 * misfit[:, None, None], 3, -1)
+        # Away from the known images the code is no pose's, and the last output falls from 1, as in
+        # one-class classification by a Gaussian process (Kemmler et al. 2010).
+        novelty = jnp.minimum(jnp.hypot(misfit, 1 - outputs[:, -1]), 1)
+        # A blank, grey or blurred picture may lie amid the known ones, and yet show far less.
+        is_poor = jnp.any(detail < 0.5 * self.least_detail, 1)
+        components = Components(poses[:, None], scales, jnp.zeros_like(scales[..., 0]))
+        return components, jnp.where(is_poor, 1, novelty)
