@@ -64,13 +64,19 @@ def test_earth(public_data, tmp_path):
     assert metrics["fire/nll"] < metrics["fire/kernel_nll"] + 0.3 < 2.53
 
 
-@pytest.mark.parametrize("experiment", [drill, texture, torsions])
-def test_tables_are_level_with_a_kernel_estimate(experiment, public_data, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("experiment", "margin", "uniform"),
+    [(drill, 0.05, 2.289), (texture, 0.3, 2.289), (torsions, 0.2, 3.676)],
+    ids=["drill", "texture", "torsions"],
+)
+def test_tables_are_level_with_a_kernel_estimate(
+    experiment, margin, uniform, public_data, tmp_path, monkeypatch
+):
     # The pictures have tests of their own, and would take most of the time.
     monkeypatch.setattr(experiment.plot, "table_density", lambda *_, **__: Figure())
     experiment.main(public_data, tmp_path, "smoke")
     scores = {name.split("/")[1]: value for name, value in results(tmp_path).items()}
-    assert scores["nll"] < scores["kernel_nll"] + 0.5
+    assert scores["nll"] < scores["kernel_nll"] + margin < uniform - 0.05
 
 
 def test_toy(tmp_path):
