@@ -51,7 +51,8 @@ def _commands() -> SubcommandApp:
 
 def _run(arguments: Sequence[str]) -> None:
     handler = logging.StreamHandler()
-    logging.getLogger("manijax").addHandler(handler)
+    # On the root, or orbax would put its own there, and each warning would come twice.
+    logging.getLogger().addHandler(handler)
     models.command_line.set(arguments)
     try:
         _commands().cli(
@@ -66,7 +67,7 @@ def _run(arguments: Sequence[str]) -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        logging.getLogger("manijax").removeHandler(handler)
+        logging.getLogger().removeHandler(handler)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -60,7 +60,7 @@ def _columns(layout: Mapping[str, Any]) -> dict[str, str]:
 
 def model_facts(path: Path) -> dict[str, Any]:
     """It reads the weights too, so a damaged model is refused."""
-    from manijax.store import folder
+    from manijax.store import folder, migrations
 
     saved = folder.read(path)
     with folder.reading(path):
@@ -76,6 +76,7 @@ def model_facts(path: Path) -> dict[str, Any]:
             "manijax": saved.version,
             "settings": settings,
             "kernel_rows": saved.kernel_rows,
+            "photographs": saved.tree.tag in migrations.HOLDERS_OF_PHOTOGRAPHS,
             "about": saved.about,
         }
 
@@ -113,6 +114,8 @@ def model_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield label, f"{name} = {shortened}"
     if facts["kernel_rows"]:
         yield "holds", kernel_notice(facts["kernel_rows"])
+    if facts["photographs"]:
+        yield "holds", "every training photograph: fit it again before you share it"
     about = facts["about"]
     if not isinstance(about, dict) or not about:
         yield "about", "it has no record of its inputs, training data or validation scores"

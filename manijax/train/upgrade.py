@@ -37,10 +37,6 @@ def _latest(folder: checkpoint.Folder) -> tuple[Any, dict[str, Any]] | None:
     return None
 
 
-def holds_format_1(folder: checkpoint.Folder) -> bool:
-    return checkpoint.locate(folder).is_dir() and _latest(folder) is not None
-
-
 def restore(
     folder: checkpoint.Folder,
     epoch: Epoch,

@@ -280,3 +280,5 @@ def test_the_rows_of_a_kernel_estimate_are_counted(fitting, capsys):
         assert "150 rows of the data" in capsys.readouterr().out
     run("inspect forecast --json")
     assert json.loads(capsys.readouterr().out)[0]["kernel_rows"] == 0
+    run("inspect pose")
+    assert "every training photograph" in capsys.readouterr().out

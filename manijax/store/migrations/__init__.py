@@ -8,6 +8,8 @@ from manijax.store.tree import Arrays, Node
 
 # The classes of format 2 that were kernel estimates under another name.
 KERNEL_ESTIMATES = ("Bells", "Kernels")
+# A pose estimator of format 2 holds its training crops, also once it is saved again.
+HOLDERS_OF_PHOTOGRAPHS = ("Estimator", "PoseEstimatorWithCrops")
 
 
 def parse(config: dict[str, Any], arrays: Arrays) -> Node:
