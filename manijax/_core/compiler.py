@@ -9,7 +9,7 @@ from jaxlib.version import __version__
 _FLAG = "--xla_cpu_experimental_ynn_fusion_type"
 
 # For ``jax.jit(compiler_options=QUICK)`` at the top level, where a program runs only briefly. It
-# compiles about ten times as fast. Matrix products run as fast as ever, and the rest slower.
+# compiles about ten times as fast. Large matrix products run as fast as ever, and the rest slower.
 QUICK: dict[str, int | bool] = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,

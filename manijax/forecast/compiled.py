@@ -15,11 +15,15 @@ Result = TypeVar("Result")
 BATCH = 1024
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK)
-def run(function: Callable[..., Result], *arguments: Any) -> Result:
-    """``function(*arguments)``, which is compiled once for each shape, and never uses TF32."""
+def _without_tf32(function: Callable[..., Result], *arguments: Any) -> Result:
     with jax.default_matmul_precision("highest"):
         return function(*arguments)
+
+
+# Each gives ``function(*arguments)``. A stream runs long enough to repay the optimiser.
+run = jax.jit(_without_tf32, static_argnums=0, compiler_options=QUICK)
+_OPTIMISED = QUICK | {"xla_backend_optimization_level": 1}
+_run_live = jax.jit(_without_tf32, static_argnums=0, compiler_options=_OPTIMISED)
 
 
 def over_rows(function: Callable[..., Result], *rows: Any, given: tuple[Any, ...] = ()) -> Result:
@@ -40,12 +44,17 @@ class Runnable:
 
     @functools.cached_property
     def _flattened(self) -> tuple[list[Array], Any]:
-        # Flattening takes longer than a live forecast does, so it is done once.
+        # Flattening would be much of a live forecast's time, so it is done once.
         leaves, structure = jax.tree.flatten(self)
         return jax.device_put(leaves), structure
 
     def run(self, function: Callable[..., Result], *arguments: Any, **static: Hashable) -> Result:
-        """``function(self, *arguments, **static)``, compiled, with its results in NumPy."""
+        """``function(self, *arguments, **static)``, compiled."""
         leaves, structure = self._flattened
-        results = run(_from_leaves(function, structure, **static), leaves, *arguments)
+        return run(_from_leaves(function, structure, **static), leaves, *arguments)
+
+    def run_live(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """`run` for a stream, with the results in NumPy."""
+        leaves, structure = self._flattened
+        results = _run_live(_from_leaves(function, structure), leaves, *arguments)
         return jax.tree.map(np.asarray, results)
