@@ -61,7 +61,8 @@ def _run(
     steps: int | None,
     stem: Path,
 ) -> dict[str, float]:
-    began, used = time.perf_counter(), time.process_time()
+    began = time.perf_counter()
+    used = time.process_time()
     model, _ = forecast.fit(train, horizon=task.horizon, seed=seed, steps=steps)
     row = {
         "model/train_seconds": time.perf_counter() - began,
@@ -82,16 +83,15 @@ def main(
 ) -> None:
     """``only`` names the sets to run, by default all. ``seed`` is the first seed."""
     out.mkdir(parents=True, exist_ok=True)
-    seeds, steps = (
-        range(seed, seed + (3 if preset == "paper" else 1)),
-        4 if preset == "smoke" else None,
-    )
+    seeds = range(seed, seed + (3 if preset == "paper" else 1))
+    steps = 4 if preset == "smoke" else None
     tasks = {name: TASKS[name] for name in only or (["kitti"] if steps else TASKS)}
     metrics: dict[str, Any] = {}
     for name, task in tasks.items():
         train, test = (task.read(data, names) for names in (task.train, task.test))
         if steps:
-            train, test = [one[:400] for one in train[:2]], [test[0][:400]]
+            train = [one[:400] for one in train[:2]]
+            test = [test[0][:400]]
         runs = [_run(task, train, test, k, steps, out / name) for k in seeds]
         print(f"{name}: {runs}", file=sys.stderr)
         metrics |= {f"{name}_{key}": np.mean([run[key] for run in runs]) for key in runs[0]}

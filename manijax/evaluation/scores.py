@@ -33,7 +33,7 @@ class ScoreTable:
 
     def metrics(self) -> dict[str, float]:
         """Every score, in a flat map from ``"row/key"``."""
-        flat = {}
+        flat: dict[str, float] = {}
         for name, row in self.rows.items():
             flat |= {f"{name}/{key}": value for key, value in row.items()}
         return flat

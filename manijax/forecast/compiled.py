@@ -20,13 +20,13 @@ def _without_tf32(function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)
 
 
-# Each gives ``function(*arguments)``. A stream runs long enough to repay the optimiser.
+# Each gives ``function(*arguments)``.
 run = jax.jit(_without_tf32, static_argnums=0, compiler_options=QUICK)
 _OPTIMISED = QUICK | {"xla_backend_optimization_level": 1}
-_run_live = jax.jit(_without_tf32, static_argnums=0, compiler_options=_OPTIMISED)
+_run_optimised = jax.jit(_without_tf32, static_argnums=0, compiler_options=_OPTIMISED)
 
 
-def over_rows(function: Callable[..., Result], *rows: Any, given: tuple[Any, ...] = ()) -> Result:
+def over_rows(function: Callable[..., Any], *rows: Any, given: tuple[Any, ...] = ()) -> Any:
     """``function(*given, *rows)`` in NumPy, for any number of rows."""
     return in_batches(functools.partial(run, function, *given), *rows, size=BATCH)
 
@@ -48,13 +48,18 @@ class Runnable:
         leaves, structure = jax.tree.flatten(self)
         return jax.device_put(leaves), structure
 
-    def run(self, function: Callable[..., Result], *arguments: Any, **static: Hashable) -> Result:
-        """``function(self, *arguments, **static)``, compiled."""
-        leaves, structure = self._flattened
-        return run(_from_leaves(function, structure, **static), leaves, *arguments)
+    def run(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        optimised: bool = False,
+        **static: Hashable,
+    ) -> Any:
+        """``function(self, *arguments, **static)``, compiled, with its results in NumPy.
 
-    def run_live(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """`run` for a stream, with the results in NumPy."""
+        An ``optimised`` program takes twice as long to compile, and runs twice as fast.
+        """
         leaves, structure = self._flattened
-        results = _run_live(_from_leaves(function, structure), leaves, *arguments)
+        call = _run_optimised if optimised else run
+        results = call(_from_leaves(function, structure, **static), leaves, *arguments)
         return jax.tree.map(np.asarray, results)

@@ -1,6 +1,7 @@
 """Forecasts of a trajectory, in the world frame."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
@@ -117,7 +118,7 @@ def forecast(
     with reporting(progress), doing("forecasting") as stage:
         factors = factors_along(model, motion, rows, times[0]) if adapt else no_factors(len(rows))
 
-        def answer(places: Rows) -> dict[str, Array]:
+        def answer(places: Rows) -> dict[str, Any]:
             stage.update(f"{places[0]:,} of {len(rows):,} windows")
             batch_seed = np.array([seed % 2**32, places[0] // size], np.uint32)
             arguments = np.float32(times), factors[places, METHODS.index("model")], batch_seed

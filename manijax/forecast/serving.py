@@ -8,13 +8,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from manijax.data.trajectory import GAP
-from manijax.forecast.compiled import Result
 from manijax.forecast.model import Forecaster
 from manijax.forecast.recordings import log
 from manijax.forecast.windows import Motion, Rows
 
 # Poses may be this many times farther apart than a predictor has seen.
 _SPARSER = 1.75
+# From about this many moments, optimising a program saves more time than it takes.
+_MANY = 10_000
 
 
 def _spacing(model: Forecaster, motion: Motion, rows: Rows) -> Float[np.ndarray, " windows"]:
@@ -36,18 +37,19 @@ def choose(model: Forecaster, motion: Motion, rows: Rows) -> Int[np.ndarray, " w
 
 def run(
     model: Forecaster,
-    function: Callable[..., Result],
+    function: Callable[..., Any],
     motion: Motion,
     rows: Rows,
     *arguments: Any,
     **static: Hashable,
-) -> Result:
-    """``function(predictor, window, ...)``, with each moment's result from its own predictor."""
+) -> Any:
+    """``function(predictor, window, ...)``, in NumPy, each moment by its own predictor."""
     needed, places = np.unique(choose(model, motion, rows), return_inverse=True)
+    is_long = motion.times[-1] * model.rate > _MANY
     results = []
     for predictor in (model.predictors[k] for k in needed):
         window = predictor.inputs.window(motion, rows)
-        results.append(predictor.run(function, window, *arguments, **static))
+        results.append(predictor.run(function, window, *arguments, optimised=is_long, **static))
     return jax.tree.map(lambda *arrays: np.stack(arrays)[places, np.arange(len(rows))], *results)
 
 

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -52,6 +52,10 @@ class _Moment(NamedTuple):
     factors: Float[np.ndarray, "1 4"]
 
 
+def _run(predictor: Predictor, function: Callable[..., Any], *arguments: Any) -> Any:
+    return predictor.run(function, *arguments, optimised=True)
+
+
 def _poses(predictor: Predictor, window: Window, ahead: Ahead) -> Poses:
     return predictor.poses(window, ahead)
 
@@ -97,13 +101,11 @@ class Stream:
         window = Window(*(np.zeros(shape, np.float32) for shape in shapes))
         ahead = self._times(0)
         factors = np.float32(self._factors)
-        predictor.run_live(_poses, window, ahead)
-        predictor.run_live(answers, window, ahead, factors)
-        predictor.run_live(_belief, window, ahead, factors, np.eye(4, dtype=np.float32))
+        _run(predictor, _poses, window, ahead)
+        _run(predictor, answers, window, ahead, factors)
+        _run(predictor, _belief, window, ahead, factors, np.eye(4, dtype=np.float32))
         if self._adaptive:
-            predictor.run_live(
-                error_ratios, window, ahead, np.zeros((1, 1, 6), np.float32), factors
-            )
+            _run(predictor, error_ratios, window, ahead, np.zeros((1, 1, 6), np.float32), factors)
 
     def _times(self, ahead: float) -> Ahead:
         return np.array([self._model.seconds_ahead(ahead)], np.float32)
@@ -194,7 +196,7 @@ class Stream:
             row = self._motion.times.searchsorted([then.time])
             true = self._motion.future(row, np.array([ahead]))
             times = self._times(ahead)
-            ratios = then.predictor.run_live(error_ratios, then.window, times, true, then.factors)
+            ratios = _run(then.predictor, error_ratios, then.window, times, true, then.factors)
             self._factors = self._adaptive.updated(self._factors, ratios)
         tick = tick_of(now, step, self._model.rate)
         if tick > self._tick:
@@ -227,12 +229,12 @@ class Stream:
     def predict(self, ahead: float) -> Float[np.ndarray, "4 4"]:
         """The pose ``ahead`` seconds after the last one taken, up to the horizon."""
         now = self._moment()
-        return now.pose @ now.predictor.run_live(_poses, now.window, self._times(ahead))[0, 0]
+        return now.pose @ _run(now.predictor, _poses, now.window, self._times(ahead))[0, 0]
 
     def estimate(self, ahead: float) -> Estimate:
         """That pose, with its 90% radii and its covariance."""
         now = self._moment()
-        found = now.predictor.run_live(answers, now.window, self._times(ahead), now.factors)
+        found = _run(now.predictor, answers, now.window, self._times(ahead), now.factors)
         uncalibrated = serving.uncalibrated(self._model, self._motion, self._motion.last[-1:])
         return Estimate(
             pose=now.pose @ found["poses"][0, 0],
@@ -248,7 +250,7 @@ class Stream:
         now = self._moment()
         present = now.pose.astype(np.float32)
         times = self._times(ahead)
-        density, radius_m = now.predictor.run_live(_belief, now.window, times, now.factors, present)
+        density, radius_m = _run(now.predictor, _belief, now.window, times, now.factors, present)
         rounding = np.spacing(np.abs(present[:3, 3]).max())
         if rounding > 1e-4 and rounding > 0.1 * radius_m:
             text = "float32 is too coarse for a belief so far from the origin: subtract a near one"
