@@ -46,7 +46,7 @@ def modes(module: nnx.Module) -> dict[str, bool]:
     return {name: getattr(layer, flag) for name, layer, flag in _flags(module)}
 
 
-def _misfit(name: str) -> ValueError:
+def misfit(name: str) -> ValueError:
     return ValueError(f"the weights do not fit the model, at {name}")
 
 
@@ -64,17 +64,17 @@ def filled(module: nnx.Module, saved: Node, *, stacked: bool) -> nnx.Module:
             shape = np.shape(_value(entry))
             extra = array.ndim - len(shape) if stacked else 0
             if array.shape[extra:] != shape:
-                raise _misfit(name)
+                raise misfit(name)
             if isinstance(entry, nnx.Variable):
                 entry = entry.replace(jax.device_put(array))
             else:
                 entry = np.array(array) if isinstance(entry, np.ndarray) else jax.device_put(array)
         # A bare array that was not saved keeps the value that its constructor gave it.
         elif isinstance(entry, nnx.Variable) and _is_saved(entry):
-            raise _misfit(name)
+            raise misfit(name)
         flat.append((path, entry))
     if left:
-        raise _misfit(min(left))
+        raise misfit(min(left))
     module = nnx.merge(nnx.graphdef(module), nnx.from_flat_state(flat), copy=True)
     for name, layer, flag in _flags(module):
         setattr(layer, flag, saved.modes.get(name, getattr(layer, flag)))

@@ -19,9 +19,14 @@ from manijax.store.tree import Node
 _TAG_OF = {stored.cls: tag for tag, stored in TAGS.items()}
 
 
+def is_stored(value: Any) -> bool:
+    """Whether it is one of the library's things that have a tag."""
+    return type(value) in _TAG_OF
+
+
 def _attributes(value: Any) -> dict[str, str]:
     """The attribute for each field. A user's dataclass has those that tell it from another."""
-    if type(value) in _TAG_OF:
+    if is_stored(value):
         return TAGS[_TAG_OF[type(value)]].keywords
     if dataclasses.is_dataclass(value) and not isinstance(value, nnx.Module | type):
         return {field.name: field.name for field in dataclasses.fields(value) if field.init}

@@ -4,21 +4,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from flax import nnx
-
-from manijax.store import folder, migrations, modules
-from manijax.store.objects import Builder, to_tree
-from manijax.store.tree import Node
+from manijax.store import folder, migrations, pytrees
+from manijax.store.objects import is_stored
 
 
 def save(path: str | PathLike[str], model: Any, *, overwrite: bool = False) -> None:
-    """Write a model or a density to the folder ``path``. One already there is kept unless
-    ``overwrite``, and a ``config.json`` that is no model's is always kept."""
-    tree = to_tree(model)
-    if not isinstance(tree, Node) or (tree.own and not isinstance(model, nnx.Module)):
-        raise TypeError(f"expected a model or a Flax NNX module, got {type(model).__name__}")
+    """Write a model, a density or any pytree to the folder ``path``. One already there is kept
+    unless ``overwrite``, and a ``config.json`` that is no model's is always kept."""
+    tree = pytrees.to_node(model)
     # What a person would ask of the model, for `manijax inspect`.
-    about = {} if tree.own else dict(getattr(model, "about", {}))
+    about = dict(getattr(model, "about", {})) if is_stored(model) else {}
     folder.write(Path(path), tree, about, overwrite=overwrite)
 
 
@@ -26,15 +21,14 @@ def load(path: str | PathLike[str], *, own: Any = None, like: Any = None) -> Any
     """Read a model that `save` wrote.
 
     Your own code is never stored. Pass your own set, chart, conditional, density or encoder (or a
-    list of them) as ``own``. Or pass a Flax module of the same architecture as ``like``, and get a
-    filled copy. Each layer comes back in the mode, training or evaluation, that it was saved in.
+    list of them) as ``own``. Or pass a model of the same architecture as ``like``, such as a Flax
+    or an Equinox module, and get a filled copy. Each layer comes back in the mode, training or
+    evaluation, that it was saved in.
     """
-    if like is not None and not isinstance(like, nnx.Module):
-        raise TypeError(f"`like` must be a Flax NNX module, got {type(like).__name__}")
     given = own if type(own) in (list, tuple) else [] if own is None else [own]
     saved = folder.read(Path(path))
     with folder.reading(Path(path)):
         tree = migrations.upgrade(saved.tree, saved.format)
-        if like is not None:
-            return modules.filled(like, tree, stacked=False)
-        return Builder(tree, given).build(tree)
+        if like is None:
+            return pytrees.restored(tree, own=given)
+        return pytrees.restored(tree, like, given)

@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 from manijax.train import batches, devices, optimisers
 from manijax.train.config import Config
 from manijax.train.epoch import Epoch
-from manijax.train.layout import Path, modules, name
+from manijax.train.layout import Path, modules, name, settings_of
 
 Run = dict[str, Any]
 # A sketch reads about this many numbers of an array at most, and this many rows of one on disk.
@@ -66,9 +66,13 @@ def _same(a: str | float, b: str | float) -> bool:
 def describe(epoch: Epoch, params: PyTree, given: PyTree, model: Any) -> Run:
     """``params`` gives one model's shapes. The run starts from ``given``, and trains ``model``."""
     layout = epoch.layout
+    built = {key: value for part in modules(model) for key, value in _build(*part)}
+    for path, leaf in settings_of(model).items():
+        plain = isinstance(leaf, int | float | str)
+        built[name(("model", *path))] = leaf if plain else getattr(leaf, "__name__", "")
     return {
         "settings": settings(epoch.config) | {"grow": epoch.grow},
-        "model": {key: value for part in modules(model) for key, value in _build(*part)},
+        "model": built,
         "trained": [k for k, path in enumerate(layout.paths) if path in layout.trained],
         "optimiser": optimisers.strides(epoch.optimizer, params) if epoch.optimizer else [],
         "given": [_sketch(leaf) for leaf in batches.leaves(batches.streamed(given))],

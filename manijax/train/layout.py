@@ -1,17 +1,25 @@
-"""A model as three groups of arrays: what is trained, what the loss updates, and the rest."""
+"""A model as three groups of arrays: what is trained, what the loss updates, and the rest.
+
+A leaf that is no array, such as a function or a count, is a setting, and passes through as it is.
+"""
 
 import dataclasses
+import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from flax.nnx.filterlib import Filter, to_predicate
 from jaxtyping import Array, PyTree
 
 # Attribute names, keys and indices, from the model down to a Flax variable or a bare array.
 Path = tuple[Any, ...]
+# Makes a module from its state, a setting from nothing, or an array from itself.
+Builder = Callable[[Any], Any]
 
 
 class Weights(NamedTuple):
@@ -29,18 +37,41 @@ def _is_node(node: Any) -> bool:
     return isinstance(node, nnx.Module | nnx.Variable)
 
 
-def _nodes(tree: PyTree) -> list[tuple[Path, Any]]:
-    found = jax.tree.leaves_with_path(tree, is_leaf=_is_node)
+def _is_equinox(node: Any) -> bool:
+    return any(base.__module__.startswith("equinox.") for base in type(node).__mro__)
+
+
+def _nodes(tree: PyTree, is_leaf: Callable[[Any], bool] = _is_node) -> list[tuple[Path, Any]]:
+    found = jax.tree.leaves_with_path(tree, is_leaf=is_leaf)
     # Each kind of key that JAX has is a record of one field.
     return [(tuple(getattr(k, k.__match_args__[0]) for k in path), node) for path, node in found]
 
 
+def settings_of(model: Any, *, training: bool = False) -> dict[Path, Any]:
+    """The leaves outside Flax's modules that are no arrays.
+
+    A Python float counts as an array, except in Equinox, where it may be a rate of dropout.
+    """
+    found = {}
+    for prefix, part in _nodes(model, lambda node: _is_node(node) or _is_equinox(node)):
+        equinox = _is_equinox(part)
+        for path, leaf in _nodes(part):
+            is_array = isinstance(leaf, jax.Array | np.ndarray | np.number | np.bool_)
+            if is_array or _is_node(leaf) or (isinstance(leaf, float | complex) and not equinox):
+                continue
+            is_mode = equinox and path[-1:] == ("inference",)
+            found[prefix + path] = not training if is_mode else leaf
+    return found
+
+
 def entries(model: Any) -> Iterator[tuple[Path, Any, bool]]:
     """Each variable or bare array, with its path, and whether a module holds it."""
+    settings = settings_of(model)
     for prefix, node in _nodes(model):
-        held = _is_module(node)
-        for path, entry in _nodes(nnx.state(node) if held else node):
-            yield prefix + path, entry, held
+        if prefix not in settings:
+            held = _is_module(node)
+            for path, entry in _nodes(nnx.state(node) if held else node):
+                yield prefix + path, entry, held
 
 
 def modules(model: Any) -> Iterator[tuple[Path, Any]]:
@@ -59,7 +90,7 @@ def _is_trained(trainable: Filter, path: Path, entry: Any, held: bool) -> bool:
     if not chosen(path, entry):
         return False
     if not isinstance(entry, nnx.Variable):
-        return not held
+        return not held and jnp.issubdtype(jnp.result_type(entry), jnp.inexact)
     # A filter on paths also catches statistics and keys. One that asks for this very type means it.
     return isinstance(entry, nnx.Param) or not (held and chosen(path, nnx.Variable(0.0)))
 
@@ -100,6 +131,10 @@ def _for_training(module: nnx.Module, trained: set[int]) -> nnx.Module:
     return _in_mode(_in_mode(module, True), False, rests)
 
 
+def _itself(leaf: Any) -> Any:
+    return leaf
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Layout:
     """Takes a model apart, and puts it together in training or in evaluation mode.
@@ -107,9 +142,9 @@ class Layout:
     A model is a module, or a pytree that may hold modules. The fields hold no arrays.
     """
 
-    # The pytree around the modules; and each module's graph, in evaluation and training mode.
+    # The pytree around the modules; and in each mode, what rebuilds each of its leaves.
     outer: Any
-    graphs: tuple[list[Any], list[Any]]
+    builders: tuple[list[Builder], list[Builder]]
     # That pytree with each module as its state; the same with the trained arrays alone.
     whole: Any
     params: Any
@@ -123,16 +158,22 @@ class Layout:
         found = list(entries(model))
         chosen = {path: e for path, e, held in found if _is_trained(trainable, path, e, held)}
         if not jax.tree.leaves(list(chosen.values())):
-            hint = ": `trainable` selects none. To select by name, use nnx.PathContains(name)"
-            raise ValueError(f"the model has no parameters to train{hint * (trainable is not ...)}")
+            message = "the model has no parameters to train"
+            if trainable is not ...:
+                message += ": `trainable` selects none. To select by name, use nnx.PathContains"
+            raise ValueError(message)
         identities = set(map(id, chosen.values()))
+        settings = settings_of(model), settings_of(model, training=True)
 
         def describe(prefix: Path, node: Any) -> tuple[Any, ...]:
+            if prefix in settings[0]:
+                return lambda _: settings[0][prefix], lambda _: settings[1][prefix], None, None
             if not _is_module(node):
-                return None, None, node, node if prefix in chosen else None
+                return _itself, _itself, node, node if prefix in chosen else None
             modes = _in_mode(node, False), _for_training(node, identities)
+            builders = (functools.partial(nnx.merge, nnx.graphdef(mode)) for mode in modes)
             params = nnx.state(node, lambda path, _: prefix + path in chosen)
-            return *map(nnx.graphdef, modes), nnx.state(node), params
+            return *builders, nnx.state(node), params
 
         outer: Any = jax.tree.structure(model, is_leaf=_is_node)
         described = [describe(*pair) for pair in _nodes(model)]
@@ -147,7 +188,8 @@ class Layout:
     def split(self, model: Any) -> tuple[Weights, list[Any]]:
         """The weights and the frozen arrays. Variables that are new to the model are left out."""
         groups: list[list[Any]] = [[], [], []]
-        found, known = {path: entry for path, entry, _ in entries(model)}, dict.fromkeys(self.paths)
+        found = {path: entry for path, entry, _ in entries(model)}
+        known = dict.fromkeys(self.paths)
         for path in known:
             groups[self._group(path)] += jax.tree.leaves(found.get(path))
         for path, entry in found.items():
@@ -160,7 +202,5 @@ class Layout:
     def merge(self, weights: Weights, frozen: list[Any], *, training: bool) -> Any:
         groups = iter(jax.tree.leaves(weights.params)), iter(weights.carried), iter(frozen)
         whole = self.whole.unflatten([next(groups[self._group(path)]) for path in self.paths])
-        return self.outer.unflatten(
-            node if graph is None else nnx.merge(graph, node)
-            for graph, node in zip(self.graphs[training], self.outer.flatten_up_to(whole))
-        )
+        parts = zip(self.builders[training], self.outer.flatten_up_to(whole))
+        return self.outer.unflatten(build(part) for build, part in parts)

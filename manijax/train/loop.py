@@ -76,8 +76,8 @@ def fit(
     """Train a copy of ``model``, and return it with the weights of its best epoch.
 
     Args:
-        model: a Flax NNX module, whose ``nnx.Param``s are trained, or any pytree of arrays
-            and modules. Steps run in training mode, and keep whatever state they update.
+        model: a Flax NNX module, whose ``nnx.Param``s are trained, or any pytree, whose
+            floats are. Steps run in training mode, and keep whatever state they update.
             Validation, and the model that is returned, are in evaluation mode.
         loss: ``loss(model, batch, key)``, the mean over a batch. In validation ``key`` is None.
         data: a pytree of arrays with a common first axis; or, for endless data, a function from

@@ -54,6 +54,8 @@ def update(
         # A line search refuses the arguments that neither it nor this function takes.
         return objective(params)
 
+    # For a complex weight, the way up is the conjugate of what JAX gives.
+    gradient = jax.tree.map(jnp.conj, gradient)
     extras: dict[str, Any] = {"value": value, "grad": gradient}
     extras |= {"value_fn": value_fn, "obj_fn": objective}
     extras["grad_fn"] = lambda params, _: jax.grad(objective)(params)
