@@ -173,6 +173,9 @@ def jaxlie() -> Recipes:
         "quaternion.from_matrix": lambda r: positive(SO3.from_matrix(r).as_quaternion_xyzw()),
         "quaternion.to_matrix": lambda q: unit(q).as_matrix(),
         "quaternion.multiply": lambda p, q: (unit(p) @ unit(q)).as_quaternion_xyzw(),
+        "quaternion.exp": lambda w: SO3.exp(w).as_quaternion_xyzw(),
+        "quaternion.log": lambda q: unit(q).log(),
+        "quaternion.apply": lambda q, p: unit(q) @ p,
     }
 
 

@@ -1,6 +1,7 @@
 """Each line of the manual's table gives the same answer in every library."""
 
 import functools
+import inspect
 import typing
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def test_the_table_is_true(library):
 
 def test_numpy_arrays_pass_the_annotations():
     """No parameter of a public function is for JAX's arrays alone."""
-    modules = [getattr(geometry, name) for name in geometry.__all__ if name.islower()]
+    modules = filter(inspect.ismodule, (getattr(geometry, name) for name in geometry.__all__))
     functions = [getattr(m, name) for m in modules for name in m.__all__ if name.islower()]
     assert len(functions) > 80
     for function in functions:

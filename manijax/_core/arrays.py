@@ -11,6 +11,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from manijax._core.sharding import broadcast, spec_of
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 # What a public function takes. What it returns is always JAX's.
 AnyArray = Array | np.ndarray
@@ -30,6 +32,7 @@ def kernel_with(*options: str) -> Callable[[Function], Function]:
                 for name, value in call.arguments.items()
                 if name not in options and value is not None
             }
+            expect_real(**arrays)
             dtype = jnp.result_type(*arrays.values(), float)
             working = jnp.promote_types(dtype, jnp.float32)
             call.arguments.update({name: a.astype(working) for name, a in arrays.items()})
@@ -50,8 +53,16 @@ def method(function: Function) -> Function:
     return kernel_with("self")(function)
 
 
+def expect_real(**arrays: Any) -> None:
+    """Raise if an array is complex, since a cast would drop its imaginary part."""
+    for name, array in arrays.items():
+        if jnp.iscomplexobj(array):
+            raise TypeError(f"{name} must be real, got complex numbers")
+
+
 def expect(shape: tuple[int | str, ...], **arrays: AnyArray) -> None:
-    """Raise unless each array ends in ``shape``, where a string stands for any length."""
+    """Raise unless each array is real and ends in ``shape``. A string stands for any length."""
+    expect_real(**arrays)
     for name, array in arrays.items():
         tail = jnp.shape(array)[max(jnp.ndim(array) - len(shape), 0) :]
         fits = all(n > 0 if isinstance(want, str) else n == want for n, want in zip(tail, shape))
@@ -107,6 +118,8 @@ def nan_unless_finite(result: AnyArray, ndim: int, *inputs: AnyArray) -> Array:
 
 def matmul(a: Float[AnyArray, "*#batch n k"], b: Float[AnyArray, "*#batch k m"]) -> Array:
     """A product that TF32 never touches."""
+    if any(spec_of(a) + spec_of(b)):
+        a, b = broadcast(a, b, ndim=2)
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
@@ -117,8 +130,7 @@ def symmetric(u: Float[AnyArray, "*batch n n"]) -> Float[Array, "*batch n n"]:
 
 def identity_like(u: Float[AnyArray, "*batch n m"]) -> Float[Array, "*batch m m"]:
     """Identity matrices with the batch axes, dtype and column count of ``u``."""
-    m = u.shape[-1]
-    return jnp.broadcast_to(jnp.eye(m, dtype=u.dtype), (*u.shape[:-2], m, m))
+    return broadcast(u, jnp.eye(u.shape[-1], dtype=u.dtype), ndim=2)[1]
 
 
 def orthonormality_error(x: Float[AnyArray, "*batch d p"]) -> Float[Array, "*batch"]:

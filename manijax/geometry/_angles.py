@@ -36,7 +36,8 @@ chord = Rule(_length, _length_tangent)
 
 
 def _angle(sine: Lane, cosine: Lane) -> Lane:
-    up, across = jnp.abs(sine), jnp.abs(cosine)
+    up = jnp.abs(sine)
+    across = jnp.abs(cosine)
     t = _over(jnp.minimum(up, across), jnp.maximum(up, across))
     half = t / (1 + jnp.sqrt(1 + t * t))
     turn = 2 * half * arctan_of_root(half * half)
@@ -46,7 +47,8 @@ def _angle(sine: Lane, cosine: Lane) -> Lane:
 
 
 def _angle_tangent(_: Lane, primals: list[Lane], tangents: list[Lane]) -> Lane:
-    (sine, cosine), square = primals, lanes.dot(primals, primals)
+    sine, cosine = primals
+    square = lanes.dot(primals, primals)
     return _over(cosine, square) * tangents[0] - _over(sine, square) * tangents[1]
 
 

@@ -57,10 +57,15 @@ def _isolated_eigenvalue(c: Matrix) -> Lane:
 def _null_vector(c: Matrix, root: Lane, one: Lane) -> list[Lane]:
     """The kernel of ``c - root I``: the longest column of its adjugate."""
     (a, xy, xz), (_, d, yz), (_, _, g) = c
-    a, d, g = a - root, d - root, g - root
+    a = a - root
+    d = d - root
+    g = g - root
     p0, p1, p2 = settle(one, d * g - yz * yz, a * g - xz * xz, a * d - xy * xy)
-    q01, q02, q12 = xz * yz - xy * g, xy * yz - xz * d, xy * xz - a * yz
-    first, second = (p0 >= p1) & (p0 >= p2), p1 >= p2
+    q01 = xz * yz - xy * g
+    q02 = xy * yz - xz * d
+    q12 = xy * xz - a * yz
+    first = (p0 >= p1) & (p0 >= p2)
+    second = p1 >= p2
     adjugate = (p0, q01, q02), (q01, p1, q12), (q02, q12, p2)
     column = [jnp.where(first, x, jnp.where(second, y, z)) for x, y, z in adjugate]
     return settle(one, *_normalise(settle(one, *column)))
@@ -126,7 +131,8 @@ def nearest_rotation(m: Matrix, one: Lane) -> Matrix:
     _, vectors = eigh([apply(columns, column) for column in columns], one)
     v1 = settle(one, *vectors[0])
     u1 = settle(one, *_normalise(apply(m, v1)))
-    (v2, v3), (u2, u3) = complete(v1), complete(u1)
+    v2, v3 = complete(v1)
+    u2, u3 = complete(u1)
     images = apply(m, v2), apply(m, v3)
     (cos, _), (sin, _) = nearest_rotation([apply(images, u2), apply(images, u3)], one)
     t2 = [cos * x + sin * y for x, y in zip(u2, u3)]

@@ -47,7 +47,8 @@ def _weigh(
     if n > 3:
         weights = differences(values[..., :, None], values[..., None, :])
         return symmetric(matmul(matmul(q, matmul(matmul(q.mT, e), q) * weights), q.mT))
-    spectrum, vectors = lanes.entries(values), lanes.rows(q)
+    spectrum = lanes.entries(values)
+    vectors = lanes.rows(q)
     one = lanes.one_or_nan(spectrum)
     inner = lanes.congruent(lanes.transpose(vectors), lanes.rows(symmetric(e)))
     upper = {
@@ -62,7 +63,8 @@ def _weigh(
 def _exp_curvature(e: Matrices, de: Matrices, a: Matrices, values: Values, q: Matrices) -> Array:
     """The second derivative of `exp` at ``a``: the change of ``∫ exp(sa) e exp((1 - s)a) ds``."""
     nodes, widths = np.polynomial.legendre.leggauss(16 if a.dtype == jnp.float32 else 40)
-    shares, weights = jnp.asarray((nodes + 1) / 2, a.dtype), jnp.asarray(widths / 2, a.dtype)
+    shares = jnp.asarray((nodes + 1) / 2, a.dtype)
+    weights = jnp.asarray(widths / 2, a.dtype)
 
     def slope(a: Matrices) -> Matrices:
         powers = jax.vmap(lambda s: exp(s * a, s * values, q))(shares)
@@ -74,17 +76,20 @@ def _exp_curvature(e: Matrices, de: Matrices, a: Matrices, values: Values, q: Ma
 
 # Each slope is ``slope(e, m, values, q)``, where m is the matrix that ``values`` belong to.
 def _exp_slope_tangent(_: Matrices, primals: list[Array], tangents: list[Array]) -> Matrices:
-    (e, *point), (de, da, *_rest) = primals, tangents
+    e, *point = primals
+    de, da, *_rest = tangents
     return _exp_slope(de, *point) + _exp_curvature(e, da, *point)
 
 
 def _log_slope_tangent(x: Matrices, primals: list[Array], tangents: list[Array]) -> Matrices:
-    (_, *point), (de, dl, *_rest) = primals, tangents
+    _, *point = primals
+    de, dl, *_rest = tangents
     return _log_slope(de - _exp_curvature(x, dl, *point), *point)
 
 
 def _sqrt_slope_tangent(x: Matrices, primals: list[Array], tangents: list[Array]) -> Matrices:
-    (_, *point), (de, ds, *_rest) = primals, tangents
+    _, *point = primals
+    de, ds, *_rest = tangents
     return _sqrt_slope(de - matmul(ds, x) - matmul(x, ds), *point)
 
 
@@ -107,7 +112,8 @@ def _of_result(slope: Rule) -> Rule:
     )
 
 
-log, sqrt = _of_result(_log_slope), _of_result(_sqrt_slope)
+log = _of_result(_log_slope)
+sqrt = _of_result(_sqrt_slope)
 exp = Rule(
     lambda _, values, q: compose(jnp.exp(values), q),
     lambda _, given, tangents: _exp_slope(tangents[0], *given),

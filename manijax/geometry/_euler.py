@@ -47,8 +47,11 @@ def parse(sequence: str, least: int) -> Axes:
 
 def to_matrix(axes: Axes, angles: Vector) -> Matrix:
     angles = [*angles, *[jnp.zeros_like(angles[0])] * (3 - len(angles))]
-    (ca, cb, cc), (sa, sb, sc) = map(cos, angles), map(sin, angles)
-    x, y, z = [cb, sa * sb, -ca * sb], [0 * ca, ca, sa], [sb, -sa * cb, ca * cb]
+    ca, cb, cc = map(cos, angles)
+    sa, sb, sc = map(sin, angles)
+    x = [cb, sa * sb, -ca * sb]
+    y = [0 * ca, ca, sa]
+    z = [sb, -sa * cb, ca * cb]
 
     def turned(u: Vector, v: Vector, sine: Lane) -> list[Vector]:
         return [
@@ -71,7 +74,8 @@ def from_matrix(axes: Axes, r: Matrix) -> list[Lane]:
     sine, cosine, height = settle(one, top[1] if axes.repeats else -top[1], top[other], top[along])
     size = chord(sine, cosine)
     locked = size < 4 * jnp.finfo(size.dtype).eps
-    sine, cosine = jnp.where(locked, 0, sine), jnp.where(locked, 1, cosine)
+    sine = jnp.where(locked, 0, sine)
+    cosine = jnp.where(locked, 1, cosine)
     mix = -sine if axes.repeats else sine
     first = angle(*settle(one, *(cosine * row[1] + mix * row[other] for row in (bottom, middle))))
     if axes.repeats:

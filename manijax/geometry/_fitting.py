@@ -1,10 +1,15 @@
-"""Weighted sums over sets of points: what means and alignments are made of."""
+"""Weighted sums over sets of points: what means and alignments are made of.
+
+A point of weight 0 is padding. It may hold anything, so it is set to 0 before any arithmetic, and
+neither it nor its weight has a gradient.
+"""
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, expect, norm, unit_scale
+from manijax._core.sharding import broadcast, spec_of, with_auto_axes
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._polar import polar, square_tangent
 from manijax.geometry._primitive import Rule
@@ -18,39 +23,45 @@ Clouds = Float[AnyArray, "*#batch n 3"]
 def _shares(weights: Float[AnyArray, "..."], axis: int) -> Array:
     """Weights that sum to 1. They are NaN if one is negative, or if all are 0."""
     scale = unit_scale(jnp.max(jnp.abs(weights), axis, keepdims=True))
-    positive = jnp.where(weights < 0, jnp.nan, weights * scale)
+    positive = jnp.where(weights < 0, jnp.nan, jnp.where(weights == 0, 0, weights) * scale)
     return positive / positive.sum(axis, keepdims=True)
 
 
-def shares_of_first_axis(x: PointsLike, ndim: int, weights: Weights) -> Float[Array, "n *#batch"]:
-    """The share of each point of ``x``, whose points have ``ndim`` axes, in its mean."""
+def _unpadded(x: AnyArray, shares: Array) -> Array:
+    shares, x = broadcast(jnp.expand_dims(shares, range(shares.ndim, x.ndim)), x)
+    return jnp.where(shares == 0, 0, x)
+
+
+def weighted(x: PointsLike, ndim: int, weights: Weights) -> tuple[Array, Float[Array, "n *#batch"]]:
+    """The points of ``x``, which have ``ndim`` axes each, and their shares in its mean."""
     lead = x.shape[: x.ndim - ndim]
     if not lead or not lead[0]:
         raise ValueError(f"a mean needs one or more points along a first axis, got {x.shape}")
     if weights is None:
-        weights = jnp.ones(lead[0], x.dtype)
+        return jnp.asarray(x), jnp.ones(lead[:1] + (1,) * (len(lead) - 1), x.dtype) / lead[0]
     if weights.shape not in (lead[:1], lead):
         shapes = " or ".join(map(str, dict.fromkeys([lead[:1], lead])))
         raise ValueError(f"weights must have shape {shapes}, got {weights.shape}")
-    return jnp.expand_dims(_shares(weights, 0), range(weights.ndim, len(lead)))
+    shares = jnp.expand_dims(_shares(weights, 0), range(weights.ndim, len(lead)))
+    return _unpadded(x, shares), shares
 
 
 def average(x: PointsLike, shares: Float[Array, "n *#batch"]) -> Array:
-    if shares.size == x.shape[0] <= lanes.UNROLLED:
+    if shares.size == x.shape[0] <= lanes.UNROLLED and not spec_of(x)[0]:
         # A product is stored, where XLA would repeat a short sum for each use of it.
         return jnp.tensordot(shares.ravel(), x, 1, precision="highest")
     return lanes.total(jnp.expand_dims(shares, range(shares.ndim, x.ndim)) * x, 0)
 
 
-def paired(a: Clouds, b: Clouds, weights: Weights) -> tuple[Array, Array, Array]:
+def paired(a: Clouds, b: Clouds, weights: Weights) -> list[Array]:
     """Two sets and each pair's share, broadcast to one batch."""
     expect(("n", 3), a=a)
     expect(a.shape[-2:], b=b)
     if weights is None:
-        weights = jnp.ones(a.shape[-2], a.dtype)
+        return broadcast(a, b, jnp.ones((), a.dtype) / a.shape[-2])
     expect(a.shape[-2:-1], weights=weights)
-    first, second, shares = jnp.broadcast_arrays(a, b, _shares(weights, -1)[..., None])
-    return first, second, shares
+    first, second, shares = broadcast(a, b, _shares(weights, -1)[..., None])
+    return [_unpadded(first, shares), _unpadded(second, shares), shares]
 
 
 def _near_one(x: Array) -> tuple[Array, Scalars]:
@@ -63,7 +74,8 @@ def _untwisted(r: Array, moments: Array, a: Array, b: Array, shares: Array) -> A
     longest = jnp.argmax(jnp.abs(moments).max(-2, keepdims=True), -1, keepdims=True)
     axis = jnp.take_along_axis(moments, longest, -1).mT
     axis /= norm(axis)[..., None]
-    a, b = _near_one(a)[0], product(_near_one(b)[0], r.mT)
+    a = _near_one(a)[0]
+    b = product(_near_one(b)[0], r.mT)
     a, b = (u - axis * jnp.sum(u * axis, -1, keepdims=True) for u in (a, b))
     sine, cosine = (jnp.sum(shares * u, (-2, -1)) for u in (axis * jnp.cross(b, a), b * a))
     turn = lanes.entries(jnp.arctan2(sine, cosine)[..., None] * axis[..., 0, :])
@@ -83,13 +95,18 @@ def _rotation(moments: Array, *sets: Array) -> Array:
     )
 
 
-def best_rotation(a: Array, b: Array, shares: Array) -> tuple[Array, Scalars]:
-    """The rotation r and the factor s that minimise the weighted sum of ``|a - s r b|²``."""
+def _best_rotation(a: Array, b: Array, shares: Array) -> tuple[Array, Scalars]:
     sets = a, b, shares[..., :1]
-    (a, a_scale), (b, b_scale) = _near_one(a), _near_one(b)
+    a, a_scale = _near_one(a)
+    b, b_scale = _near_one(b)
     moments = product(a.mT, shares * b)
     rule = Rule(_rotation, lambda r, given, tangents: square_tangent(r, given[:1], tangents[:1]))
     r = rule(moments, *lax.stop_gradient(sets))
     spread = jnp.sum(shares * b * b, (-2, -1))
     factor = jnp.sum(r * moments, (-2, -1)) / jnp.where(spread == 0, 1, spread)
     return r, jnp.where(spread == 0, 1, factor * (b_scale / a_scale))
+
+
+def best_rotation(a: Array, b: Array, shares: Array) -> tuple[Array, Scalars]:
+    """The rotation r and the factor s that minimise the weighted sum of ``|a - s r b|²``."""
+    return with_auto_axes(_best_rotation, a, b, shares, spec=spec_of(a)[:-2])

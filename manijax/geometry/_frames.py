@@ -21,7 +21,8 @@ def _direction(v: Vector, one: Lane) -> list[Lane]:
 def gram_schmidt(a: Vector, b: Vector) -> Matrix:
     """Three right-handed axes: the first along ``a``, and the second in its plane with ``b``."""
     one = one_or_nan([*a, *b])
-    x, scale = _direction(a, one), unit_scale(largest(b))
+    x = _direction(a, one)
+    scale = unit_scale(largest(b))
     # A cross product with x is perpendicular to it, whatever rounding did to the other factor.
     y = cross(settle(one, *cross(x, [entry * scale for entry in b])), x)
     parallel = dot(y, y) < (4 * jnp.finfo(one.dtype).eps) ** 2
@@ -34,7 +35,8 @@ def gram_schmidt(a: Vector, b: Vector) -> Matrix:
 def shortest_turn(start: Vector, end: Vector) -> Matrix:
     """The least rotation that takes one direction to another; one of them, if they are opposite."""
     one = one_or_nan([*start, *end])
-    a, b = _direction(start, one), _direction(end, one)
+    a = _direction(start, one)
+    b = _direction(end, one)
     # The quaternion is (a × b, 1 + a · b), written in the sum, where nothing cancels.
     middle = settle(one, *(x + y for x, y in zip(a, b)))
     *axis, w = settle(one, *cross(a, middle), dot(middle, middle) / 2)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from manijax._core.arrays import AnyArray
+from manijax._core.arrays import AnyArray, identity_like
+from manijax._core.sharding import broadcast, spec_of, with_auto_axes
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._primitive import Rule
 from manijax.geometry._rodrigues import arc_over_sine, half_angle_of
@@ -69,7 +70,7 @@ def between(x: Vectors, y: Vectors, t: Numbers) -> Vectors:
 
 def _pull(m: Vectors, x: Sets, shares: Shares, signless: bool) -> Vectors:
     """The weighted mean of the velocities from ``m`` to the points: 0 at their mean."""
-    m = jnp.broadcast_to(m[..., None, :], x.shape)
+    m, x = broadcast(m[..., None, :], x)
     if signless:
         x = x / jnp.where(_dot(m, x) < 0, -jnp.ones_like(shares), 1)
     across, _, ratio = _arc(m, x)
@@ -93,7 +94,7 @@ def _descend(start: Vectors, x: Sets, shares: Shares, signless: bool) -> Vectors
 def _implicit(m: Vectors, primals: list[Array], tangents: list[Array], signless: bool) -> Vectors:
     """The move of the mean that keeps `_pull` at 0."""
     _, x, shares = primals
-    eye = jnp.broadcast_to(jnp.eye(m.shape[-1], dtype=m.dtype), (*m.shape, m.shape[-1]))
+    eye = identity_like(m[..., None, :])
 
     def stiffness(direction: Vectors) -> Vectors:
         along = _dot(direction, m) * m
@@ -116,7 +117,10 @@ def mean(
 
     If ``signless``, a point and its opposite are the same, as quaternions are.
     """
-    value, tangent = (functools.partial(f, signless=signless) for f in (_descend, _implicit))
-    rule = Rule(value, tangent)
-    shares = jnp.broadcast_to(shares, x.shape[:-1])[..., None]
-    return rule(lax.stop_gradient(start), jnp.moveaxis(x, 0, -2), jnp.moveaxis(shares, 0, -2))
+    rule = Rule(
+        functools.partial(_descend, signless=signless),
+        functools.partial(_implicit, signless=signless),
+    )
+    x, shares = broadcast(x, shares[..., None], ndim=1)
+    sets = jnp.moveaxis(x, 0, -2), jnp.moveaxis(shares, 0, -2)
+    return with_auto_axes(rule, lax.stop_gradient(start), *sets, spec=spec_of(start))

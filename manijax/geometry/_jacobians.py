@@ -13,7 +13,9 @@ def of_rotation(w: Vector, inverse: bool) -> list[list[Lane]]:
     half = half_angle(w)
     first, second = (-0.5, half.inverse_second()) if inverse else (half.first(), half.second())
     x, y, z = half.w
-    xy, xz, yz = second * x * y, second * x * z, second * y * z
+    xy = second * x * y
+    xz = second * x * z
+    yz = second * y * z
     return [
         [1 - second * (y * y + z * z), xy - first * z, xz + first * y],
         [xy + first * z, 1 - second * (x * x + z * z), yz - first * x],
@@ -39,7 +41,9 @@ def of_plane_motion(twist: Vector, inverse: bool) -> Matrix:
     x, y, turn = twist
     half = half_angle([turn])
     first, second = (-0.5, half.inverse_second()) if inverse else (half.first(), half.second())
-    along, across, bend = 1 - second * half.square, first * half.w[0], second * half.w[0]
+    along = 1 - second * half.square
+    across = first * half.w[0]
+    bend = second * half.w[0]
     zero = jnp.zeros_like(turn)
     top = [[along, -across, bend * x + first * y], [across, along, bend * y - first * x]]
     return lanes.whole([*top, [zero, zero, zero + 1]], [twist])

@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, unit_scale
+from manijax._core.sharding import broadcast, spec_of
 
 Lane = Float[Array, "*batch"]
 Vector = Sequence[Lane]
@@ -33,7 +34,7 @@ def rows(u: Float[AnyArray, "*batch n m"]) -> list[list[Lane]]:
 
 
 def pack_vector(v: Vector) -> Float[Array, "*batch d"]:
-    return jnp.stack(jnp.broadcast_arrays(*v), -1)
+    return jnp.stack(broadcast(*v), -1)
 
 
 def pack(m: Matrix) -> Float[Array, "*batch n m"]:
@@ -47,7 +48,7 @@ def weave(m: Matrix) -> Float[Array, "*batch n m"]:
     That loop is not vectorised, so it is the faster only where each entry is a little arithmetic
     on stored values.
     """
-    flat = iter(jnp.broadcast_arrays(*(entry for row in m for entry in row)))
+    flat = iter(broadcast(*(entry for row in m for entry in row)))
     return jnp.stack([pack_vector([next(flat) for _ in row]) for row in m], -2)
 
 
@@ -62,7 +63,7 @@ def transpose(m: Matrix) -> Matrix:
 
 def total(u: Array, axis: int) -> Array:
     """``u.sum(axis)``. Along a short axis, XLA adds slices ten times as fast as it reduces."""
-    if u.shape[axis] > UNROLLED:
+    if u.shape[axis] > UNROLLED or spec_of(u)[axis]:
         return u.sum(axis)
     return functools.reduce(jnp.add, jnp.unstack(u, axis=axis))
 

@@ -16,8 +16,9 @@ from manijax._core.arrays import (
     nan_unless_finite,
     symmetric,
 )
+from manijax._core.sharding import broadcast, spec_of, with_auto_axes
 from manijax.geometry._primitive import Rule
-from manijax.geometry._spectral import Matrices, compose, eigh
+from manijax.geometry._spectral import Matrices, MatricesLike, compose, eigh
 
 Coefficients = Float[Array, "*batch m"]
 CoefficientsLike = Float[AnyArray, "*batch m"]
@@ -75,9 +76,10 @@ def rotation_logm(r: Matrices) -> Matrices:
     In a plane turned by θ, the symmetric part of r is cos θ and the skew part is ``sin θ J``.
     Planes with θ near π are split off at a wide gap in cos θ, and get ``π J - (π - θ) J``.
     """
-    n, info = r.shape[-1], jnp.finfo(r.dtype)
+    n = r.shape[-1]
+    info = jnp.finfo(r.dtype)
     cosines, q = eigh(symmetric(r))
-    edges = jnp.full((*r.shape[:-2], 1), -0.9, r.dtype)
+    edges = jnp.full_like(cosines[..., :1], -0.9)
     ladder = jnp.sort(jnp.concatenate([edges, jnp.clip(cosines, -0.9, 0), 0 * edges], -1))
     widest = jnp.argmax(jnp.diff(ladder), -1, keepdims=True)
     split = jnp.take_along_axis(ladder[..., 1:] + ladder[..., :-1], widest, -1) / 2
@@ -107,7 +109,7 @@ def solve_exp_derivative(
     """The change of ``c`` that moves ``exp(c)`` by ``change``, in the least-squares sense."""
 
     def column(direction: Float[Array, " m"]) -> Matrices:
-        return jax.jvp(exp, (c,), (jnp.broadcast_to(direction, c.shape),))[1]
+        return jax.jvp(exp, (c,), (broadcast(c, direction)[1],))[1]
 
     jacobian = jax.vmap(column, out_axes=-1)(jnp.eye(c.shape[-1], dtype=c.dtype))
     entries = change.shape[-1] ** 2
@@ -115,11 +117,15 @@ def solve_exp_derivative(
     # The exponential is singular where two planes both turn by π; the nudge keeps that finite.
     r = r + jnp.finfo(c.dtype).eps ** 2 * identity_like(r)
     inverse = jax.scipy.linalg.solve_triangular(r, q.mT)
-    return matmul(inverse, change.reshape(*c.shape[:-1], entries, 1))[..., 0]
+    return matmul(inverse, change.reshape(*c.shape[:-1], entries)[..., None])[..., 0]
 
 
 def inverse_of(
-    exp: Callable[[Coefficients], Matrices], value: Callable[[Matrices], Coefficients], m: int
-) -> Rule:
-    """``value``, a logarithm of m coefficients, with its derivative as the inverse of ``exp``."""
-    return Rule(value, lambda c, _, tangents: solve_exp_derivative(exp, c, *tangents), shape=(m,))
+    exp: Callable[[Coefficients], Matrices],
+    value: Callable[[Matrices], Coefficients],
+    m: int,
+    x: MatricesLike,
+) -> Coefficients:
+    """``value(x)``, a logarithm of m coefficients, differentiated as the inverse of ``exp``."""
+    rule = Rule(value, lambda c, _, tangents: solve_exp_derivative(exp, c, *tangents), shape=(m,))
+    return with_auto_axes(rule, x, spec=spec_of(x)[:-2])

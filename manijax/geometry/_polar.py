@@ -90,9 +90,12 @@ def _large(u: Frames, proper: bool) -> Frames:
 
 
 def square_tangent(frame: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
-    (u,), (du,) = primals, tangents
+    (u,) = primals
+    (du,) = tangents
     n = u.shape[-1]
-    p, m, dm = lanes.rows(frame), lanes.rows(u), lanes.rows(du)
+    p = lanes.rows(frame)
+    m = lanes.rows(u)
+    dm = lanes.rows(du)
     scale = lanes.scale_of(m)
     s = lanes.multiply(lanes.transpose(p), [[entry * scale for entry in row] for row in m])
     b = lanes.multiply(lanes.transpose(p), dm)
@@ -121,7 +124,9 @@ def _turning(s: lanes.Matrix) -> lanes.Matrix:
 
 def _tall_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
     """Up to three columns. A lane for each entry, as above, would be slow to compile."""
-    (u,), (du,), n = primals, tangents, p.shape[-1]
+    (u,) = primals
+    (du,) = tangents
+    n = p.shape[-1]
     scale = _scale(u)
     s = lanes.rows(matmul(p.mT, u * scale))
     floor = jnp.finfo(u.dtype).eps * jnp.ones_like(s[0][0])
@@ -141,7 +146,8 @@ def _tall_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> F
 
 
 def _large_tangent(p: Frames, primals: list[Frames], tangents: list[Frames]) -> Frames:
-    (u,), (du,) = primals, tangents
+    (u,) = primals
+    (du,) = tangents
     scale = _scale(u)
     s = symmetric(matmul(p.mT, u * scale))
     values, q = jnp.linalg.eigh(lax.stop_gradient(jnp.where(jnp.isnan(scale), 0, s)))

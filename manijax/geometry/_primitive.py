@@ -14,9 +14,11 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import PartitionSpec
 from jaxtyping import Array
 
 from manijax._core.arrays import AnyArray
+from manijax._core.sharding import broadcast, vary_alike
 
 # Up to this many items, a loop over them is too short to be worth a thread.
 _FEW = 256
@@ -24,7 +26,7 @@ _FEW = 256
 
 @dataclass(frozen=True)
 class Rule:
-    """A function of a batch of matrices, and of other arrays with the same batch axes.
+    """A function of a batch of matrices, and of other arrays with the same batch: see `broadcast`.
 
     Attributes:
         value: computes the result. It is never differentiated.
@@ -34,6 +36,7 @@ class Rule:
         lanes: the value is many small loops, worth joining into one call for a few items.
         transpose: ``transpose(cotangent, *other_arguments)``, if the value is linear in the first
             argument. Such a rule can serve in a tangent.
+        x64: within the value, ``float`` is float64 on a CPU or a GPU, whatever JAX's setting.
     """
 
     value: Callable[..., Array]
@@ -41,13 +44,17 @@ class Rule:
     shape: tuple[int, ...] | None = None
     lanes: bool = False
     transpose: Callable[..., Array] | None = None
+    x64: bool = False
 
     def __call__(self, *arguments: AnyArray) -> Array:
-        return _primitive.bind(*arguments, rule=self)
+        return _primitive.bind(*vary_alike(*arguments), rule=self)
 
 
 def _abstract(first: Any, *_: Any, rule: Rule) -> Any:
-    return first if rule.shape is None else first.update(shape=(*first.shape[:-2], *rule.shape))
+    if rule.shape is None:
+        return first
+    sharding = first.sharding.update(spec=PartitionSpec(*first.sharding.spec[:-2]))
+    return first.update(shape=(*first.shape[:-2], *rule.shape), sharding=sharding)
 
 
 def _value(*arguments: Array, rule: Rule) -> Array:
@@ -63,6 +70,14 @@ def _value_on_cpu(*arguments: Array, rule: Rule) -> Array:
     return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 
 
+def _lowering(value: Callable[..., Array]) -> Callable[..., Any]:
+    def lower(context: Any, *arguments: Any, rule: Rule) -> Any:
+        with jax.enable_x64(rule.x64 or jax.enable_x64.value):
+            return mlir.lower_fun(value, multiple_results=False)(context, *arguments, rule=rule)
+
+    return lower
+
+
 def _jvp(arguments: Any, tangents: Any, *, rule: Rule) -> tuple[Array, Array]:
     assert rule.tangent is not None
     result = rule(*arguments)
@@ -75,12 +90,11 @@ def _transposed(cotangent: Any, _: Any, *others: Array, rule: Rule) -> list[Arra
 
 
 def _batched(arguments: Any, axes: Any, *, rule: Rule) -> tuple[Array, int]:
-    size = next(a.shape[axis] for a, axis in zip(arguments, axes) if axis is not None)
-    leading = (
-        jnp.broadcast_to(a, (size, *a.shape)) if axis is None else jnp.moveaxis(a, axis, 0)
+    leading = [
+        jnp.expand_dims(a, 0) if axis is None else jnp.moveaxis(a, axis, 0)
         for a, axis in zip(arguments, axes)
-    )
-    return rule(*leading), 0
+    ]
+    return rule(*broadcast(*leading, ndim=[a.ndim - 1 for a in leading])), 0
 
 
 _primitive = Primitive("manijax")
@@ -90,4 +104,5 @@ ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transposed
 batching.primitive_batchers[_primitive] = _batched
 mlir.register_lowering(_primitive, mlir.lower_fun(_value, multiple_results=False))
-mlir.register_lowering(_primitive, mlir.lower_fun(_value_on_cpu, multiple_results=False), "cpu")
+mlir.register_lowering(_primitive, _lowering(_value_on_cpu), "cpu")
+mlir.register_lowering(_primitive, _lowering(_value), "gpu")

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray
+from manijax._core.sharding import broadcast
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._primitive import Rule
 
@@ -36,7 +37,6 @@ def product(a: Float[AnyArray, "*batch n k"], b: Float[AnyArray, "*batch k m"]) 
 
 def transformed(m: Float[AnyArray, "*#batch n k"], v: Float[AnyArray, "*#batch k"]) -> Array:
     """``m @ v`` for vectors, and all NaN for an item that is not finite."""
-    batch = jnp.broadcast_shapes(m.shape[:-2], v.shape[:-1])
-    m, column = (jnp.broadcast_to(u, (*batch, *u.shape[-2:])) for u in (m, v[..., None]))
+    m, column = broadcast(m, v[..., None], ndim=2)
     result = product(m, column)[..., 0]
     return result + lanes.zero_or_nan([lanes.entries(result)])[..., None]

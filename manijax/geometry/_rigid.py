@@ -12,6 +12,7 @@ from manijax._core.arrays import (
     nan_unless_finite,
     symmetric,
 )
+from manijax._core.sharding import broadcast
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._polar import polar
 from manijax.geometry._products import product
@@ -28,12 +29,9 @@ def assemble(
     position: Float[AnyArray, "*#batch n"],
     corner: float = 1,
 ) -> Poses:
-    n = position.shape[-1]
-    batch = jnp.broadcast_shapes(rotation.shape[:-2], position.shape[:-1])
-    left = jnp.broadcast_to(rotation, (*batch, n, n))
-    top = jnp.concatenate([left, jnp.broadcast_to(position, (*batch, n))[..., None]], -1)
-    last = jnp.broadcast_to(jnp.array([*[0] * n, corner], top.dtype), (*batch, 1, n + 1))
-    return jnp.concatenate([top, last], -2)
+    top = jnp.concatenate(broadcast(rotation, position[..., None], ndim=2), -1)
+    last = jnp.array([[0] * position.shape[-1] + [corner]], top.dtype)
+    return jnp.concatenate(broadcast(top, last, ndim=2), -2)
 
 
 def whole(t: Poses) -> Poses:
@@ -45,7 +43,7 @@ def project(u: PosesLike) -> Poses:
 
 
 def project_tangent(x: PosesLike, v: PosesLike) -> Poses:
-    x, v = jnp.broadcast_arrays(x, v)
+    x, v = broadcast(x, v)
     return assemble(frame_tangent(x[..., :-1, :-1], v[..., :-1, :-1]), v[..., :-1, -1], corner=0)
 
 
@@ -62,15 +60,15 @@ def inverse(t: PosesLike) -> Poses:
 
 
 def apply(t: PosesLike, points: Float[AnyArray, "*#batch n"]) -> Float[Array, "*batch n"]:
-    batch = jnp.broadcast_shapes(t.shape[:-2], points.shape[:-1])
-    m = lanes.unweave(jnp.broadcast_to(t, (*batch, *t.shape[-2:])))[:-1]
-    p = lanes.entries(jnp.broadcast_to(points, (*batch, len(m))))
+    t, points = broadcast(t, points, ndim=(2, 1))
+    m = lanes.unweave(t)[:-1]
+    p = lanes.entries(points)
     moved = [lanes.dot(row[:-1], p) + row[-1] for row in m]
     return lanes.pack_vector(*lanes.whole([moved], [moved]))
 
 
 def _carried(adjoint: Covariances, covariance: CovariancesLike) -> Covariances:
-    adjoint, covariance = jnp.broadcast_arrays(adjoint, covariance)
+    adjoint, covariance = broadcast(adjoint, covariance)
     return product(product(adjoint, covariance), adjoint.mT)
 
 
@@ -86,7 +84,7 @@ def covariance_of_product(
     across = adjoint(inverse(b) if body else a)
     expect(across.shape[-2:], a_covariance=a_covariance, b_covariance=b_covariance)
     stays, moves = (b_covariance, a_covariance) if body else (a_covariance, b_covariance)
-    return whole(symmetric(jnp.add(*jnp.broadcast_arrays(stays, _carried(across, moves)))))
+    return whole(symmetric(jnp.add(*broadcast(stays, _carried(across, moves)))))
 
 
 def covariance_of_inverse(

@@ -79,7 +79,8 @@ class HalfAngle(NamedTuple):
 
     def second(self) -> Lane:
         """(θ - sin θ) / θ³."""
-        near, above_one = self.square < _NEAR, jnp.where(self.square < 1, 1, self.square)
+        near = self.square < _NEAR
+        above_one = jnp.where(self.square < 1, 1, self.square)
         small = series(self._bounded(), lambda k: 1 / math.factorial(2 * k + 3), 9)
         return jnp.where(near, small * above_one, 1 - self.sinc()) / above_one
 
@@ -140,7 +141,9 @@ def matrix_to_quaternion(r: Matrix) -> list[Lane]:
     one = one_or_nan(entry for row in r for entry in row)
     (a, b, c), (d, e, f), (g, h, i) = r
     a, e, i, wx, wy, wz = settle(one, a, e, i, h - f, c - g, d - b)
-    xy, xz, yz = b + d, c + g, f + h
+    xy = b + d
+    xz = c + g
+    yz = f + h
     outer = (
         (1 + a - e - i, xy, xz, wx),
         (xy, 1 - a + e - i, yz, wy),

@@ -28,8 +28,22 @@ def _small_eigh(a: Matrices, graded: bool) -> Float[Array, "*batch n+1 n"]:
     one = lanes.one_or_nan(entry for row in m for entry in row)
     values, vectors = _closed_form.eigh(m, one)
     if graded:
-        values, vectors = _closed_form.sharpen(m, [lanes.settle(one, *v) for v in vectors], one)
+        settled = [lanes.settle(one, *v) for v in vectors]
+        wide = jax.tree.map(lambda lane: lane.astype(float), (m, settled, one))
+        sharp = _closed_form.sharpen(*wide)
+        values, vectors = jax.tree.map(lambda lane: lane.astype(a.dtype), sharp)
     return lanes.pack([lanes.settle(one, *row) for row in (values, *lanes.transpose(vectors))])
+
+
+def lapack_eigh(a: Matrices) -> tuple[Values, Matrices]:
+    finite = jnp.all(jnp.isfinite(a), (-2, -1), keepdims=True)
+    values, q = jnp.linalg.eigh(jnp.where(finite, a, 0), symmetrize_input=False)
+    return jnp.where(finite[..., 0], values, jnp.nan), q
+
+
+def _wide_eigh(a: Matrices) -> Float[Array, "*batch n+1 n"]:
+    values, q = lapack_eigh(a.astype(float))
+    return jnp.concatenate([values[..., None, :], q], -2).astype(a.dtype)
 
 
 def scaled_symmetric(
@@ -46,17 +60,17 @@ def scaled_symmetric(
 def eigh(a: Matrices, graded: bool = False) -> tuple[Values, Matrices]:
     """Eigenvalues, in no order, and eigenvectors as columns. Entries must be of order 1 at most.
 
-    If ``graded``, the small eigenvalues of a matrix of mixed units keep their digits, up to 3×3.
+    If ``graded``, the small eigenvalues keep their digits, by float64 where the device has it.
     """
     a = lax.stop_gradient(a)
-    if (n := a.shape[-1]) <= 3:
-        both = Rule(functools.partial(_small_eigh, graded=graded), shape=(n + 1, n), lanes=True)(a)
+    n = a.shape[-1]
+    if n <= 3 or graded:
+        value = functools.partial(_small_eigh, graded=graded) if n <= 3 else _wide_eigh
+        both = Rule(value, shape=(n + 1, n), lanes=n <= 3, x64=graded)(a)
         return both[..., 0, :], both[..., 1:, :]
-    finite = jnp.all(jnp.isfinite(a), (-2, -1), keepdims=True)
-    spectrum, basis = jnp.linalg.eigh(jnp.where(finite, a, 0), symmetrize_input=False)
+    values, q = lapack_eigh(a)
     # One Newton step: cuSOLVER's vectors are less orthogonal than float32 allows.
-    basis = basis - matmul(basis, matmul(basis.mT, basis) - identity_like(basis)) / 2
-    return jnp.where(finite[..., 0], spectrum, jnp.nan), basis
+    return values, q - matmul(q, matmul(q.mT, q) - identity_like(q)) / 2
 
 
 def lowest_eigenvalue(a: Matrices) -> Float[Array, "*batch"]:
@@ -70,7 +84,8 @@ def compose(values: Values, q: Matrices) -> Matrices:
     n = q.shape[-1]
     if n > 3:
         return symmetric(matmul(q * values[..., None, :], q.mT))
-    vectors, weights = lanes.rows(q), lanes.entries(values)
+    vectors = lanes.rows(q)
+    weights = lanes.entries(values)
     weighted = [[x * w for x, w in zip(row, weights)] for row in vectors]
     upper = {(i, j): lanes.dot(weighted[i], vectors[j]) for j in range(n) for i in range(j + 1)}
     return lanes.pack([[upper[min(i, j), max(i, j)] for j in range(n)] for i in range(n)])
@@ -91,7 +106,8 @@ def _positive_part_tangent(result: Matrices, primals: list[Array], tangents: lis
         return with_value(in_basis(x), eigenvalues[..., None] * identity_like(a))
 
     size = jnp.abs(values)
-    plus, absolute = diagonal(result, jnp.maximum(values, 0)), diagonal(2 * result - a, size)
+    plus = diagonal(result, jnp.maximum(values, 0))
+    absolute = diagonal(2 * result - a, size)
     sums = size[..., :, None] + size[..., None, :]
     weights = jnp.where(sums > jnp.finfo(a.dtype).eps ** 2, 1 / sums, 0)
     da = in_basis(tangents[0])

@@ -15,7 +15,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax._core.arrays import AnyArray, kernel, nan_unless_finite
+from manijax._core.arrays import AnyArray, expect_real, kernel, nan_unless_finite
+from manijax._core.sharding import spec_of, with_auto_axes
 from manijax.geometry._rodrigues import half_angle_of
 from manijax.geometry.protocols import PointsLike
 
@@ -51,10 +52,12 @@ def _locate(times: Times, at: Instants) -> tuple[AnyArray, AnyArray, AnyArray]:
                 "subtract the first time from both, outside `jit`"
             )
     xp = library(times, at)
-    knots, instants = xp.asarray(knots), xp.asarray(at)
+    knots = xp.asarray(knots)
+    instants = xp.asarray(at)
     span = xp.searchsorted(knots[1:-1], instants, side="right")
     # The larger less the smaller, since times may be unsigned integers.
-    start, length = knots[span], xp.diff(knots)[span]
+    start = knots[span]
+    length = xp.diff(knots)[span]
     before = instants < start
     apart = xp.where(before, start, instants) - xp.where(before, instants, start)
     return steps, span, xp.where(before, -(apart / length), apart / length)
@@ -62,13 +65,20 @@ def _locate(times: Times, at: Instants) -> tuple[AnyArray, AnyArray, AnyArray]:
 
 def evaluate(curve: Curve, times: Times, keyframes: PointsLike, ndim: int, at: Instants) -> Array:
     """Call ``curve(keyframes, steps, span, share)``, for keyframes of ``ndim`` axes each."""
-    keyframes, count = jnp.asarray(keyframes), np.shape(times)
+    keyframes = jnp.asarray(keyframes)
+    count = np.shape(times)
     if keyframes.ndim <= ndim or count != keyframes.shape[:1] or len(keyframes) < 2:
         raise ValueError(
             "a spline needs two or more times, and as many keyframes along a first axis, "
             f"got shapes {count} and {keyframes.shape}"
         )
-    return curve(keyframes, *_locate(times, at)).astype(jnp.result_type(keyframes, float))
+    expect_real(times=times, at=at)
+
+    def read(times: Times, keyframes: Array, at: Instants) -> Array:
+        return curve(keyframes, *_locate(times, at)).astype(jnp.result_type(keyframes, float))
+
+    spec = spec_of(at) if isinstance(at, jax.Array) else (None,) * np.ndim(at)
+    return with_auto_axes(read, times, keyframes, at, spec=spec + spec_of(keyframes)[1:])
 
 
 def _times(m: Array, v: Spans) -> Spans:
@@ -86,7 +96,8 @@ def _swerve(turns: Spans) -> Callable[[Spans], Spans]:
     (_, second), slopes = jax.jvp(coefficients, (square,), (jnp.ones_like(square),))
 
     def swerve(v: Spans) -> Spans:
-        once, growth = jnp.cross(turns, v), 2 * jnp.sum(turns * v, -1, keepdims=True)
+        once = jnp.cross(turns, v)
+        growth = 2 * jnp.sum(turns * v, -1, keepdims=True)
         return jnp.cross(growth * slopes[1] * turns + second * v, once) - growth * slopes[0] * once
 
     return swerve
@@ -95,7 +106,8 @@ def _swerve(turns: Spans) -> Callable[[Spans], Spans]:
 def _slopes(moves: Spans, steps: Array, jacobians: Jacobians | None) -> tuple[Spans, Spans]:
     """The offset's derivative by the share, at the start and at the end of each span."""
     h = steps.reshape(-1, *[1] * (moves.ndim - 1))
-    mean, swerve = moves / h, _swerve(moves) if jacobians else jnp.zeros_like
+    mean = moves / h
+    swerve = _swerve(moves) if jacobians else jnp.zeros_like
     top = 8 * lax.stop_gradient(jnp.max(jnp.abs(mean), (0, -1), keepdims=True))
 
     def at_far_ends(rates: Array) -> tuple[Spans, Spans]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, at_least, expect, method, norm
+from manijax._core.sharding import broadcast
 from manijax.geometry import sphere
 from manijax.geometry.protocols import Scalars
 
@@ -41,7 +42,7 @@ class ClosedBall:
     def project_tangent(self, x: VectorsLike, v: VectorsLike) -> Vectors:
         """``v``, less its outward part where ``x`` is on the boundary."""
         expect(self.shape, x=x, v=v)
-        x, v = jnp.broadcast_arrays(x, v)
+        x, v = broadcast(x, v)
         inside = norm(x)[..., None] < self.radius * (1 - 8 * jnp.finfo(x.dtype).eps)
         normal = sphere.project(jnp.where(inside, 1, x))
         outward = jnp.maximum(jnp.sum(normal * v, -1, keepdims=True), 0)

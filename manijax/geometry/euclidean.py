@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax._core.sharding import broadcast
 from manijax.geometry.charts.plain import PlainChart
 from manijax.geometry.charts.protocol import Chart
 from manijax.geometry.coordinates.composite import Length, Repeated
@@ -51,7 +52,7 @@ class Euclidean:
     @method
     def project_tangent(self, x: VectorsLike, v: VectorsLike) -> Vectors:
         expect(self.shape, x=x, v=v)
-        return jnp.broadcast_arrays(x, v)[1]
+        return broadcast(x, v)[1]
 
     @method
     def violation(self, x: VectorsLike) -> Scalars:

@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import (
     expect,
+    expect_real,
     frobenius,
     identity_like,
     matmul,
@@ -18,6 +19,7 @@ from manijax._core.arrays import (
     norm,
     scaled,
 )
+from manijax._core.sharding import broadcast, spec_of, with_auto_axes
 from manijax.geometry._matrix_functions import (
     Coefficients,
     CoefficientsLike,
@@ -44,6 +46,7 @@ class MatrixGroup:
     basis: tuple[tuple[tuple[float, ...], ...], ...]
 
     def __init__(self, basis: Float[ArrayLike, "m n n"]) -> None:
+        expect_real(basis=basis)
         array = np.asarray(basis, np.float64)
         if array.ndim != 3 or array.shape[1] != array.shape[2] or not array.size:
             raise ValueError(f"basis must have shape (m, n, n), got {array.shape}")
@@ -89,7 +92,7 @@ class MatrixGroup:
         lengths = np.linalg.norm(self.basis, axis=(1, 2))
         aside = jnp.asarray(0.1 * np.cos(np.arange(self.algebra_dim)) / lengths, x.dtype)
         both = jnp.stack([x, x])
-        starts = jnp.stack([x, matmul(jnp.broadcast_to(self.exp(aside), x.shape), x)])
+        starts = jnp.stack([x, matmul(*broadcast(self.exp(aside), x))])
 
         def newton(_: int, c: Coefficients) -> Coefficients:
             return c + solve_exp_derivative(self.exp, c, both - self.exp(c))
@@ -103,23 +106,24 @@ class MatrixGroup:
     def log(self, x: MatricesLike) -> Coefficients:
         """The coefficients of the principal logarithm."""
         expect(self.shape, x=x)
-        return inverse_of(self.exp, self._log_value, self.algebra_dim)(x)
+        return inverse_of(self.exp, self._log_value, self.algebra_dim, x)
 
     @method
     def exp_step(self, x: MatricesLike, coefficients: CoefficientsLike, dt: Step = 1.0) -> Matrices:
         expect(self.shape, x=x)
-        step, x = jnp.broadcast_arrays(self.exp(scaled(dt, coefficients)), x)
+        step, x = broadcast(self.exp(scaled(dt, coefficients)), x)
         return nan_unless_finite(matmul(step, x), 2, x)
 
     @method
     def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         expect(self.shape, x=x, v=v)
-        x, v = jnp.broadcast_arrays(x, v)
+        x, v = broadcast(x, v)
         basis = jnp.asarray(self.basis, x.dtype)
         span = jnp.einsum("mik,...kj->...ijm", basis, x, precision=lax.Precision.HIGHEST)
         flat = (*x.shape[:-2], x.shape[-1] ** 2)
-        q, _ = jnp.linalg.qr(span.reshape(*flat, self.algebra_dim))
-        return matmul(q, matmul(q.mT, v.reshape(*flat, 1))).reshape(v.shape)
+        span = span.reshape(*flat, self.algebra_dim)
+        q, _ = with_auto_axes(jnp.linalg.qr, span, spec=spec_of(x)[:-2])
+        return matmul(q, matmul(q.mT, v.reshape(flat)[..., None]))[..., 0].reshape(v.shape)
 
     @method
     def violation(self, x: MatricesLike) -> Scalars:
@@ -128,8 +132,9 @@ class MatrixGroup:
     @method
     def distance(self, x: MatricesLike, y: MatricesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
-        x, y = jnp.broadcast_arrays(x, y)
-        return norm(self.log(identity_like(x) + jnp.linalg.solve(x, y - x)))
+        x, y = broadcast(x, y)
+        change = with_auto_axes(jnp.linalg.solve, x, y - x, spec=spec_of(x))
+        return norm(self.log(identity_like(x) + change))
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Matrices:
         """Exponentials of normal coefficients, with deviation 0.5 along unit basis matrices."""

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, at_least, expect, nan_unless_finite, norm
+from manijax._core.sharding import broadcast
 from manijax.geometry.charts.protocol import Chart, Entry, Spelling, Values, chart_of, spelt
 from manijax.geometry.coordinates.composite import Joined, Repeated
 from manijax.geometry.coordinates.protocol import LocalCoordinates
@@ -34,7 +35,7 @@ def _join(parts: Sequence[AnyArray], shapes: Shapes) -> Array:
     for part, shape in zip(parts, shapes, strict=True):
         expect(shape, part=part)
         flat.append(part.reshape(*part.shape[: part.ndim - len(shape)], math.prod(shape)))
-    return jnp.concatenate(flat, -1)
+    return jnp.concatenate(broadcast(*flat, ndim=1), -1)
 
 
 class _Composite:
@@ -95,7 +96,7 @@ class Product(_Composite):
         return _split(x, [factor.shape for factor in self.factors], "x")
 
     def join(self, *parts: PointsLike) -> Points:
-        """The point made of one point of each factor."""
+        """The point made of one point of each factor. Batch axes broadcast."""
         return _join(parts, [factor.shape for factor in self.factors])
 
     def _split_algebra(self, c: Coefficients) -> list[Coefficients]:

@@ -17,6 +17,7 @@ from manijax._core.arrays import (
     method,
     symmetric,
 )
+from manijax._core.sharding import broadcast
 from manijax.geometry import _spectral as spectral
 from manijax.geometry._spectral import Matrices, MatricesLike
 from manijax.geometry.protocols import Scalars, Step
@@ -64,7 +65,7 @@ def project_nearest(u: MatricesLike, trace: Step = 1.0) -> Matrices:
     )
     sums, counts = _sums_from_the_top(values)
     shift = jnp.min((1 - sums) / counts, -1, keepdims=True)
-    q = jnp.broadcast_to(q, (*shift.shape[:-1], *q.shape[-2:]))
+    q, shift = broadcast(q, shift, ndim=(2, 1))
     a = symmetric(u) / wanted
     part, _ = spectral.shifted_positive_part(a, values, q, shift, jnp.ones_like(shift), 0)
     return part * wanted
@@ -100,7 +101,7 @@ class TracePSD:
     def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         """The nearest traceless symmetric matrix that is PSD on the null space of ``x``."""
         expect(self.shape, x=x, v=v)
-        x, v = jnp.broadcast_arrays(x / self.trace, v)
+        x, v = broadcast(x / self.trace, v)
         v, scale = spectral.scaled_symmetric(v)
         eye = identity_like(v)
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
+from manijax._core.sharding import broadcast
 from manijax.geometry.protocols import GroupAction, Projector
 
 
@@ -24,7 +25,7 @@ class Retraction:
 
     def square(self, direction: PyTree) -> PyTree:
         """The squared length at each point, in a shape that broadcasts with the direction."""
-        return direction * direction
+        return (direction * direction.conj()).real
 
     def change(self, x: Array, direction: PyTree) -> Array:
         """What to add to ``x``."""
@@ -61,8 +62,8 @@ class InAlgebra(Retraction):
     action: Any
 
     def descent(self, x: Array, gradient: Array) -> Array:
-        batch = x.shape[: x.ndim - len(self.action.shape)]
-        zero = jnp.zeros((*batch, self.action.algebra_dim), x.dtype)
+        zero = jnp.zeros(self.action.algebra_dim, x.dtype)
+        x, zero = broadcast(x, zero, ndim=(len(self.action.shape), 1))
         return jax.vjp(lambda c: self.action.exp_step(x, c), zero)[1](-gradient)[0]
 
     def square(self, direction: Array) -> Array:

@@ -17,6 +17,7 @@ from manijax._core.arrays import (
     orthonormality_error,
     scaled,
 )
+from manijax._core.sharding import broadcast
 from manijax.geometry import _angles, _jacobians, _rigid, _rodrigues, so3
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._lanes import Lane, Matrix
@@ -51,7 +52,8 @@ Jacobians = Float[Array, "*batch 3 3"]
 
 
 def _pose(cos: Lane, sin: Lane, x: Lane, y: Lane) -> Poses:
-    zero, top = jnp.zeros_like(cos), [[cos, -sin, x], [sin, cos, y]]
+    zero = jnp.zeros_like(cos)
+    top = [[cos, -sin, x], [sin, cos, y]]
     return lanes.weave(lanes.whole([*top, [zero, zero, zero + 1]], top))
 
 
@@ -63,7 +65,7 @@ def _heading(m: Matrix) -> Lane:
 def from_parts(angle: Float[ArrayLike, "*batch"], position: Float[AnyArray, "*batch 2"]) -> Poses:
     """The motion that turns anticlockwise by ``angle``, and then shifts by ``position``."""
     expect((2,), position=position)
-    angle, x, y = jnp.broadcast_arrays(angle, *lanes.entries(position))
+    angle, x, y = broadcast(angle, *lanes.entries(position))
     return _pose(_angles.cos(angle), _angles.sin(angle), x, y)
 
 
@@ -100,7 +102,8 @@ def exp(v: TwistsLike) -> Poses:
     expect((3,), v=v)
     x, y, turn = lanes.entries(v)
     half = _rodrigues.half_angle([turn])
-    along, across = half.sinc(), half.first() * half.w[0]
+    along = half.sinc()
+    across = half.first() * half.w[0]
     return _pose(half.cos(), along * half.w[0], along * x - across * y, along * y + across * x)
 
 
@@ -110,7 +113,9 @@ def log(t: PosesLike) -> Twists:
     expect((3, 3), t=t)
     m = lanes.rows(t)
     (turn,) = lanes.settle(lanes.one_or_nan(entry for row in m for entry in row), _heading(m))
-    x, y, half = m[0][2], m[1][2], turn / 2
+    x = m[0][2]
+    y = m[1][2]
+    half = turn / 2
     along = _rodrigues.cos_of_root(half * half) / _rodrigues.sinc_of_root(half * half)
     return lanes.pack_vector([along * x + half * y, along * y - half * x, turn])
 
@@ -139,7 +144,8 @@ def interpolate(a: PosesLike, b: PosesLike, t: Step, *, screw: bool = True) -> P
 def adjoint(t: PosesLike) -> Jacobians:
     """The A with ``t @ exp(v) == exp(A @ v) @ t``: it takes a body's twist to the world frame."""
     expect((3, 3), t=t)
-    m = (*first, x), (*second, y), last = lanes.unweave(t)
+    m = lanes.unweave(t)
+    (*first, x), (*second, y), last = m
     return lanes.weave(lanes.whole([[*first, y], [*second, -x], last], m))
 
 
@@ -185,9 +191,8 @@ def compose_with_covariance(
 
     A covariance is that of the twist e in ``exp(e) @ pose``, or in ``pose @ exp(e)`` if ``body``.
     """
-    return compose(a, b), _rigid.covariance_of_product(
-        adjoint, a, a_covariance, b, b_covariance, body
-    )
+    covariance = _rigid.covariance_of_product(adjoint, a, a_covariance, b, b_covariance, body)
+    return compose(a, b), covariance
 
 
 @kernel_with("body")
@@ -231,8 +236,9 @@ class SE2:
     @method
     def distance(self, x: PosesLike, y: PosesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
-        x, y = jnp.broadcast_arrays(x, y)
-        (cos, sin, *_), (dcos, dsin, *_) = lanes.entries(x[..., 0]), lanes.entries((y - x)[..., 0])
+        x, y = broadcast(x, y)
+        cos, sin, *_ = lanes.entries(x[..., 0])
+        dcos, dsin, *_ = lanes.entries((y - x)[..., 0])
         turn = _angles.angle(cos * dsin - sin * dcos, 1 + cos * dcos + sin * dsin)
         return norm(jnp.concatenate([turn[..., None], (y - x)[..., :2, 2]], -1))
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, expect, kernel, kernel_with, matmul, method, norm, scaled
+from manijax._core.sharding import broadcast
 from manijax.geometry import _fitting, _jacobians, _rigid, _rodrigues, _spline, so3
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._fitting import Clouds
@@ -80,7 +81,7 @@ def inverse(t: PosesLike) -> Poses:
 def compose(a: PosesLike, b: PosesLike) -> Poses:
     """``a @ b``, at full precision on any device, and faster."""
     expect((4, 4), a=a, b=b)
-    return lanes.weave(lanes.multiply(*map(lanes.unweave, jnp.broadcast_arrays(a, b))))
+    return lanes.weave(lanes.multiply(*map(lanes.unweave, broadcast(a, b))))
 
 
 @kernel
@@ -117,10 +118,9 @@ def exp_step(t: PosesLike, v: TwistsLike, dt: Step = 1.0) -> Poses:
     """``exp(dt * v) @ t``: move at the twist ``v``, given in the world frame."""
     expect((4, 4), t=t)
     expect((6,), v=v)
-    v = scaled(dt, v)
-    batch = jnp.broadcast_shapes(t.shape[:-2], v.shape[:-1])
-    m = lanes.rows(jnp.broadcast_to(t, (*batch, 4, 4)))
-    twist = lanes.entries(jnp.broadcast_to(v, (*batch, 6)))
+    t, v = broadcast(t, scaled(dt, v), ndim=(2, 1))
+    m = lanes.rows(t)
+    twist = lanes.entries(v)
     one = lanes.one_or_nan([*twist, *(entry for row in m for entry in row)])
     top = lanes.multiply([lanes.settle(one, *row) for row in _exp_top_rows(twist, one)], m)
     return lanes.pack([*top, [entry * one for entry in m[3]]])
@@ -134,8 +134,9 @@ def interpolate(a: PosesLike, b: PosesLike, t: Step, *, screw: bool = True) -> P
     shortest path by the distance of `SE3`. ``t`` broadcasts with the batch axes.
     """
     expect((4, 4), a=a, b=b)
-    a, b = jnp.broadcast_arrays(a, b)
-    start, shift = a[..., :3, :3], b[..., :3, 3] - a[..., :3, 3]
+    a, b = broadcast(a, b)
+    start = a[..., :3, :3]
+    shift = b[..., :3, 3] - a[..., :3, 3]
     if not screw:
         return from_parts(
             so3.interpolate(start, b[..., :3, :3], t), a[..., :3, 3] + scaled(t, shift)
@@ -163,7 +164,7 @@ def mean(
 ) -> Poses:
     """`so3.mean` of the rotations, with the mean position, over the first axis."""
     expect((4, 4), t=t)
-    position = _fitting.average(t[..., :3, 3], _fitting.shares_of_first_axis(t, 2, weights))
+    position = _fitting.average(*_fitting.weighted(t[..., :3, 3], 1, weights))
     return from_parts(so3.mean(t[..., :3, :3], weights, geodesic=geodesic), position)
 
 
@@ -186,10 +187,10 @@ def align(
     far origin first: float32 holds a UTM northing only to half a metre.
     """
     a, b, shares = _fitting.paired(a, b, weights)
-    a_centre, b_centre = (lanes.total(shares * u, -2) for u in (a, b))
-    r, factor = _fitting.best_rotation(
-        a - a_centre[..., None, :], b - b_centre[..., None, :], shares
-    )
+    a_centre = lanes.total(shares * a, -2)
+    b_centre = lanes.total(shares * b, -2)
+    centred = a - a_centre[..., None, :], b - b_centre[..., None, :]
+    r, factor = _fitting.best_rotation(*centred, shares)
     turned = so3.apply(r, b_centre)
     t = from_parts(r, a_centre - (scaled(factor, turned) if scale else turned))
     return (t, factor) if scale else t
@@ -248,9 +249,8 @@ def compose_with_covariance(
 
     A covariance is that of the twist e in ``exp(e) @ pose``, or in ``pose @ exp(e)`` if ``body``.
     """
-    return compose(a, b), _rigid.covariance_of_product(
-        adjoint, a, a_covariance, b, b_covariance, body
-    )
+    covariance = _rigid.covariance_of_product(adjoint, a, a_covariance, b, b_covariance, body)
+    return compose(a, b), covariance
 
 
 @kernel_with("body")
@@ -292,15 +292,13 @@ class SE3:
     @method
     def distance(self, x: PosesLike, y: PosesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
-        x, y = jnp.broadcast_arrays(x, y)
+        x, y = broadcast(x, y)
         angle = so3.distance(x[..., :3, :3], y[..., :3, :3])
         return norm(jnp.concatenate([angle[..., None], (x - y)[..., :3, 3]], -1))
 
     def turn_body(self, x: PosesLike, s: Float[AnyArray, "*batch 3 3"]) -> Poses:
         """The body turned by ``s`` about its own origin, as its symmetry acts."""
-        turned = matmul(x[..., :3], s)
-        last = jnp.broadcast_to(x[..., 3:], (*turned.shape[:-1], 1))
-        return jnp.concatenate([turned, last], -1)
+        return jnp.concatenate(broadcast(matmul(x[..., :3], s), x[..., 3:], ndim=2), -1)
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Poses:
         """Uniform rotations with standard normal positions."""

@@ -19,6 +19,7 @@ from manijax._core.arrays import (
     orthonormality_error,
     scaled,
 )
+from manijax._core.sharding import broadcast
 from manijax.geometry import (
     _euler,
     _fitting,
@@ -84,7 +85,7 @@ def hat(w: VectorsLike) -> Rotations:
     """The skew matrix with ``hat(w) @ x == cross(w, x)``."""
     expect((3,), w=w)
     x, y, z = lanes.entries(w)
-    zero = jnp.zeros_like(x)
+    zero = lax.stop_gradient(x - x)
     return lanes.weave([[zero, -z, y], [z, zero, -x], [-y, x, zero]])
 
 
@@ -106,7 +107,7 @@ def log(r: RotationsLike) -> Vectors:
 def compose(a: RotationsLike, b: RotationsLike) -> Rotations:
     """``a @ b``, at full precision on any device."""
     expect((3, 3), a=a, b=b)
-    return matmul(*jnp.broadcast_arrays(a, b))
+    return matmul(*broadcast(a, b))
 
 
 @kernel
@@ -118,7 +119,8 @@ def apply(r: RotationsLike, points: VectorsLike) -> Vectors:
 
 
 def _rotated(x: Columns, w: Vectors) -> Columns:
-    v, most = lanes.entries(w), jnp.finfo(w.dtype).max
+    v = lanes.entries(w)
+    most = jnp.finfo(w.dtype).max
     # Where the square overflows the angle is all rounding, and any rotation will do.
     bounded = [jnp.clip(entry, -most / 16, most / 16) for entry in v]
     half = _rodrigues.half_angle_of(jnp.minimum(lanes.dot(v, v), most), bounded)
@@ -140,9 +142,7 @@ def _rotated_tangent(y: Columns, primals: list[Array], tangents: list[Array]) ->
 
 def rotate(x: Float[AnyArray, "*batch 3 p"], w: VectorsLike) -> Columns:
     """``exp(w) @ x``."""
-    batch = jnp.broadcast_shapes(x.shape[:-2], w.shape[:-1])
-    x, w = jnp.broadcast_to(x, (*batch, *x.shape[-2:])), jnp.broadcast_to(w, (*batch, 3))
-    return Rule(_rotated, _rotated_tangent)(x, w)
+    return Rule(_rotated, _rotated_tangent)(*broadcast(x, w, ndim=(2, 1)))
 
 
 @kernel
@@ -157,7 +157,7 @@ def exp_step(r: RotationsLike, w: VectorsLike, dt: Step = 1.0) -> Rotations:
 def distance(x: RotationsLike, y: RotationsLike) -> Scalars:
     """The angle of the rotation between two rotations, in radians."""
     expect((3, 3), x=x, y=y)
-    a, b = map(lanes.unweave, jnp.broadcast_arrays(x, y))
+    a, b = map(lanes.unweave, broadcast(x, y))
     # xᵀ y - I, in the form that is exact for equal rotations and accurate for close ones.
     d = lanes.multiply(lanes.transpose(a), [[q - p for p, q in zip(*two)] for two in zip(a, b)])
     sine = chord(d[2][1] - d[1][2], d[0][2] - d[2][0], d[1][0] - d[0][1])
@@ -173,7 +173,8 @@ def from_euler(
     Capitals are the body's own axes, so ``"ZYX"`` takes yaw, pitch and roll. Small letters are
     fixed axes. There is an angle for each of the one to three letters, along the last axis.
     """
-    axes, angles = _euler.parse(sequence, 1), jnp.atleast_1d(angles)
+    axes = _euler.parse(sequence, 1)
+    angles = jnp.atleast_1d(angles)
     expect((len(sequence),), angles=angles)
     if degrees:
         angles = jnp.radians(angles - 360 * jnp.round(angles / 360))
@@ -224,7 +225,8 @@ def interpolate(a: RotationsLike, b: RotationsLike, t: Step) -> Rotations:
 
 @kernel
 def _curve(keyframes: Array, steps: Array, span: Array, share: Array) -> Rotations:
-    span, turns = span.astype(int), log(compose(keyframes[:-1].mT, keyframes[1:]))
+    span = span.astype(int)
+    turns = log(compose(keyframes[:-1].mT, keyframes[1:]))
     jacobians = right_jacobian(turns), right_jacobian_inverse(turns)
     offsets = _spline.offsets(turns, steps, span, share, jacobians)
     return compose(keyframes[span], exp(offsets))
@@ -252,12 +254,20 @@ def mean(
     minimises the sum of squared angles. ``weights`` has shape (n,) or (n, *batch).
     """
     expect((3, 3), r=r)
-    shares = _fitting.shares_of_first_axis(r, 2, weights)
+    r, shares = _fitting.weighted(r, 2, weights)
     chordal = polar(_fitting.average(r, shares), True)
     if not geodesic:
         return chordal
-    start, points = quaternion.from_matrix(lax.stop_gradient(chordal)), quaternion.from_matrix(r)
+    start = quaternion.from_matrix(lax.stop_gradient(chordal))
+    points = quaternion.from_matrix(r)
     return quaternion.to_matrix(_great_circles.mean(start, points, shares, signless=True))
+
+
+def _shortest_turn(a: AnyArray, b: AnyArray, shares: Array) -> Rotations:
+    """For sets in which one pair has all the weight."""
+    onto = lanes.entries(lanes.total(shares * a, -2))
+    start = lanes.entries(lanes.total(shares * b, -2))
+    return lanes.pack(_frames.shortest_turn(start, onto))
 
 
 @kernel
@@ -270,10 +280,17 @@ def align(
     along one line give any of them.
     """
     a, b, shares = _fitting.paired(a, b, weights)
-    if a.shape[-2] > 1:
-        return _fitting.best_rotation(a, b, shares)[0]
-    onto, start = (lanes.entries((shares * u)[..., 0, :]) for u in (a, b))
-    return lanes.pack(_frames.shortest_turn(start, onto))
+    if a.shape[-2] == 1:
+        return _shortest_turn(a, b, shares)
+    r = _fitting.best_rotation(a, b, shares)[0]
+    if weights is None:
+        return r
+    alone = lanes.total(jnp.sign(shares[..., :1]), -2)[..., None] == 1
+
+    def with_turns() -> Rotations:
+        return jnp.where(alone, _shortest_turn(a, b, shares), r)
+
+    return lax.cond(alone.any(), with_turns, lambda: r)
 
 
 def _jacobian(w: VectorsLike, inverse: bool) -> Jacobians:

@@ -26,8 +26,9 @@ from manijax._core.arrays import (
     orthonormality_error,
     scaled,
 )
+from manijax._core.sharding import broadcast, spec_of, with_auto_axes
 from manijax.geometry import _lanes as lanes
-from manijax.geometry import _rodrigues, quaternion, so3
+from manijax.geometry import quaternion, so3
 from manijax.geometry._matrix_functions import (
     Coefficients,
     CoefficientsLike,
@@ -75,18 +76,17 @@ def hat(c: CoefficientsLike) -> Matrices:
     if n == 3:
         return so3.hat(c)
     i, j = np.triu_indices(n, 1)
-    lower = jnp.zeros((*c.shape[:-1], n, n), c.dtype).at[..., j, i].set(c)
+    c, zeros = broadcast(c, jnp.zeros((n, n), c.dtype), ndim=(1, 2))
+    lower = with_auto_axes(lambda m, c: m.at[..., j, i].set(c), zeros, c, spec=spec_of(zeros))
     return lower - lower.mT
 
 
 def _two_sided_exp(c: CoefficientsLike) -> Matrices:
     """A rotation of 4-space takes a quaternion x to ``p x q``, for two unit quaternions."""
-    xy, xz, xw, yz, yw, zw = lanes.entries(c / 2)
-    halves = (
-        _rodrigues.half_angle([side * yz - xw, -side * xz - yw, side * xy - zw]) for side in (1, -1)
-    )
-    p, q = (lanes.pack_vector([*(h.sinc() * entry for entry in h.w), h.cos()]) for h in halves)
-    axes = jnp.broadcast_to(jnp.eye(4, dtype=c.dtype), (*c.shape[:-1], 4, 4))
+    xy, xz, xw, yz, yw, zw = lanes.entries(c)
+    p = quaternion.exp(lanes.pack_vector([yz - xw, -xz - yw, xy - zw]))
+    q = quaternion.exp(lanes.pack_vector([-yz - xw, xz - yw, -xy - zw]))
+    axes = identity_like(p[..., None, :])
     turned = quaternion.multiply(quaternion.multiply(p[..., None, :], axes), q[..., None, :])
     return turned.mT
 
@@ -111,7 +111,7 @@ def log(r: MatricesLike) -> Coefficients:
         return nan_unless_finite(angle[..., None], 2, r)[..., 0]
     if n == 3:
         return so3.log(r)
-    return inverse_of(exp, lambda r: _vee(rotation_logm(r)), algebra_dim(n))(r)
+    return inverse_of(exp, lambda r: _vee(rotation_logm(r)), algebra_dim(n), r)
 
 
 def rotate(x: Float[AnyArray, "*batch n p"], c: CoefficientsLike) -> Float[Array, "*batch n p"]:
@@ -120,9 +120,7 @@ def rotate(x: Float[AnyArray, "*batch n p"], c: CoefficientsLike) -> Float[Array
     expect((algebra_dim(n),), coefficients=c)
     if n == 3:
         return so3.rotate(x, c)
-    batch = jnp.broadcast_shapes(x.shape[:-2], c.shape[:-1])
-    x = jnp.broadcast_to(x, (*batch, *x.shape[-2:]))
-    turn = jnp.broadcast_to(exp(c), (*batch, n, n)) if n > 1 else identity_like(x)
+    x, turn = broadcast(x, exp(c) if n > 1 else identity_like(c[..., None]), ndim=2)
     return nan_unless_finite(matmul(turn, x), 2, x)
 
 
@@ -181,7 +179,7 @@ class SO:
     @method
     def distance(self, x: MatricesLike, y: MatricesLike) -> Scalars:
         expect(self.shape, x=x, y=y)
-        x, y = jnp.broadcast_arrays(x, y)
+        x, y = broadcast(x, y)
         return norm(log(identity_like(x) + matmul(x.mT, y - x)))
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Matrices:

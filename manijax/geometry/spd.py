@@ -27,8 +27,9 @@ from manijax._core.arrays import (
     scaled,
     symmetric,
 )
+from manijax._core.sharding import broadcast, spec_of, with_auto_axes
+from manijax.geometry import _affine
 from manijax.geometry import _eigenfunctions as functions
-from manijax.geometry import _lanes as lanes
 from manijax.geometry import _spectral as spectral
 from manijax.geometry._spectral import Matrices, MatricesLike
 from manijax.geometry.protocols import Scalars, Step
@@ -44,7 +45,8 @@ def project(u: MatricesLike, floor: Step = 1e-6) -> Matrices:
     The set is open, so a matrix outside it has no nearest point without such a floor.
     """
     a, scale = spectral.scaled_symmetric(u)
-    size, eye = frobenius(a)[..., None, None], identity_like(a)
+    size = frobenius(a)[..., None, None]
+    eye = identity_like(a)
     least = jnp.where(size == 0, 1, jnp.asarray(floor, a.dtype)[..., None, None] * size)
     lack = least * eye - a
     # Adding only what is lacking leaves every digit of a matrix that lacks nothing.
@@ -81,42 +83,20 @@ def sqrt(x: MatricesLike) -> Matrices:
     return functions.sqrt(a, roots, q) * lax.rsqrt(scale)
 
 
-def _whiten(x: Matrices, y: Matrices) -> Matrices:
-    """``L⁻¹ y L⁻ᵀ``, where ``x = L Lᵀ``."""
-    if x.shape[-1] > 3:
-        root = jnp.linalg.cholesky(x)
-        half = jax.scipy.linalg.solve_triangular(root, y, lower=True)
-        return symmetric(jax.scipy.linalg.solve_triangular(root, half.mT, lower=True))
-    back = lanes.inverse_cholesky(lanes.rows(x))
-    return lanes.pack(lanes.congruent(back, lanes.rows(y)))
-
-
 @kernel
 def distance(x: MatricesLike, y: MatricesLike) -> Scalars:
     """The affine-invariant distance, ``|log(x^-½ y x^-½)|``: no change of basis alters it."""
-    expect(x.shape[-2:], y=y)
-    x, y = jnp.broadcast_arrays(x, y)
-    (a, x_scale), (b, y_scale) = (
-        spectral.scaled_symmetric(x, "x"),
-        spectral.scaled_symmetric(y, "y"),
-    )
-    # Close matrices are subtracted first, so that their distance keeps its digits.
-    gap = _whiten(a, lax.stop_gradient(symmetric(y) * x_scale - a))
-    near = (frobenius(gap) < 0.5)[..., None, None]
-    ratio = _whiten(a, b * jnp.where(near, x_scale / y_scale, 1))
-    m, scale = spectral.scaled_symmetric(jnp.where(near, gap, ratio))
-    values, q = spectral.eigh(m, graded=True)
-    values /= scale[..., 0]
-    logs = jnp.where(near[..., 0], jnp.log1p(values), jnp.log(_positive(values)))
-    offset = jnp.where(near, 0, jnp.log(x_scale) - jnp.log(y_scale))
-    return frobenius(functions.log(ratio, logs, q) + offset * identity_like(a))
+    expect(("n", "n"), x=x)
+    expect((x.shape[-1],) * 2, x=x, y=y)
+    x, y = broadcast(x, y)
+    return with_auto_axes(_affine.distance, x, y, spec=spec_of(x)[:-2])
 
 
 @kernel
 def log_euclidean_distance(x: MatricesLike, y: MatricesLike) -> Scalars:
     """``|log x - log y|``, in the Frobenius norm."""
     expect(x.shape[-2:], y=y)
-    logs = log(jnp.stack(jnp.broadcast_arrays(x, y)))
+    logs = log(jnp.concatenate([u[None] for u in broadcast(x, y)]))
     return frobenius(logs[0] - logs[1])
 
 
@@ -124,7 +104,7 @@ def _hat(c: Float[Array, "*batch m"], n: int) -> Matrices:
     place = np.zeros((n, n), int)
     place[np.triu_indices(n)] = np.arange(c.shape[-1])
     weights = np.where(np.eye(n), 1, 1 / math.sqrt(2)).astype(c.dtype)
-    return c[..., np.maximum(place, place.T)] * jnp.broadcast_to(weights, (*c.shape[:-1], n, n))
+    return jnp.multiply(*broadcast(c[..., np.maximum(place, place.T)], weights))
 
 
 @kernel
@@ -134,7 +114,7 @@ def exp_step(x: MatricesLike, c: Float[AnyArray, "*batch m"], dt: Step = 1.0) ->
     n = x.shape[-1]
     expect((n, n), x=x)
     expect((n * (n + 1) // 2,), c=c)
-    g, x = jnp.broadcast_arrays(exp(_hat(scaled(dt, c) / 2, n)), x)
+    g, x = broadcast(exp(_hat(scaled(dt, c) / 2, n)), x)
     return nan_unless_finite(symmetric(matmul(matmul(g, x), g)), 2, x)
 
 
@@ -180,7 +160,7 @@ class SPD:
     @method
     def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         expect(self.shape, x=x, v=v)
-        return symmetric(jnp.broadcast_arrays(x, v)[1])
+        return symmetric(broadcast(x, v)[1])
 
     @method
     def violation(self, x: MatricesLike) -> Scalars:

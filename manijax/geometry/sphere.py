@@ -21,6 +21,7 @@ from manijax._core.arrays import (
     scaled,
     unit_scale,
 )
+from manijax._core.sharding import broadcast
 from manijax.geometry import _fitting, _great_circles, _spline, son
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._angles import angle, chord
@@ -66,7 +67,7 @@ def distance(x: VectorsLike, y: VectorsLike) -> Scalars:
     """The angle between two unit vectors in radians, accurate near 0 and near π."""
     expect(("d",), x=x)
     expect(x.shape[-1:], y=y)
-    x, y = jnp.broadcast_arrays(x, y)
+    x, y = broadcast(x, y)
     short = x.shape[-1] <= lanes.SHORT
     return 2 * angle(*(chord(*lanes.entries(u)) if short else norm(u) for u in (x - y, x + y)))
 
@@ -84,7 +85,7 @@ def interpolate(a: VectorsLike, b: VectorsLike, t: Step) -> Vectors:
     by one of their half circles. Only the directions of ``a`` and ``b`` count.
     """
     _expect_two_or_more(a=a, b=b)
-    a, b, shares = jnp.broadcast_arrays(project(a), project(b), jnp.asarray(t)[..., None])
+    a, b, shares = broadcast(project(a), project(b), jnp.asarray(t)[..., None])
     if a.shape[-1] > lanes.SHORT:
         # Near opposites rounding picks the half circle, so every use must see the same ends.
         a, b = lanes.settle(lanes.one_or_nan([shares[..., :1]]), a, b)
@@ -113,7 +114,7 @@ def mean(
     minimises the sum of squared angles. ``weights`` has shape (n,) or (n, *batch).
     """
     _expect_two_or_more(x=x)
-    shares = _fitting.shares_of_first_axis(x, 1, weights)
+    x, shares = _fitting.weighted(x, 1, weights)
     chordal = project(_fitting.average(x, shares))
     if not geodesic:
         return chordal
@@ -155,7 +156,7 @@ class Sphere:
     @method
     def project_tangent(self, x: VectorsLike, v: VectorsLike) -> Vectors:
         expect(self.shape, x=x, v=v)
-        x, v = jnp.broadcast_arrays(x, v)
+        x, v = broadcast(x, v)
         return v - x * jnp.sum(x * v, -1, keepdims=True)
 
     @method

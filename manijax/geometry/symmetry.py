@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Float
 from manijax._core.arrays import AnyArray, expect, matmul
 from manijax.geometry import so3
 from manijax.geometry.product import Product
-from manijax.geometry.protocols import Points, Scalars
+from manijax.geometry.protocols import Points, PointsLike, Scalars
 from manijax.geometry.so3 import Rotations, RotationsLike
 
 __all__ = ["Symmetry", "act", "group"]
@@ -197,18 +197,15 @@ class Symmetry:
         return f"any turn about ({axis}){ends}"
 
 
-def act(space: Any, x: Points, s: Float[AnyArray, "*#batch 3 3"], factor: int = 0) -> Points:
+def act(space: Any, x: PointsLike, s: Float[AnyArray, "*#batch 3 3"], factor: int = 0) -> Points:
     """The points that look like ``x`` by the rotations ``s``. On a product, one ``factor`` turns.
 
     A set says how, by its method ``turn_body(x, s)``.
     """
     if isinstance(space, Product):
         parts = space.split(x)
-        turned = act(space.factors[factor], parts[factor], s)
-        batch = turned.shape[: turned.ndim - len(space.factors[factor].shape)]
-        parts[factor] = turned
-        shapes = [(*batch, *one.shape) for one in space.factors]
-        return space.join(*map(jnp.broadcast_to, parts, shapes))
+        parts[factor] = act(space.factors[factor], parts[factor], s)
+        return space.join(*parts)
     if not hasattr(space, "turn_body"):
         raise ValueError(f"a symmetry acts on SO3(), SE3() or Sphere(3), got {space!r}")
     return space.turn_body(x, s)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, at_least, expect, method, nan_unless_finite, norm, scaled
+from manijax._core.sharding import broadcast
 from manijax.geometry._angles import wrap
 from manijax.geometry.charts.plain import PlainChart
 from manijax.geometry.charts.protocol import Chart
@@ -63,7 +64,7 @@ class Torus:
     @method
     def project_tangent(self, x: AnglesLike, v: AnglesLike) -> Angles:
         expect(self.shape, x=x, v=v)
-        return jnp.broadcast_arrays(x, v)[1]
+        return broadcast(x, v)[1]
 
     @method
     def violation(self, x: AnglesLike) -> Scalars:

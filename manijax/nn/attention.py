@@ -15,6 +15,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Bool, Float
 
+from manijax._core.sharding import broadcast, vary_alike
+
 Heads = Float[Array, "batch tokens heads size"]
 Mask = Bool[Array, "#batch 1 #queries keys"] | None
 # The primitive takes (mask, q, k, v), then three tangents or one cotangent. It gives a list.
@@ -25,6 +27,16 @@ _SIZES = range(8, 129, 8)
 
 def attention(q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
     """``softmax(q kᵀ / √size) v`` for each head, over the keys where ``mask`` is true."""
+    if mask is None or mask.shape[2] == 1:
+        return _attention(q, k, v, mask)
+    # A weight of 0 would not hide a NaN, so it is taken out, and given to the queries that see it.
+    lost = ~jnp.isfinite(k + v).all((2, 3), keepdims=True)
+    attended = _attention(q, jnp.where(lost, 0, k), jnp.where(lost, 0, v), mask)
+    spoilt = (mask[:, 0] & lost[:, None, :, 0, 0]).any(-1)
+    return jnp.where(spoilt[..., None, None], jnp.nan, attended)
+
+
+def _attention(q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
     narrow = q.dtype == k.dtype == v.dtype == jnp.bfloat16
     fixed = not any(map(jax.export.is_symbolic_dim, (*q.shape, *k.shape)))
     matched = k.shape == v.shape and q.shape[0::2] == k.shape[0::2]
@@ -32,9 +44,8 @@ def attention(q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
     if not (narrow and fixed and matched and q.shape[1] >= 32 and q.shape[3] in _SIZES):
         return _plain(mask, q, k, v)
     # The primitive takes arrays alone, so an empty one stands for no mask.
-    return _primitive.bind(
-        jnp.zeros((1, 0), bool) if mask is None else mask, q, k, v, part="value"
-    )[0]
+    arrays = vary_alike(jnp.zeros((1, 0), bool) if mask is None else mask, q, k, v)
+    return _primitive.bind(*arrays, part="value")[0]
 
 
 def _plain(mask: Mask, q: Heads, k: Heads, v: Heads) -> Heads:
@@ -46,7 +57,8 @@ def _plain(mask: Mask, q: Heads, k: Heads, v: Heads) -> Heads:
 
 
 def _cudnn(mask: Mask, q: Heads, k: Heads, v: Heads) -> Heads:
-    queries, keys = q.shape[1], k.shape[1]
+    queries = q.shape[1]
+    keys = k.shape[1]
     # cuDNN needs even lengths. The added key is seen by no query.
     if mask is not None or keys % 2:
         mask = jnp.ones((1, 1, 1, 1), bool) if mask is None else mask
@@ -58,7 +70,8 @@ def _cudnn(mask: Mask, q: Heads, k: Heads, v: Heads) -> Heads:
 
 
 def _compute(by: Callable[..., Heads], mask: Array, *arrays: Heads, part: Part) -> Sequence[Heads]:
-    function, primals = functools.partial(by, mask if mask.size else None), arrays[:3]
+    function = functools.partial(by, mask if mask.size else None)
+    primals = arrays[:3]
     if part == "tangent":
         return [jax.jvp(function, primals, arrays[3:])[1]]
     # The value is computed as the gradient computes it, so that XLA can merge the two.
@@ -85,9 +98,8 @@ def _jvp(arrays: Any, tangents: Any, *, part: Part) -> Any:
     mask, *primals = arrays
     tangents = [ad.instantiate_zeros(t) for t in tangents[1:]]
     if part == "value":
-        return _primitive.bind(*arrays, part=part), _primitive.bind(
-            *arrays, *tangents, part="tangent"
-        )
+        value = _primitive.bind(*arrays, part=part)
+        return value, _primitive.bind(*arrays, *tangents, part="tangent")
     return jax.jvp(functools.partial(_compute, _plain, mask, part=part), primals, tangents)
 
 
@@ -101,17 +113,14 @@ def _transpose(cotangents: Any, *arrays: Any, part: Part) -> Any:
 
 def _batched(arrays: Any, axes: Any, *, part: Part) -> Any:
     """The mapped axis joins the batch, so cuDNN never meets ``vmap``."""
-    size = next(a.shape[axis] for a, axis in zip(arrays, axes) if axis is not None)
     mask, *rest = (
         a[None] if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in zip(arrays, axes)
     )
-    batch = rest[0].shape[1]
-
-    def joined(a: Array) -> Array:
-        return jnp.broadcast_to(a, (size, batch, *a.shape[2:])).reshape(size * batch, *a.shape[2:])
-
-    mask = mask[0] if mask.shape[:2] == (1, 1) else joined(mask)
-    results = _primitive.bind(mask, *map(joined, rest), part=part)
+    spread = broadcast(mask, *rest, ndim=[a.ndim - 2 for a in (mask, *rest)])
+    size, batch = spread[0].shape[:2]
+    joined = [a.reshape(size * batch, *a.shape[2:]) for a in spread]
+    mask = mask[0] if mask.shape[:2] == (1, 1) else joined[0]
+    results = _primitive.bind(*vary_alike(mask, *joined[1:]), part=part)
     return [a.reshape(size, batch, *a.shape[1:]) for a in results], [0] * len(results)
 
 

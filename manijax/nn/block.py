@@ -35,7 +35,8 @@ class Block(nnx.Module):
             raise ValueError(f"heads must divide width, got {heads} heads and width {width}")
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {dropout}")
-        self.heads, self.dropout = heads, dropout
+        self.heads = heads
+        self.dropout = dropout
         narrow = dtype == "bfloat16"
         self.attention_norm = nnx.LayerNorm(width, rngs=rngs)
         self.qkv = linear(width, 3 * width, rngs, narrow)

@@ -91,7 +91,8 @@ class Exponential(nnx.Module):
             raise TypeError(
                 f"Exponential needs `shape`, `algebra_dim` and `exp_step`, which {action!r} lacks"
             )
-        self.action, self.dt = nnx.static(action), dt
+        self.action = nnx.static(action)
+        self.dt = dt
         self.shape = tuple(action.shape)
         self.update_dim = action.algebra_dim
 
@@ -106,7 +107,8 @@ class Readout(nnx.Module, Watched):
     """
 
     def __init__(self, constraint: Constraint, width: int, *, rngs: nnx.Rngs) -> None:
-        self.constraint, self.width = constraint, width
+        self.constraint = constraint
+        self.width = width
         self.linear = zero_linear(width, constraint.update_dim, rngs)
 
     @property

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect
+from manijax._core.arrays import at_least, expect, expect_real
+from manijax._core.sharding import broadcast, spec_of, with_auto_axes
 from manijax._core.watching import Watched
 from manijax.nn.block import Block, DType
 from manijax.nn.constraints import Constraint, Exponential, set_of, violation
@@ -23,6 +24,10 @@ def _position_code(position: Float[Array, "batch tokens"], width: int) -> Array:
     index = jnp.arange(width)
     rate = (1000.0 ** (-2 * (index // 2) / width)).astype(position.dtype)
     return jnp.sin(position[..., None] * rate + (index % 2).astype(rate.dtype) * (jnp.pi / 2))
+
+
+def _kept(tokens: Bool[Array, "*batch tokens"], x: Array, otherwise: Array | float) -> Array:
+    return jnp.where(jnp.expand_dims(tokens, range(tokens.ndim, x.ndim)), x, otherwise)
 
 
 def _check(constraints: Sequence[Constraint], depth: int, every_block: bool) -> None:
@@ -57,7 +62,7 @@ class Transformer(nnx.Module, Watched):
         hidden: the width of the feed-forward layers; twice ``width`` by default.
         dropout: its rate. It applies only in calls that are given a key.
         features: the number of extra inputs for each token.
-        causal: each token sees only itself and earlier ones.
+        causal: each token sees only itself and earlier ones, even if a later one is NaN.
         every_block: move the point after every block, or else only after the last.
         carry_hidden: pass the hidden stream on beside the point. Without it, only the point
             passes from a constraint to the next block, as in the paper's Algorithms 1 and 3.
@@ -87,9 +92,16 @@ class Transformer(nnx.Module, Watched):
         given: Any = constraint if listed else [constraint]
         _check(given, depth, every_block)
         self.constraint: Any = nnx.List(given) if listed else constraint
-        self.features, self.causal, self.dtype = features, causal, dtype
-        self.width, self.depth, self.heads, self.hidden = width, depth, heads, hidden
-        self.dropout, self.every_block, self.carry_hidden = dropout, every_block, carry_hidden
+        self.features = features
+        self.causal = causal
+        self.dtype = dtype
+        self.width = width
+        self.depth = depth
+        self.heads = heads
+        self.hidden = hidden
+        self.dropout = dropout
+        self.every_block = every_block
+        self.carry_hidden = carry_hidden
 
         stages = self._stages
         sizes = [math.prod(stage.shape) for stage in (stages[0], *stages)]
@@ -127,8 +139,8 @@ class Transformer(nnx.Module, Watched):
     ) -> Sequences:
         """Map ``x``, of shape ``(*batch, tokens, *point)``, to as many points.
 
-        Tokens where ``mask`` is false are padding: they may hold anything, reach no other token,
-        and come back as they were, or as zeros if the points change shape.
+        Tokens where the boolean ``mask`` is false are padding: they may hold anything, reach no
+        other token, and come back as they were, or as zeros if the points change shape.
         """
         return self._forward(x, features, mask, key)[0]
 
@@ -146,39 +158,62 @@ class Transformer(nnx.Module, Watched):
     def _forward(
         self, x: Sequences, features: Array | None, mask: Array | None, key: PRNGKeyArray | None
     ) -> tuple[Sequences, Array]:
-        shape, last = self._stages[0].shape, self._stages[-1]
-        given = jnp.asarray(x)
-        expect(("tokens", *shape), x=given)
-        leading = given.shape[: given.ndim - len(shape)]
-        grid = (math.prod(leading[:-1]), leading[-1])
-        dtype = jnp.result_type(given, float)
-        x = given.reshape(*grid, *shape).astype(jnp.promote_types(dtype, jnp.float32))
-
+        shape = self._stages[0].shape
+        x = jnp.asarray(x)
+        expect(("tokens", *shape), x=x)
+        leading = x.shape[: x.ndim - len(shape)]
         if features is None and not self.features:
             features = jnp.zeros((*leading, 0), x.dtype)
         if features is None or jnp.shape(features) != (*leading, self.features):
             got = None if features is None else jnp.shape(features)
             raise ValueError(f"features must have shape {(*leading, self.features)}, got {got}")
-        extra = jnp.reshape(features, (*grid, self.features))
+        expect_real(features=features)
+        x, features = broadcast(x, features, ndim=(len(shape), 1))
+        if mask is not None:
+            mask = jnp.asarray(mask)
+            if mask.shape != leading:
+                raise ValueError(f"mask must have shape {leading}, got {mask.shape}")
+            if mask.dtype != bool:
+                raise TypeError(f"mask must be boolean, and true at real tokens, got {mask.dtype}")
+        spec = spec_of(x)[: len(leading)]
+        return with_auto_axes(Transformer._moved, self, x, features, mask, key, spec=spec)
 
-        sees = jnp.tri(grid[1], dtype=bool)[None] if self.causal else None
+    def _moved(
+        self, given: Sequences, features: Array, mask: Array | None, key: PRNGKeyArray | None
+    ) -> tuple[Sequences, Array]:
+        shape = self._stages[0].shape
+        last = self._stages[-1]
+        leading = features.shape[:-1]
+        grid = (math.prod(leading[:-1]), leading[-1])
+        dtype = jnp.result_type(given, float)
+        x = given.reshape(*grid, *shape).astype(jnp.promote_types(dtype, jnp.float32))
+        extra = features.reshape(*grid, self.features)
+
+        real = jnp.ones(grid, bool)
+        sees = None
         position = jnp.arange(grid[1], dtype=x.dtype)[None]
         if mask is not None:
-            if jnp.shape(mask) != leading:
-                raise ValueError(f"mask must have shape {leading}, got {jnp.shape(mask)}")
-            real = jnp.asarray(mask, bool).reshape(grid)
-            x = jnp.where(real.reshape(*grid, *[1] * len(shape)), x, 0)
-            extra = jnp.where(real[..., None], extra, 0)
+            real = mask.reshape(grid)
+            sees = real[:, None]
             position = jnp.cumsum(real, -1, dtype=x.dtype) - 1
-            sees = real[:, None] if sees is None else sees & real[:, None]
+        sound = real
+        if self.causal:
+            earlier = jnp.tri(grid[1], dtype=bool)[None]
+            sees = earlier if sees is None else earlier & sees
+            # A NaN that went in would reach the past by its gradient, so it goes round the model.
+            sound &= jnp.isfinite(x).all(range(2, x.ndim)) & jnp.isfinite(extra).all(-1)
 
-        x, update = self._run(x, extra, _position_code(position, self.width), sees, key)
+        code = _position_code(position, self.width)
+        x, update = self._run(_kept(sound, x, 0), _kept(sound, extra, 0), code, sees, key)
+        if self.causal:
+            past = jnp.cumsum(real & ~sound, -1) == 0
+            x = _kept(past, x, jnp.nan)
+            update = _kept(past, update, jnp.nan)
         if self.watcher:
-            self.watcher(violation(last, x), jnp.ones(grid, bool) if mask is None else real)
+            self.watcher(violation(last, x), real)
         x = x.reshape(*leading, *last.shape).astype(dtype)
         if mask is not None:
-            padding = given if last.shape == shape else 0
-            x = jnp.where(real.reshape(*leading, *[1] * len(last.shape)), x, padding)
+            x = _kept(mask, x, given if last.shape == shape else 0)
         return x, update.reshape(*leading, last.update_dim)
 
     def _run(

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from manijax.geometry import GroupAction, Projector
 from manijax.testing.laws import require
+from manijax.testing.transformations import Curve, Differentiated, check_sharding
 
 _ITEMS = 32
 
@@ -21,6 +21,10 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
     ``project_tangent``, ``distance``, ``exp_step``, ``exp`` and ``log`` run where it has them.
     Violations must stay within ``tolerance``, and points that should agree within ten times that,
     relative to their size. A set that excludes its own edge says so by ``is_open = True``.
+
+    Each of those methods must also work under ``jit`` and ``vmap``, have first and second
+    derivatives that match differences in float64, and keep a batch sharded. That last is traced,
+    and where there are four devices it is run.
     """
     missing = [name for name in ("shape", "sample", "violation") if not hasattr(manifold, name)]
     require(not missing, f"a manifold must have {', '.join(missing)}")
@@ -28,12 +32,12 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
     laws = _Laws(manifold, seed, tolerance)
     if isinstance(manifold, Projector):
         laws.projection()
+    if isinstance(manifold, GroupAction):
+        laws.steps()
     if hasattr(manifold, "project_tangent"):
         laws.tangents()
     if hasattr(manifold, "distance"):
         laws.distances()
-    if isinstance(manifold, GroupAction):
-        laws.steps()
     if hasattr(manifold, "exp") and hasattr(manifold, "log"):
         laws.logarithm()
 
@@ -49,6 +53,8 @@ class _Laws:
         self.manifold = manifold
         self.tolerance = tolerance
         self.random = np.random.default_rng(seed)
+        self.projected: Differentiated | None = None
+        self.stepped: Differentiated | None = None
         self.violation = jax.jit(manifold.violation)
         self.x, self.y, again = (
             np.asarray(manifold.sample(jax.random.key(seed + k), (_ITEMS,))) for k in (0, 1, 0)
@@ -58,6 +64,7 @@ class _Laws:
         self.size = float(np.abs(self.x).max())
         self.batches("violation", manifold.violation, (), self.x)
         self.feasible(self.x, "samples must lie on the set")
+        check_sharding("violation", manifold.violation, self.x + 0.1 * self.noise())
 
     def normal(self, shape: tuple[int, ...]) -> np.ndarray:
         return self.random.normal(size=(_ITEMS, *shape)).astype(self.x.dtype)
@@ -91,43 +98,25 @@ class _Laws:
                 f"{name} must keep a non-finite item from the others",
             )
 
-    def derivatives(
-        self, name: str, f: Callable[[Any], Array], generic: np.ndarray, *hard: np.ndarray
-    ) -> None:
-        """Both modes and the second derivative match differences, and are finite at hard points."""
-        weights = self.normal(self.manifold.shape)
-        direction = self.normal(generic.shape[1:])
-        scale = float(np.abs(generic).mean())
-        direction *= scale
+    def transforms(self, name: str, *batches: np.ndarray) -> Differentiated:
+        """Check a method on a mesh, and give what checks its derivatives."""
+        check_sharding(name, getattr(self.manifold, name), *batches)
+        return Differentiated(name, self.manifold, self.tolerance)
 
-        @jax.jit
-        def measure(u: Array) -> tuple[Array, Array, Array]:
-            gradient = jax.grad(lambda u: jnp.sum(f(u) * weights))
-            reverse, second = jax.jvp(gradient, (u,), (direction,))
-            return jax.jvp(f, (u,), (direction,))[1], reverse, second
+    def line(self, u: np.ndarray) -> Curve:
+        return Curve.line(u, (np.abs(u).mean() or 1) * self.normal(u.shape[1:]))
 
-        def agree(got: ArrayLike, wanted: np.ndarray, unit: float, law: str) -> None:
-            # The median, since a few items may straddle a kink.
-            error = np.abs(_flat(got) - _flat(wanted)).max(1)
-            require(np.median(error / (np.abs(_flat(wanted)).max(1) + unit)) < 0.01, law)
+    def on_set(self, x: np.ndarray) -> Curve:
+        """A curve through ``x`` within the set, where alone most methods are defined."""
+        if self.projected:
+            return self.projected.exactly(self.line(x))
+        still = Curve.line(x, 0 * x)
+        if self.stepped:
+            return self.stepped.exactly(still, self.line(0 * self.coefficients()))
+        return still
 
-        h = 0.005
-        ahead = generic + h * direction
-        behind = generic - h * direction
-        forward, reverse, second = measure(generic)
-        law = f"the derivative of {name} must match finite differences"
-        agree(forward, np.subtract(f(ahead), f(behind)) / (2 * h), 0.1 * self.size, law)
-        law = f"forward and reverse mode of {name} must agree"
-        along = _flat(forward * weights).sum(1)
-        agree(_flat(reverse * direction).sum(1), along, 0.1 * self.size, law)
-        law = f"the second derivative of {name} must match finite differences"
-        slope = np.subtract(measure(ahead)[1], measure(behind)[1]) / (2 * h)
-        agree(second, slope, 0.1 * self.size / scale, law)
-        for u in hard:
-            require(
-                all(np.isfinite(d).all() for d in measure(u)),
-                f"the derivatives of {name} must be finite at 0 and on the set",
-            )
+    def coefficients(self) -> np.ndarray:
+        return self.normal((self.manifold.algebra_dim,))
 
     def projection(self) -> None:
         project = jax.jit(self.manifold.project)
@@ -137,7 +126,10 @@ class _Laws:
             self.feasible(project(scale * u), f"project must land on the set from scale {scale:g}")
         self.close(project(self.x), self.x, "project must leave points of the set alone")
         self.isolates("project", project, u)
-        self.derivatives("project", project, self.x + 0.2 * u, self.x, 0 * u)
+        self.projected = self.transforms("project", u)
+        self.projected.check(self.line(self.x + 0.2 * u))
+        self.projected.check(self.line(self.x))
+        self.projected.check(self.line(0 * u), singular=True)
 
     def tangents(self) -> None:
         tangent = jax.jit(self.manifold.project_tangent)
@@ -159,26 +151,24 @@ class _Laws:
             # Whatever velocity the set allows, the rejected part of v must not point along it.
             gain = _flat((v - t) * moved).sum(1) / _flat(v * v).sum(1)
             require(np.median(gain) < 0.02, "project_tangent must keep all that is tangent")
+        self.transforms("project_tangent", self.x, v).check(self.on_set(self.x), self.line(v))
 
     def distances(self) -> None:
         self.batches("distance", self.manifold.distance, (), self.x, self.y)
-
-        @jax.jit
-        def measure(x: Array, y: Array) -> tuple[Array, Array]:
-            value, pull = jax.vjp(lambda x: self.manifold.distance(x, y), x)
-            return value, pull(jnp.ones_like(value))[0]
-
-        there, gradient = measure(self.x, self.y)
+        distance = jax.jit(self.manifold.distance)
+        there = distance(self.x, self.y)
         require(np.all(there >= 0) and np.any(there > 0), "distance must be positive")
-        require(np.isfinite(gradient).all(), "the gradient of distance must be finite")
-        self.close(measure(self.y, self.x)[0], there, "distance must be symmetric")
-        zero, gradient = measure(self.x, self.x)
+        self.close(distance(self.y, self.x), there, "distance must be symmetric")
+        zero = distance(self.x, self.x)
         require(np.max(zero) <= self.tolerance * np.max(there), "distance to itself must be 0")
+        differentiated = self.transforms("distance", self.x, self.y)
+        gradient = differentiated.measure(self.line(self.x), Curve.line(self.x, 0 * self.x))[1]
         require(np.all(gradient == 0), "the gradient of a point's distance to itself must be 0")
+        differentiated.check(self.on_set(self.x), self.on_set(self.y))
 
     def steps(self) -> None:
         step = jax.jit(self.manifold.exp_step)
-        c = 0.3 * self.normal((self.manifold.algebra_dim,))
+        c = 0.3 * self.coefficients()
         self.batches("exp_step", step, self.manifold.shape, self.x, c)
         moved = step(self.x, c, 1.0)
         self.feasible(moved, "exp_step must stay on the set")
@@ -188,12 +178,19 @@ class _Laws:
         self.close(step(step(self.x, c, 0.25), c, 0.75), moved, "steps along one line must add up")
         self.close(step(moved, c, -1.0), self.x, "a step back must undo a step")
         self.isolates("exp_step", lambda c: step(self.x, c, 1.0), c)
-        self.derivatives("exp_step", lambda c: step(self.x, c, 1.0), c, 0 * c)
+        self.stepped = self.transforms("exp_step", self.x, c)
+        self.stepped.check(self.on_set(self.x), self.line(c))
+        self.stepped.check(self.on_set(self.x), self.line(0 * c))
 
     def logarithm(self) -> None:
         exp = jax.jit(self.manifold.exp)
         log = jax.jit(self.manifold.log)
         self.close(exp(log(self.x)), self.x, "exp must undo log")
-        c = self.normal((self.manifold.algebra_dim,)) / float(self.manifold.algebra_dim) ** 0.5
+        c = self.coefficients() / float(self.manifold.algebra_dim) ** 0.5
         for scale in (0, 1e-4, 0.3):
             self.close(log(exp(scale * c)), scale * c, "log must undo exp near the identity")
+        exponential = self.transforms("exp", c)
+        logarithm = self.transforms("log", self.x)
+        for line in (self.line(c / 2), self.line(0 * c)):
+            exponential.check(line)
+            logarithm.check(exponential.exactly(line))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from manijax.geometry import se2, se3, so3, spd, sphere
+from manijax.geometry import MatrixGroup, Product, Torus, quaternion, se2, se3, so3, spd, sphere
 from tests.geometry.derivatives import quickly
 
 I2, I3, I4, I6, X = *map(np.eye, (2, 3, 4, 6)), np.array([1.0, 0, 0])
@@ -36,6 +36,10 @@ CALLS = {
     "se2.exp_step": (se2.exp_step, I3, X),
     "se2.right_jacobian": (se2.right_jacobian, X),
     "se2.covariance": (lambda *given: se2.inverse_with_covariance(*given)[1], I3, I3),
+    "quaternion.exp": (quaternion.exp, X),
+    "quaternion.log": (quaternion.log, I4[3]),
+    "quaternion.apply": (quaternion.apply, I4[3], X),
+    "quaternion.interpolate": (quaternion.interpolate, I4[3], I4[3], np.array(0.5)),
     "spd.exp_step": (spd.exp_step, I2, X),
     "spd.distance": (spd.distance, I2, 2 * I2),
 }
@@ -61,6 +65,21 @@ def test_a_non_finite_item_spoils_itself_alone(name):
         batch[1 + 2 * k, 0], batch[2 + 2 * k, min(2, batch.shape[1] - 1)] = np.inf, np.nan
     result = np.asarray(quickly(f)(*(b.reshape(-1, *u.shape) for b, u in zip(batches, items))))
     assert np.isfinite(result[0]).all() and np.isnan(result[1:]).all()
+
+
+NOT_KERNELS = [
+    (so3.spline, np.arange(2.0), np.stack([I3, I3]), np.array(0.5)),
+    (MatrixGroup, I2[None]),
+    (Product(Torus(3)).split, X),
+]
+
+
+@pytest.mark.parametrize("call", [*CALLS.values(), *NOT_KERNELS])
+def test_complex_input_is_refused(call):
+    f, *items = call
+    for k, item in enumerate(items):
+        with pytest.raises(TypeError, match="must be real"):
+            f(*items[:k], item + 1j, *items[k + 1 :])
 
 
 @pytest.mark.parametrize(

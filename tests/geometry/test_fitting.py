@@ -1,6 +1,9 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from evo.core.geometry import umeyama_alignment
 from scipy.spatial.transform import RigidTransform, Rotation
 
@@ -125,3 +128,41 @@ def test_thin_sets_and_uneven_weights_fix_the_turn_about_their_long_axis():
     weights[::4, 0] = 1e8
     got = so3.align(b @ TURN.as_matrix().T, b, weights)
     assert so3.distance(got, TURN.as_matrix()).max() < 3e-3
+
+
+def padded_align(align):
+    return lambda x, weights: align(x[:, :3], x[:, 3:], weights)
+
+
+POINTS = RANDOM.normal(size=(4, 6))
+FITS = {
+    "so3.align": (padded_align(so3.align), POINTS),
+    "se3.align": (padded_align(lambda *given: se3.align(*given, scale=True)[0]), POINTS),
+    "se3.mean": (se3.mean, RigidTransform.from_exp_coords(POINTS / 3).as_matrix()),
+    "sphere.mean": (functools.partial(sphere.mean, geodesic=True), 1 + POINTS[:, :3] / 3),
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_an_item_of_weight_zero_has_no_effect_whatever_it_holds(name):
+    f, x = FITS[name]
+
+    @quickly
+    def with_gradients(x, weights):
+        result, pull = jax.vjp(f, x, weights)
+        return result, *pull(jnp.cos(result))
+
+    weights = WEIGHTS * [1, 1, 1, 0]
+    clean = with_gradients(x, weights)
+    ref.assert_close(clean[0], quickly(f)(x[:3], weights[:3]), 1e-5)
+    assert np.abs(clean[1]).max() > 0.01 and not clean[1][3].any()
+    for padding in (np.nan, np.inf, 1e30):
+        spoilt = np.concatenate([x[:3], np.full_like(x[3:], padding)])
+        for got, wanted in zip(with_gradients(spoilt, weights), clean):
+            assert np.isfinite(got).all() and np.array_equal(got, wanted)
+
+
+def test_one_pair_among_padding_gives_the_shortest_turn():
+    a, b = POINTS[:, :3], POINTS[:, 3:]
+    wanted = Rotation.align_vectors(a[1], b[1])[0].as_matrix()
+    ref.assert_close(quickly(so3.align)(a, b, np.eye(4)[1]), wanted, 1e-6)

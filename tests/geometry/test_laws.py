@@ -36,6 +36,17 @@ def test_every_set_obeys_the_laws(manifold):
     check_manifold(manifold)
 
 
+def straight(u):
+    """The right value and first derivative, but no second."""
+    here = jax.lax.stop_gradient(u)
+    return sum(jax.jvp(g.sphere.project, (here,), (u - here,)))
+
+
+def divided(x):
+    """It makes an array from a shape, which knows nothing of the batch's sharding."""
+    return jnp.concatenate([x, jnp.ones(x.shape, x.dtype)], -1).sum(-1)
+
+
 @pytest.mark.parametrize(
     ("name", "faulty", "law"),
     [
@@ -46,6 +57,8 @@ def test_every_set_obeys_the_laws(manifold):
         ("project_tangent", lambda _, x, v: 0 * v, "keep all that is tangent"),
         ("distance", lambda _, x, y: jnp.linalg.norm(x - y, axis=-1), "itself must be 0"),
         ("exp_step", lambda _, x, c, dt=1.0: x + dt * c, "stay on the set"),
+        ("project", lambda _, u: straight(u), "second derivative of project"),
+        ("distance", lambda _, x, y: g.sphere.distance(x, y) + 0 * divided(x), "explicit axes"),
     ],
 )
 def test_a_faulty_set_is_caught(name, faulty, law):

@@ -109,3 +109,54 @@ def test_float64():
         log, back = quickly(lambda x: (spd.log(x), spd.exp(spd.log(x))))(x)
         ref.assert_close(log, spectral(np.log, x), 1e-12)
         ref.assert_close(back, x, 1e-13)
+
+
+def mp_log(m):
+    values, q = mp.eigsy(m)
+    return q * mp.diag([mp.log(v) for v in values]) * q.T
+
+
+def mp_affine(x, y):
+    back = mp.cholesky(x) ** -1
+    return mp.norm([mp.log(v) for v in mp.eigsy(back * y * back.T, eigvals_only=True)])
+
+
+def ill_conditioned(n, dtype):
+    """Pairs of condition 1e6: with many or few small eigenvalues, far apart or near."""
+    spectra = np.geomspace(1, 1e-6, n), [1, *[1e-6] * (n - 1)], [*[1] * (n - 1), 1e-6]
+    x, y = (np.array([with_spectrum(*values) for values in spectra * 2]) for _ in range(2))
+    y = np.concatenate([y[1:4], 1.001 * x[3:5], x[5:] + 1e-6 * y[:1]])
+    return dtype(x + x.mT), dtype(y + y.mT)
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(2, np.float32), (3, np.float32), (8, np.float32), (4, np.float64)]
+)
+def test_distances_are_right_and_symmetric_at_a_condition_of_a_million(n, dtype):
+    x, y = ill_conditioned(n, dtype)
+    pairs = [[mp.matrix(np.float64(m).tolist()) for m in pair] for pair in zip(x, y)]
+    affine = [float(mp_affine(a, b)) for a, b in pairs]
+    flat = [float(mp.mnorm(mp_log(a) - mp_log(b), "f")) for a, b in pairs]
+    tolerance = 1e-5 if dtype == np.float32 else 1e-9
+    with jax.enable_x64(dtype == np.float64):
+        for ends in ((x, y), (y, x)):
+            np.testing.assert_allclose(spd.distance(*ends), affine, tolerance)
+            np.testing.assert_allclose(
+                quickly(spd.log_euclidean_distance)(*ends), flat, 0, 3 * tolerance
+            )
+
+
+def test_the_gradient_of_the_distance_at_a_condition_of_a_million():
+    x, y = (m[:3] for m in ill_conditioned(3, np.float32))
+    got = quickly(jax.vmap(jax.grad(spd.distance)))(x, y)
+    for gradient, a, b in zip(got, x, y):
+        other = mp.matrix(np.float64(b).tolist())
+        wanted = ref.jacobian(lambda m, b=other: mp.matrix([mp_affine((m + m.T) / 2, b)]), a)
+        ref.assert_close(gradient, wanted[0, 0], 1e-4)
+
+
+def test_the_distance_to_a_matrix_outside_the_set_is_nan():
+    outside = np.float32([np.diag([1, 1, -1]), np.diag([1, 1, 0]), np.full((3, 3), np.inf)] * 2)
+    inside = np.float32([np.eye(3)] * 6)
+    assert np.isnan(spd.distance(outside, inside)).all()
+    assert np.isnan(spd.distance(inside, outside)).all()

@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +13,11 @@ from tests.models import shaken
 KEY = jax.random.key(0)
 SHEAR = g.MatrixGroup([[[0, 1], [0, 0]]])
 call = jax.jit(lambda model, *args, **kwargs: model(*args, **kwargs))
+
+
+@jax.jit
+def past_and_gradient(model, *inputs):
+    return model(*inputs), jax.grad(lambda model: model(*inputs)[:3].sum())(model)
 
 
 def small(constraint, **options):
@@ -68,6 +74,34 @@ def test_padding_changes_nothing(causal):
     assert np.isnan(y[~mask]).all()
     gradient = jax.jit(jax.grad(lambda model: model(x, mask=mask)[mask].sum()))(model)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+
+
+@pytest.mark.parametrize(("where", "value"), [(0, np.nan), (0, np.inf), (1, np.nan), (0, 1e30)])
+def test_a_later_nan_leaves_the_past_untouched(where, value):
+    model = shaken(small(Unconstrained((2,)), causal=True, features=2))
+    clean = np.random.default_rng(0).normal(size=(2, 5, 2)).astype(np.float32)
+    spoilt = clean.copy()
+    spoilt[where, 3, 0] = value
+    got, gradient = past_and_gradient(model, *spoilt)
+    wanted, wanted_gradient = past_and_gradient(model, *clean)
+    np.testing.assert_array_equal(got[:3], wanted[:3])
+    assert np.isnan(got[3:]).all()
+    if not np.isfinite(value):
+        chex.assert_trees_all_equal(gradient, wanted_gradient)
+
+
+@pytest.mark.parametrize("mask", [[0, 0, -np.inf], [1, 1, 0]])
+def test_a_mask_must_be_boolean(mask):
+    with pytest.raises(TypeError, match="mask must be boolean"):
+        small(Unconstrained((2,)))(np.ones((3, 2)), mask=mask)
+
+
+def test_complex_inputs_are_refused():
+    model = small(Unconstrained((2,)), features=2)
+    x = np.ones((3, 2))
+    for inputs in ((1j * x, x), (x, 1j * x)):
+        with pytest.raises(TypeError, match="must be real"):
+            model(*inputs)
 
 
 def test_a_lone_token_takes_the_same_path_as_the_first_of_many():
