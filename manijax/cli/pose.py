@@ -73,7 +73,7 @@ def fit(
     Args:
         folder: The images; or a BOP scene, split or data set.
         out: The folder to save the model in.
-        poses: A table of image, qx, qy, qz, qw. By default, poses.csv, BOP's or COLMAP's files.
+        poses: A table of image, qx, qy, qz, qw. By default, poses.csv or BOP's files.
         backbone: resnet18, resnet50, dinov2-small, or a folder with such weights.
         symmetry: A group, such as C2, D6, O or C4:y; an axis that every turn is about, such as z;
             Dinf for a cylinder; or none. By default, what BOP's models_info.json says.
@@ -195,7 +195,7 @@ def evaluate(
     Args:
         model: A folder from `manijax pose fit`.
         folder: Images that the model was not fitted to; or a BOP scene, split or data set.
-        poses: A table of image, qx, qy, qz, qw. By default, poses.csv, BOP's or COLMAP's files.
+        poses: A table of image, qx, qy, qz, qw. By default, poses.csv or BOP's files.
         json: Print a flat JSON map instead.
         sheet: An image file to draw the worst predictions in.
         sheet_size: How many images the sheet shows.

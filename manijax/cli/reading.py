@@ -80,12 +80,10 @@ AS_WRITTEN = Reading()
 class ImageReading(Reading):
     """How to read the images and their labels, where they do not say it themselves."""
 
-    stream: str | None = None
-    """The camera to take from a BOP scene that has several, such as cam1."""
     bit_depth: int | None = None
     """The camera's, such as 12, for 16-bit files that do not use their whole range."""
     exif: Literal["apply", "ignore"] | None = None
-    """Whether the labels are for each picture as its EXIF tag turns it, or as it is stored."""
+    """Whether the boxes are for each picture as its EXIF tag turns it, or as it is stored."""
     image_size: tuple[int, int] | None = None
     """The width and height that the boxes and cameras are for, if the files were resized."""
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from manijax._core.arrays import at_least
 from manijax._core.errors import DataError
-from manijax.data.images.pixels import File, Scale, decode
+from manijax.data.images.pixels import Exif, File, Scale, decode
 
 MAX_SIZE = 1024
 # Each thread holds a whole photograph, so there are few.
@@ -38,7 +38,8 @@ class ImageFiles:
         self.size = size
         self.shape = (len(paths), size, size, 3)
         self._scale = Scale(paths, bit_depth)
-        self._exif = np.full(len(paths), "apply", object)
+        self._exif: Exif | None = None
+        self._is_boxed = np.zeros(len(paths), bool)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -54,11 +55,11 @@ class ImageFiles:
         images = np.empty((len(flat), *self.shape[1:]), np.uint8)
         places = defaultdict(list)
         for place, row in enumerate(flat):
-            places[self.paths[row], self._exif[row]].append(place)
+            places[self.paths[row], self._is_boxed[row]].append(place)
 
-        def read(path: File, exif: str) -> None:
-            image = decode(path, self._scale, exif)
-            for place in places[path, exif]:
+        def read(path: File, is_boxed: bool) -> None:
+            image = decode(path, self._scale, self._exif, is_boxed)
+            for place in places[path, is_boxed]:
                 images[place] = np.asarray(self._square(image, flat[place]))
 
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -71,11 +72,8 @@ class ImageFiles:
 class Crops(ImageFiles):
     """`ImageFiles` that are never stretched. Black fills what lies outside an image.
 
-    Args:
-        windows: for each row, the homography from the square ``[-1, 1]²`` to the image's pixels,
-            whose centres are whole numbers. Where it is NaN, the crop is the whole image.
-        sizes: the width and height of the image that each window is for. NaN is the file's own.
-        exif: for each row, as `decode` takes it.
+    ``windows`` has for each row the homography from the square ``[-1, 1]²`` to the image's pixels,
+    whose centres are whole numbers. Where it is NaN, the crop is the whole image.
     """
 
     def __init__(
@@ -83,37 +81,24 @@ class Crops(ImageFiles):
         paths: Sequence[File],
         size: int,
         windows: Float[np.ndarray, "n 3 3"],
-        sizes: Float[np.ndarray, "n 2"],
-        exif: np.ndarray,
         scale: Scale,
+        exif: Exif | None,
     ) -> None:
         super().__init__(paths, size)
         self.windows = windows
-        self._sizes = sizes
-        self._exif = exif
         self._scale = scale
-
-    def _zoom(self, image: Image.Image, row: int) -> Float[np.ndarray, " 2"]:
-        """How much the file was resized after its box and camera were measured."""
-        if np.isnan(self._sizes[row]).any():
-            return np.ones(2)
-        width, height = self._sizes[row]
-        zoom = np.divide(image.size, (width, height))
-        # A resized image's sides are rounded. With another shape, it may have been cut instead.
-        if abs(zoom[0] - zoom[1]) > 1 / width + 1 / height:
-            cause = f"is {image.width}×{image.height} pixels, but its box is for a picture"
-            raise DataError(self.paths[row], f"{cause} of another shape, {width:g}×{height:g}")
-        return zoom
+        self._exif = exif
+        self._is_boxed = np.isfinite(windows).all((1, 2))
 
     def _square(self, image: Image.Image, row: int) -> Image.Image:
-        if np.isnan(self.windows[row]).any():
+        if not self._is_boxed[row]:
             side = max(image.size)
             square = Image.new("RGB", (side, side))
             square.paste(image, ((side - image.width) // 2, (side - image.height) // 2))
             return super()._square(square, row)
         # Pillow's pixels have whole numbers at their corners.
         to_corners = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
-        window = np.diag([*self._zoom(image, row), 1]) @ to_corners @ self.windows[row]
+        window = to_corners @ self.windows[row]
         points = np.array([[0, 0, 1], [1, 0, 1]]) @ window.T
         middle, edge = points[:, :2] / points[:, 2:]
         reach = np.linalg.norm(edge - middle)

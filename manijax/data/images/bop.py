@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Float
 
 from manijax._core.errors import DataError
-from manijax.data.images.folders import Folder, stream_of
+from manijax.data.images.folders import STREAM, Folder
 from manijax.data.images.photographs import Photographs, Symmetries
 from manijax.data.matrices import from_matrices
 
@@ -23,8 +23,6 @@ log = logging.getLogger("manijax")
 
 # Where a scene has several cameras, the names of each one's files end with its stream.
 _POSES = re.compile(r"scene_gt(?!_info|_coco)(?:_(.+))?\.json")
-# Other formats of labels in JSON, by a key that they have.
-_OTHERS = {"frames": "a NeRF transforms", "annotations": "a COCO", "shapes": "a LabelMe"}
 
 
 class _Instance(NamedTuple):
@@ -68,20 +66,16 @@ class Scene:
 
     poses: Path
     folder: Path
-    stream: str
 
-    @classmethod
-    def of(cls, poses: Path, folder: Path, stream: str = "") -> "Scene":
-        named = _POSES.fullmatch(poses.name)
-        return cls(poses, folder, named[1] if named and named[1] else stream)
+    @property
+    def stream(self) -> str:
+        named = _POSES.fullmatch(self.poses.name)
+        return (named[1] or "") if named else ""
 
     def beside(self, kind: str) -> Path | None:
         """The scene's ``camera`` or ``gt_info`` file, if it has one."""
-        names = [f"scene_{kind}_{self.stream}.json"]
-        if not self.poses.stem.endswith(f"_{self.stream}"):
-            names.append(f"scene_{kind}.json")
-        files = (folder / name for name in names for folder in (self.poses.parent, self.folder))
-        return next(filter(Path.exists, files), None)
+        name = f"scene_{kind}_{self.stream}.json" if self.stream else f"scene_{kind}.json"
+        return next(filter(Path.exists, [self.poses.parent / name, self.folder / name]), None)
 
     def cameras(self, frames: Sequence[str]) -> Float[np.ndarray, "n 3 3"]:
         if not (path := self.beside("camera")):
@@ -143,9 +137,9 @@ class Scene:
     def read(self, wanted: set[str] | None = None) -> Photographs:
         """Each instance that can be seen, of all objects or of the ``wanted`` ones."""
         with _reading(self.poses, "scene_gt.json") as scene:
-            if other := next((name for key, name in _OTHERS.items() if key in scene), None):
-                cause = f"is {other} file, which is not read"
-                raise DataError(self.poses, f"{cause}: write a table of image, qx, qy, qz, qw")
+            if {"images", "annotations"} & set(scene):
+                advice = "write a table of image, qx, qy, qz, qw"
+                raise DataError(self.poses, f"is a COCO file, which is not read: {advice}")
             instances = [
                 _Instance(frame, place, str(int(entry["obj_id"])), entry)
                 for frame, entries in scene.items()
@@ -185,7 +179,7 @@ class Scene:
         return replace(found, paths=paths, names=None)
 
 
-def scenes(root: Path, stream: str = "") -> list[Scene]:
+def scenes(root: Path) -> list[Scene]:
     """Those of a scene's cameras, of a split, or of a data set's one split."""
     for pattern in ("scene_gt*", "*/scene_gt*", "*/*/scene_gt*"):
         files = sorted(path for path in root.glob(pattern) if _POSES.fullmatch(path.name))
@@ -193,22 +187,18 @@ def scenes(root: Path, stream: str = "") -> list[Scene]:
         if len(splits) > 1:
             raise DataError(root, f"has several splits: give one of {', '.join(splits)}")
         if files:
-            found = [Scene.of(path, path.parent, stream) for path in files]
-            chosen = [scene for scene in found if stream in ("", scene.stream)]
-            if not chosen:
-                known = sorted({scene.stream for scene in found})
-                raise DataError(root, f"has no poses of the stream {stream!r}, only of {known}")
-            return chosen
+            return [Scene(path, path.parent) for path in files]
     return []
 
 
 def _scene_of(images: Path) -> Scene | None:
     """The scene that a folder of images, such as ``rgb``, is in."""
-    if (stream := stream_of(images)) is None:
+    if not (named := STREAM.fullmatch(images.name)):
         return None
+    stream = named[1] or named[2]
     is_named = any(images.parent.glob(f"scene_*_{stream}.json"))
     name = f"scene_gt_{stream}.json" if is_named else "scene_gt.json"
-    return Scene.of(images.parent / name, images.parent)
+    return Scene(images.parent / name, images.parent)
 
 
 def complete(listed: Photographs, with_boxes: bool, with_cameras: bool) -> Photographs:

@@ -1,90 +1,51 @@
-"""The columns of a table that frame an object: its box, the camera, and the image's size."""
+"""The columns of a table that frame an object: its box, and the camera."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from jaxtyping import Float
 
-from manijax.data.schema import Header, plain_name
-from manijax.data.schema.names import BRACKETS
+from manijax.data.schema import Header
+from manijax.data.schema.directions import triples
 from manijax.data.tabular import Table
 
 _BOX = r"(bounding|b)?box(obj|visib|2d)?"
 # How each part of a box is spelled by itself, and how else after the word "box".
-_PARTS = {
-    "left": ("left|xmin|minx|x1|xtl", "x"),
-    "top": ("top|ymin|miny|y1|ytl", "y"),
-    "right": ("right|xmax|maxx|x2|xbr", "right"),
-    "bottom": ("bottom|ymax|maxy|y2|ybr", "bottom"),
-    "width": ("width|w", "w"),
-    "height": ("height|h", "h"),
-    "centre x": ("xc|xcent(er|re)|cent(er|re)x", "cx"),
-    "centre y": ("yc|ycent(er|re)|cent(er|re)y", "cy"),
-}
+_LEFT = ("left|xmin|minx|x1|xtl", "x")
+_TOP = ("top|ymin|miny|y1|ytl", "y")
+_SIDES = (("width|w", "w"), ("height|h", "h"))
+_CENTRE = (("xc|xcent(er|re)|cent(er|re)x", "cx"), ("yc|ycent(er|re)|cent(er|re)y", "cy"))
 # The forms of a box, by their roles in the option `columns`.
 _FORMS = {
-    "corners": ("left", "top", "right", "bottom"),
-    "box": ("left", "top", "width", "height"),
-    "centred": ("centre x", "centre y", "width", "height"),
+    "corners": (_LEFT, _TOP, ("right|xmax|maxx|x2|xbr", "x2"), ("bottom|ymax|maxy|y2|ybr", "y2")),
+    "box": (_LEFT, _TOP, *_SIDES),
+    "centred": (*_CENTRE, *_SIDES),
 }
-# Names that may be of a box, and do not say how.
-_BOX_WORD = re.compile(r"\w*bbox\w*|(bounding)?box\w*|(bb|roi|rect|crop)([xywh]\w*|left|top|\d)")
-_EDGE = re.compile(
-    r"\w*(left|top|right|bottom)\w*|\w*[xy](min|max|start|end|[012])|[rcuv](min|max)"
-    r"|(start|end|tl|br)[xy]|[ltrb]"
-)
-IMAGE_WORD = "(image|img|im|frame)"
-_CAMERA = ("fx", "fy", "cx", "cy")
+# Names that may be of a box and do not say how: of the whole, of an edge, a place or a side.
+_WHOLE = rf"\w*bbox\w*|{_BOX}\w*|(bb|roi|rect|crop)([xywh]\w*|left|top|\d)|roi|rect|xywh|xyxy"
+_EDGE = r"\w*(left|top|right|bottom)\w*|\w*[xyuvrc](min|max|start|end|[012])|(start|end|tl|br)[xy]"
+_PLACE = r"\w*[xy]|[uvlt]|col|row"
+_SIDE = r"\w*(width|height)|(\w|obj\w*)?[wh]|size|side"
+_NO_PART = r"(image|img|im|frame)\w*|(cam|camera)?f[xy]"
 
 
-def _named(header: Header, pattern: str, taken: Sequence[int]) -> list[int]:
-    return [k for k in header.find_all(pattern) if k not in taken]
+def _like_a_box(header: Header, taken: Collection[int]) -> list[int]:
+    others = {*taken, *header.words, *header.find_all(_NO_PART)}
+    if header.find("(cam|camera)?fx") is not None:
+        others.update(header.find_all("(cam|camera)?c[xy]"))
+    # With a z, x and y are a position. But then w and h are still too brief for an image's size.
+    if header.find("h") is None:
+        others.update(k for triple in triples(header, ()) for k in triple)
+    whole, edges, places, sides = (
+        [k for k in header.find_all(f"({pattern})(px)?") if k not in others]
+        for pattern in (_WHOLE, f"{_EDGE}|[ltrb]", f"{_PLACE}|{_EDGE}", _SIDE)
+    )
+    if len(places) > 1 and sides:
+        return sorted({*whole, *places, *sides})
+    return sorted({*whole, *edges}) if len(edges) > 3 else whole
 
 
-def _part(header: Header, part: str, taken: Sequence[int]) -> list[int]:
-    alone, prefixed = _PARTS[part]
-    if found := _named(header, f"{_BOX}({alone}|{prefixed})(px)?", taken):
-        return found
-    # A third point makes x1 to y2 key points.
-    is_polygon = header.find("x3") is not None
-    found = _named(header, f"({alone})(px)?", taken)
-    return [k for k in found if not (is_polygon and k in header.find_all("[xy][12]"))]
-
-
-def _like_a_box(header: Header, taken: Sequence[int]) -> list[int]:
-    """The columns that could be parts of a box, whose names do not say which parts."""
-    numbers = {
-        plain_name(BRACKETS.sub("", name.text)).removesuffix("px") or "px": k
-        for k, name in enumerate(header.names)
-        if k not in taken and k not in header.words
-    }
-
-    def pairs(first: str, second: str, third: str = "?") -> list[int]:
-        """Those whose names differ only in these endings, and have no sibling with the third."""
-        stems = [name.removesuffix(first) for name in numbers if name.endswith(first)]
-        stems = [stem for stem in stems if stem + second in numbers and stem + third not in numbers]
-        stems = [stem for stem in stems if not re.fullmatch(not_of_a_box, stem)]
-        return [numbers[stem + ending] for stem in stems for ending in (first, second)]
-
-    not_of_a_box = f"{IMAGE_WORD}|f|c" if "fx" in numbers else IMAGE_WORD
-    places = pairs("x", "y", "z") + pairs("u", "v") + pairs("l", "t") + pairs("left", "top")
-    places += pairs("x0", "y0") + pairs("x1", "y1") + pairs("xmin", "ymin") + pairs("col", "row")
-    sides = pairs("w", "h") + pairs("width", "height") + _named(header, "size|side", taken)
-    edges = [] if "x3" in numbers else [k for name, k in numbers.items() if _EDGE.fullmatch(name)]
-    suspects = [k for name, k in numbers.items() if _BOX_WORD.fullmatch(name)]
-    suspects += _named(header, f"{_BOX}(es)?|roi|rect|xywh|xyxy", taken)
-    if places and sides:
-        suspects += places + sides
-    if len(edges) > 3:
-        suspects += edges
-    # With a z, x and y are a position. Then w and h are still too brief for an image's size.
-    if {"x", "y", "w", "h"} <= numbers.keys():
-        suspects += [numbers[name] for name in "xywh"]
-    return sorted(set(suspects))
-
-
-def find_box(header: Header, taken: Sequence[int]) -> tuple[str, list[int]] | None:
+def find_box(header: Header, taken: Collection[int]) -> tuple[str, list[int]] | None:
     """A box's form and columns, by the options or the names. One that is unclear is refused."""
     stated = [form for form in _FORMS if form in header.given]
     if len(stated) > 1:
@@ -92,12 +53,18 @@ def find_box(header: Header, taken: Sequence[int]) -> tuple[str, list[int]] | No
     if stated:
         columns = list(header.given[stated[0]])
         return (stated[0], columns) if columns else None
+    # A third point makes x1 to y2 key points.
+    if header.find("x3") is not None:
+        taken = {*taken, *header.find_all(r"[xy]\d+")}
     for form, parts in _FORMS.items():
-        found = [_part(header, part, taken) for part in parts]
+        found = []
+        for alone, prefixed in parts:
+            named = header.find_all(f"{_BOX}({alone}|{prefixed})(px)?")
+            named = named or header.find_all(f"({alone})(px)?")
+            found.append([k for k in named if k not in taken])
         if all(len(columns) == 1 for columns in found):
             return form, [columns[0] for columns in found]
-    suspects = _like_a_box(header, taken)
-    if not suspects:
+    if not (suspects := _like_a_box(header, taken)):
         return None
     four = suspects if len(suspects) == 4 else "A+B+C+D"
     raise header.error(
@@ -124,7 +91,7 @@ def find_camera(header: Header, has_box: bool) -> list[int]:
     """The columns of fx, fy, cx and cy. A part of a camera is refused, if a box would use it."""
     if "camera" in header.given:
         return list(header.given["camera"])
-    found = [header.find(f"(cam|camera)?{name}(px)?") for name in _CAMERA]
+    found = [header.find(f"(cam|camera)?{name}(px)?") for name in ("fx", "fy", "cx", "cy")]
     if None not in found:
         return [k for k in found if k is not None]
     parts = header.find_all(r"(cam|camera)?(f[xyuv]|focal\w*|intrinsics?\w*)|camk\d*|k|k11")
@@ -143,9 +110,3 @@ def read_cameras(table: Table, columns: Sequence[int]) -> Float[np.ndarray, "row
     cameras = np.tile(np.eye(3), (len(numbers), 1, 1))
     cameras[:, [0, 1, 0, 1], [0, 1, 2, 2]] = numbers
     return cameras
-
-
-def find_size(header: Header, prefix: str, taken: Sequence[int]) -> list[int]:
-    """The columns of a width and a height whose names start with ``prefix``."""
-    found = [_named(header, f"{prefix}({side})", taken) for side in ("w|width", "h|height")]
-    return [columns[0] for columns in found] if all(found) else []

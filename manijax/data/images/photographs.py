@@ -11,15 +11,15 @@ from scipy.spatial.transform import Rotation
 
 from manijax._core.errors import option
 from manijax.data.images.arrays import Crops
-from manijax.data.images.pixels import Scale
+from manijax.data.images.pixels import Exif, Scale
 
 # The turns that leave an object looking the same, and the axes about which every turn does.
 Symmetries = tuple[Float[np.ndarray, "k 3 3"], Float[np.ndarray, "axes 3"]]
 
 # A crop's side over its box's longer one. The room is for rolls and shifts in training.
 _MARGIN = 1.2
-_WORDS = ("paths", "names", "objects", "sequences", "conventions", "exif")
-_SHAPES = {"poses": (3, 3), "boxes": (4,), "cameras": (3, 3), "visible": (), "sizes": (2,)}
+_WORDS = ("paths", "names", "objects", "sequences", "conventions")
+_SHAPES = {"poses": (3, 3), "boxes": (4,), "cameras": (3, 3), "visible": ()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,9 @@ class Photographs:
         visible: the share of each object that nothing hides.
         sequences: which video or scene each image is from.
         symmetries: of each object, as the files state them.
-        conventions: what each pose means, where its file's format fixes that: BOP's and COLMAP's
-            are ``"opencv"``.
-        exif: whether to ``"apply"`` or ``"ignore"`` an EXIF tag that turns the image. Unstated, it
-            is applied where there is no box or camera, and refused where there is.
-        sizes: the width and height that the box and camera are for, if the file has been resized.
+        conventions: what each pose means, where its format fixes that: BOP's are ``"opencv"``.
+        exif: where an EXIF tag turns an image, whether its boxes ``"apply"`` the tag or
+            ``"ignore"`` it. An image without a box is always turned upright.
         bit_depth: the camera's, for 16-bit files that do not use their whole range.
         label_files: the tables and other files that all this was read from.
     """
@@ -56,8 +54,7 @@ class Photographs:
     sequences: Any = None
     symmetries: Mapping[str, Symmetries] = field(default_factory=dict)
     conventions: Any = None
-    exif: Any = None
-    sizes: Any = None
+    exif: Exif | None = None
     bit_depth: int | None = None
     label_files: tuple[Path, ...] = ()
 
@@ -75,13 +72,11 @@ class Photographs:
             if numbers.shape in ((), shape):
                 numbers = np.broadcast_to(numbers, (len(self), *shape))
             self._set(name, numbers, shape)
-        for what, sides in (("a box", self.boxes[:, 2:]), ("an image", self.sizes)):
-            bad = (sides <= 0).any(1) | np.isinf(self.boxes).any(1)
-            if bad.any():
-                name = self.names[bad.argmax()]
-                raise ValueError(f"{name}: {what} needs a positive width and height")
-        if unknown := set(self.exif) - {"", "apply", "ignore"}:
-            raise ValueError(f"{option('exif', unknown.pop())} is neither apply nor ignore")
+        if (bad := (self.boxes[:, 2:] <= 0).any(1) | np.isinf(self.boxes).any(1)).any():
+            name = self.names[bad.argmax()]
+            raise ValueError(f"{name}: a box needs a positive width and height")
+        if self.exif not in (None, "apply", "ignore"):
+            raise ValueError(f"{option('exif', self.exif)} is neither apply nor ignore")
         object.__setattr__(self, "_scale", Scale(self.paths, self.bit_depth))
 
     def _set(self, name: str, column: np.ndarray, shape: tuple[int, ...]) -> None:
@@ -102,16 +97,15 @@ class Photographs:
     @staticmethod
     def join(parts: Sequence["Photographs"]) -> "Photographs":
         """The rows of all, one after another."""
-        if len({part.bit_depth for part in parts}) > 1:
-            raise ValueError("photographs that are joined must have one bit_depth")
+        if len({(part.exif, part.bit_depth) for part in parts}) > 1:
+            raise ValueError("photographs that are joined must agree in exif and bit_depth")
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in (*_WORDS, *_SHAPES)
         }
         symmetries = {name: one for part in parts for name, one in part.symmetries.items()}
         files = tuple(dict.fromkeys(file for part in parts for file in part.label_files))
-        bit_depth = parts[0].bit_depth
-        return Photographs(**columns, symmetries=symmetries, bit_depth=bit_depth, label_files=files)
+        return replace(parts[0], **columns, symmetries=symmetries, label_files=files)
 
     def _sights(self) -> tuple[Float[np.ndarray, "n 3 3"], Float[np.ndarray, "n 5 3"]]:
         """Each camera, or a plain one; and its rays to the middle of the box and of each side."""
@@ -143,7 +137,4 @@ class Photographs:
         reach = _MARGIN * np.abs(flat - flat[:, :1]).max((1, 2))
         windows = np.eye(3) * np.stack([reach, reach, np.ones(len(self))], -1)[:, None]
         windows[:, :2, 2] = flat[:, 0]
-        is_measured = np.isfinite(self.boxes).any(1) | np.isfinite(self.cameras).any((1, 2))
-        exif = np.where((self.exif == "") & ~is_measured, "apply", self.exif)
-        scale = vars(self)["_scale"]
-        return Crops(self.paths, size, cameras @ rays @ windows, self.sizes, exif, scale)
+        return Crops(self.paths, size, cameras @ rays @ windows, vars(self)["_scale"], self.exif)

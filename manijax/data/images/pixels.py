@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 from manijax._core.errors import DataError, option
 
 File = str | PathLike[str]
+Exif = Literal["apply", "ignore"]
 
 # Behind what is transparent. Both a black and a white object show on it.
 _BACKGROUND = (128, 128, 128, 255)
@@ -48,7 +49,7 @@ def stored_size(path: File) -> tuple[int, int]:
         return file.size
 
 
-def orientation(file: Image.Image) -> int:
+def _orientation(file: Image.Image) -> int:
     """The EXIF tag that tells a viewer how to turn the stored pixels. 1 leaves them as they are."""
     tag = file.getexif().get(ExifTags.Base.Orientation)
     return tag if tag in _UPRIGHT else 1
@@ -122,19 +123,28 @@ class Scale:
         return np.rint(np.minimum(values * (255 / white), 255)).astype(np.uint8)
 
 
-def decode(path: File, scale: Scale, exif: str) -> Image.Image:
-    """The picture in RGB. ``exif`` is "apply", "ignore", or "" to refuse one that is turned."""
-    with opened(path) as file:
-        # Pillow turns a TIFF as it loads it, and a PNG's tag may come after its pixels.
-        applied = orientation(file) if file.format == "TIFF" else 1
-        values = _deep_values(path, file)
-        image = file.copy()
-        turn = 1 if applied > 1 else orientation(file)
-    if not exif and max(applied, turn) > 1:
-        cause = "has an EXIF tag that turns it, so its box and camera may be for either picture"
-        stored = f"give {option('exif', 'ignore')} if they are for the pixels as stored"
+def _check_exif(path: File, exif: Exif | None, is_boxed: bool) -> None:
+    """Of an image that its tag turns. Whole, it is upright for every command, so none disagree."""
+    if is_boxed and not exif:
+        cause = "has an EXIF tag that turns it, so its box may be for either picture"
+        stored = f"give {option('exif', 'ignore')} if it is for the pixels as stored"
         upright = f"{option('exif', 'apply')} if for the picture as a viewer shows it"
         raise DataError(path, f"{cause}: {stored}, or {upright}")
+    if not is_boxed and exif == "ignore":
+        cause = f"has no box for {option('exif', 'ignore')}, and a whole image is turned upright"
+        raise DataError(path, f"{cause}: if its pose is for the pixels as stored, remove its tag")
+
+
+def decode(path: File, scale: Scale, exif: Exif | None, is_boxed: bool) -> Image.Image:
+    """The picture in RGB. It is upright, unless its box is for the pixels as stored."""
+    with opened(path) as file:
+        # Pillow turns a TIFF as it loads it, and a PNG's tag may come after its pixels.
+        applied = _orientation(file) if file.format == "TIFF" else 1
+        values = _deep_values(path, file)
+        image = file.copy()
+        turn = 1 if applied > 1 else _orientation(file)
+    if max(applied, turn) > 1:
+        _check_exif(path, exif, is_boxed)
     if values is not None:
         scaled = Image.fromarray(scale.eight_bits(path, values))
         if image.mode == "RGBA":

@@ -2,72 +2,55 @@
 
 import logging
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from manijax._core.errors import DataError, option
-from manijax.data.images import bop, colmap, tables
+from manijax.data.images import bop, boxes, tables
 from manijax.data.images.folders import Folder
 from manijax.data.images.photographs import Photographs
-from manijax.data.images.pixels import stored_size
+from manijax.data.images.pixels import Exif, stored_size
 from manijax.data.schema import Keywords, Options
 
 log = logging.getLogger("manijax")
 
-Format = Literal["table", "bop", "colmap", "folder"]
-
-# Labels that are not read, by the files that they come in.
+# Labels that are not read, by the names that they come under.
 _UNREAD = {
-    "transforms*.json": "a NeRF transforms file",
-    "*gt.yml": "BOP's old YAML layout",
-    "*.xml": "XML, such as Pascal VOC's or Metashape's",
+    r"sparse|(images|cameras)\.bin|points3D\.txt": "a COLMAP model",
+    r"transforms.*\.json": "a NeRF transforms file",
+    r".*gt\.yml": "BOP's old YAML layout",
+    r".*\.xml": "XML, such as Pascal VOC's or Metashape's",
 }
 # How many rows' images are opened, to see whether the set was resized.
 _SAMPLED = 16
 
 
-def _find_labels(
-    root: Path, poses: Path | None, options: Options, posed: bool
-) -> tuple[Format, Path]:
-    """The file or folder that lists the images, and its format."""
-    if poses:
-        poses = root / poses if not poses.exists() and (root / poses).exists() else poses
-        model = colmap.find(poses) if poses.is_dir() else None
-        if model or options.format == "colmap" or colmap.is_model(poses):
-            return "colmap", model or poses
-        if poses.suffix.lower() == ".json":
-            return "bop", poses
-        _refuse_unread([poses])
-        return "table", poses
+def _refuse_unread(paths: Iterable[Path]) -> None:
+    for path in paths:
+        for pattern, name in _UNREAD.items():
+            if re.fullmatch(pattern, path.name):
+                advice = "write a table of image, qx, qy, qz, qw"
+                raise DataError(path, f"is {name}, which is not read: {advice}")
+
+
+def _find_labels(root: Path, options: Options, posed: bool) -> Path | None:
+    """A folder's own table, unless it is a BOP scene, or the table has nothing that is needed."""
     own = root / "poses.csv"
     if own.exists() and not (root / "scene_gt.json").exists():
-        if posed or tables.has_boxes(tables.open_table(own, options)):
-            return "table", own
-        return "folder", root
-    if bop.scenes(root):
-        return "bop", root
-    if not posed:
-        return "folder", root
-    if model := colmap.find(root):
-        return "colmap", model
-    found = sorted(root.glob("*.csv"))[:4]
-    if not found:
-        _refuse_unread(sorted(root.iterdir()))
-    choices = " or ".join(option("poses", str(path)) for path in found or [Path("TABLE")])
-    cause = "has no poses.csv, no BOP scene_gt.json and no COLMAP model"
-    raise DataError(root, f"{cause}: name a table, as in {choices}")
-
-
-def _refuse_unread(files: Sequence[Path]) -> None:
-    for pattern, name in _UNREAD.items():
-        if file := next((file for file in files if file.match(pattern)), None):
-            advice = "write a table of image, qx, qy, qz, qw"
-            raise DataError(file, f"is {name}, which is not read: {advice}")
+        return own if posed or boxes.find_box(tables.open_table(own, options).header, ()) else None
+    if posed and not bop.scenes(root):
+        found = sorted(root.glob("*.csv"))[:4]
+        _refuse_unread(() if found else sorted(root.iterdir()))
+        choices = " or ".join(option("poses", str(path)) for path in found or [Path("TABLE")])
+        cause = "has no poses.csv and no BOP scene_gt.json"
+        raise DataError(root, f"{cause}: name a table, as in {choices}")
+    return None
 
 
 def _choose(
@@ -102,8 +85,7 @@ def _refuse_instances_without_boxes(source: Path, found: Photographs) -> None:
 
 def _refuse_resized(source: Path, found: Photographs) -> None:
     """A camera's centre is near its image's. Off by one factor on both axes, it is for another."""
-    is_framed = np.isfinite(found.boxes[:, 0] + found.cameras[:, 0, 0])
-    rows = np.flatnonzero(is_framed & np.isnan(found.sizes[:, 0]))
+    rows = np.flatnonzero(np.isfinite(found.boxes[:, 0] + found.cameras[:, 0, 0]))
     if not len(rows):
         return
     rows = rows[:: -(-len(rows) // _SAMPLED)]
@@ -119,6 +101,20 @@ def _refuse_resized(source: Path, found: Photographs) -> None:
             f"if they were resized, give {option('image_size')} with the width and height that the "
             f"boxes and cameras are for; if not, {option('image_size', (width, height))}",
         )
+
+
+def _resized(source: Path, found: Photographs, size: tuple[int, int]) -> Photographs:
+    """With boxes and cameras that were for pictures of this size, taken to their files' pixels."""
+    sides = np.sort([stored_size(path) for path in found.paths])
+    zoom = sides[:, 1:] / max(*size, 1)
+    # A resized image's sides are rounded. With another shape, it may have been cut instead.
+    if (is_cut := np.abs(zoom * min(size) - sides[:, :1]) > 1).any():
+        cause = f"{found.paths[is_cut.argmax()]} has another shape than {size[0]}×{size[1]}"
+        raise DataError(source, cause)
+    cameras = np.array(found.cameras)
+    cameras[:, :2] *= zoom[..., None]
+    cameras[:, :2, 2] += (zoom - 1) / 2
+    return replace(found, boxes=found.boxes * zoom, cameras=cameras)
 
 
 def _warn_of_absent_files(source: Path, found: Photographs, posed: bool) -> None:
@@ -137,24 +133,22 @@ def read_photographs(
     objects: Sequence[str | int] = (),
     frames: slice | None = None,
     posed: bool = True,
-    stream: str | None = None,
     bit_depth: int | None = None,
-    exif: Literal["apply", "ignore"] | None = None,
+    exif: Exif | None = None,
     image_size: tuple[int, int] | None = None,
     **options: Unpack[Keywords],
 ) -> Photographs:
     """The objects in a folder's images, with all that its files say of them.
 
     Args:
-        folder: holds the images; or is a BOP scene, split or data set, or a COLMAP project.
-        poses: a table with a column of image names or numbers, a BOP ``scene_gt.json``, or a COLMAP
-            model. By default, the folder's own ``poses.csv``, BOP files or model.
+        folder: holds the images; or is a BOP scene, split or data set.
+        poses: a table with a column of image names or numbers, or a BOP ``scene_gt.json``. By
+            default, the folder's own ``poses.csv`` or BOP files.
         objects: the objects to take, if not all. Where the files name none, give the one shown.
         frames: the images to take, counted from 0 in the order that they are listed.
         posed: whether poses are needed. If not, a folder with no list gives all its images.
-        stream: the camera to take, where a scene has several.
         bit_depth: the camera's, for 16-bit files that do not use their whole range.
-        exif: ``"apply"`` if the labels are for each picture as its EXIF tag turns it, or
+        exif: ``"apply"`` if the boxes are for each picture as its EXIF tag turns it, or
             ``"ignore"`` if they are for the pixels as stored.
         image_size: the width and height that boxes and cameras are for, if the files were resized.
         options: for a table, those of `read_trajectories`. ``track`` names the sequences' column.
@@ -163,31 +157,32 @@ def read_photographs(
     if not root.is_dir():
         raise DataError(root, "is not a folder")
     stated = Options(**options)
-    stream = stream or ""
     wanted = set(map(tables.label, objects))
     # Frames are counted before objects are chosen, so that a range means the same for each.
     only = wanted if wanted and frames is None else None
-    kind, source = _find_labels(root, Path(poses) if poses else None, stated, posed)
-    if kind == "table":
-        table = tables.open_table(source, stated)
-        found = tables.read(table, root, stream, only, stated.track, posed)
-    elif kind == "bop":
-        scenes = [bop.Scene.of(source, root, stream)] if poses else bop.scenes(root, stream)
+    labels = Path(poses) if poses else _find_labels(root, stated, posed)
+    if labels and not labels.exists() and (root / labels).exists():
+        labels = root / labels
+    if labels:
+        _refuse_unread([labels, *labels.glob("*")])
+    scenes = []
+    if labels and labels.suffix.lower() != ".json":
+        table = tables.open_table(labels, stated)
+        found = tables.read(table, root, only, stated.track, posed, bool(image_size))
+    elif scenes := [bop.Scene(labels, root)] if labels else bop.scenes(root):
         found = Photographs.join([scene.read(only) for scene in scenes])
-        source = scenes[0].poses if len(scenes) == 1 else root
-    elif kind == "colmap":
-        found = colmap.read(source, root, exif)
     else:
-        own = tuple(root.glob("poses.csv"))
-        found = Photographs(Folder(root, stream).images(), label_files=own)
+        found = Photographs(Folder(root).images(), label_files=tuple(root.glob("poses.csv")))
+    source = labels or root
     names = [Path(os.path.relpath(path, root)).as_posix() for path in found.paths]
-    sizes = found.sizes if image_size is None else image_size
-    found = replace(found, names=names, exif=exif, sizes=sizes, bit_depth=bit_depth)
+    found = replace(found, names=names, exif=exif, bit_depth=bit_depth)
     found = _choose(source, found, wanted, frames)
     if posed and np.isnan(found.poses).any():
         raise DataError(source, "lists objects with no cam_R_m2c")
     _refuse_instances_without_boxes(source, found)
-    _refuse_resized(source, found)
-    if kind == "bop":
+    if scenes:
         _warn_of_absent_files(source, found, posed)
+    if image_size:
+        return _resized(source, found, image_size)
+    _refuse_resized(source, found)
     return found

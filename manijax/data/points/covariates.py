@@ -71,29 +71,22 @@ def _categories(rows: RowFilter, given: Covariate) -> np.ndarray:
     return values
 
 
-def _check_marks(rows: RowFilter, given: Covariate, values: Values) -> None:
+def _refuse_marks(rows: RowFilter, given: Covariate, values: Values) -> None:
     """Ask about a -9999 far outside the others' range. A 99 or a 999 may well be true."""
     table = rows.table
-    is_suspect = is_mark(values) & rows.kept
+    is_suspect = is_mark(values) & ((values < 0) | (values > 1000))
     rest = given.range or values[rows.kept & ~is_suspect]
     if table.options.marks or not len(rest):
         return
-    low = np.min(rest)
-    high = np.max(rest)
-    for value in np.unique(values[is_suspect]):
-        if (
-            max(low - value, value - high) <= max(high - low, abs(value) / 2)
-            and not value < 0 <= low
-        ):
-            continue
-        cause = f"{given.name} is {value:g}, and elsewhere from {low:g} to {high:g}"
-        choice = option("missing", f"{table.header.label(given.column)}={value:g}")
-        advice = f"if that marks a missing value, give {choice}"
-        if 0 < value < 1000:
-            table.doubt(f"{cause}: {advice}")
-        else:
-            other = option("missing", "none")
-            table.refuse(rows.excuse(values == value, cause), f"{cause}: {advice}, or else {other}")
+    distance = np.abs(values - values.clip(np.min(rest), np.max(rest)))
+    is_far = is_suspect & rows.kept & (distance > np.abs(values) / 2)
+    if is_far.any():
+        mark = f"{values[is_far][0]:g}"
+        choice = option("missing", f"{table.header.label(given.column)}={mark}")
+        advice = (
+            f"if that marks a missing value, give {choice}, or else {option('missing', 'none')}"
+        )
+        rows.reject(is_far, f"{given.name} is {mark}, far from the others", advice)
 
 
 def read_given(rows: RowFilter, given: Covariate) -> np.ndarray:
@@ -101,13 +94,14 @@ def read_given(rows: RowFilter, given: Covariate) -> np.ndarray:
     if given.is_category:
         return _categories(rows, given)
     table = rows.table
-    marks = f" ({listed(table.marks(given.column))})" if table.marks(given.column) else ""
-    rows.drop(table.missing([given.column]), f"row(s) with no number for {given.name}{marks}")
-    advice = f"mend it, or name it in {option('missing')}; {_as_categories(table, given.column)}"
-    rows.reject_cells(given.column, table.faulty(given.column), advice)
-    values = table.values(given.column) * given.scale
-    _check_marks(rows, given, values)
-    return values
+    column = given.column
+    rows.drop(
+        table.missing([column]), f"row(s) with no number for {given.name}", table.marks(column)
+    )
+    advice = f"mend it, or name it in {option('missing')}; {_as_categories(table, column)}"
+    rows.reject_cells(column, table.faulty(column), advice)
+    _refuse_marks(rows, given, table.values(column))
+    return table.values(column) * given.scale
 
 
 def described(given: Covariate, values: np.ndarray) -> Covariate:
@@ -134,12 +128,8 @@ def read_weights(rows: RowFilter, weights: Covariate, is_needed: bool) -> Values
     return np.where(bad, 0, values)
 
 
-def read_members(rows: RowFilter, columns: Sequence[int]) -> list[np.ndarray]:
+def read_groups(rows: RowFilter, columns: Sequence[int]) -> Int[np.ndarray, " rows"]:
+    """A number for each row, which those share that agree in these columns."""
     members = [labels(rows.table, k) for k in columns]
-    for column in members:
-        rows.drop(column == "", "row(s) with no group")
-    return members
-
-
-def group_numbers(rows: RowFilter, members: Sequence[np.ndarray]) -> Int[np.ndarray, " kept"]:
-    return pd.MultiIndex.from_arrays([column[rows.kept] for column in members]).factorize()[0]
+    rows.drop(np.any([member == "" for member in members], 0), "row(s) with no group")
+    return pd.MultiIndex.from_arrays(members).factorize()[0]

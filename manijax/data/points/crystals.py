@@ -1,9 +1,9 @@
 """Laue classes by their usual names, and the Cartesian axes of a crystal."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from jaxtyping import Float
+
+from manijax.data.schema.layout import Factor
 
 # In the order of Oxford's codes, from 1.
 LAUE = ("-1", "2/m", "mmm", "4/m", "4/mmm", "-3", "-3m", "6/m", "6/mmm", "m-3", "m-3m")
@@ -43,14 +43,14 @@ def laue_class(symmetry: str) -> str:
     return _SETTINGS.get(name, name)
 
 
-def to_file_axes(lattice: Sequence[float], x_along: str) -> Float[np.ndarray, "3 3"]:
+def file_axes(crystal: Factor) -> Float[np.ndarray, "3 3"]:
     """The rotation from a crystal's axes with x along a and z along c*, to those of a file.
 
     A file with x along a* has z along c.
     """
-    if x_along == "a":
+    if crystal.x_along != "a*":
         return np.eye(3)
-    alpha, beta, gamma = np.radians(lattice[3:])
+    alpha, beta, gamma = np.radians(crystal.lattice[3:])
     b = np.array([np.cos(gamma), np.sin(gamma), 0])
     c = np.array([np.cos(beta), (np.cos(alpha) - np.cos(beta) * b[0]) / b[1], 0])
     c[2] = np.sqrt(1 - c @ c)

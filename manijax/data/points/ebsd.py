@@ -13,7 +13,7 @@ from manijax._core.text import printable
 from manijax.data.points.crystals import EDAX, LAUE, is_laue_class
 from manijax.data.points.phases import NOT_INDEXED, CrystalMap, Phase
 from manijax.data.schema import Header, Options, plain_name
-from manijax.data.tabular import Mask, Table, Text, read_table
+from manijax.data.tabular import Table, Text, read_table
 
 Numbers = Int[np.ndarray, " rows"]
 
@@ -26,12 +26,11 @@ _UNREAD = {
 }
 _EULER = (("phi1", "phi", "phi2"), ("euler1", "euler2", "euler3"))
 _PHASE = ("phase(id|index|number|no)?", "phase(name)?s?", "mineral")
+_IS_EDAX = re.compile(r"(?im)^\s*#\s*(LatticeConstants|Column[ _](\d+(-\d+)?|headers):.*\bphi1\b)")
 _NO_PHASE = re.compile("|n(ot|on)?indexed|unindexed|zerosolutions?|nan?")
-_UNLISTED = "its phase is not among those of the header"
 # The trigonal space groups whose half turns are about a*, and not a.
 _ABOUT_A_STAR = {"149", "151", "153", "157", "159", "162", "163"}
 _ANG_COLUMNS = ("phi1 [rad]", "Phi [rad]", "phi2 [rad]", "x", "y", "IQ", "CI", "phase")
-_SHORT = {"imagequality": "IQ", "confidenceindex": "CI", "phaseid": "phase", "phaseindex": "phase"}
 
 
 def _phase(source: str, line: int, number: int, name: str, laue: str, cell: str) -> Phase:
@@ -104,33 +103,26 @@ def _declared_names(above: Sequence[str]) -> list[str]:
     return [f"{title} [{'deg' if is_degrees else 'rad'}]" for title in titles[:3]] + titles[3:]
 
 
-def _euler_columns(header: Header) -> tuple[int, ...]:
+def _euler_columns(header: Header) -> list[int]:
     """Those that are named as Bunge's or as Oxford's, if any are."""
     for names in _EULER:
         found = [header.given.get(name) or header.find_all(f"{name}(deg|rad)?") for name in names]
         if all(found):
-            return tuple(columns[0] for columns in found)
-    return ()
+            return [columns[0] for columns in found]
+    return []
+
+
+def _angles_are(table: Table, value: float) -> np.ndarray:
+    is_near = [
+        np.abs(table.values(k) - value) <= value / 1000 for k in _euler_columns(table.header)
+    ]
+    return np.all(is_near, 0) if is_near else np.full(len(table), value == 0)
 
 
 def _phase_column(header: Header) -> int | None:
     if "phase" in header.given:
         return next(iter(header.given["phase"]), None)
     return header.find(*_PHASE)
-
-
-def _marked(table: Table, euler: Sequence[int]) -> Mask:
-    """OIM marks a point that it could not index by a confidence of -1, or by angles of 4π."""
-    marked = np.zeros(len(table), bool)
-    if euler:
-        marked |= np.all([np.abs(table.values(k) - 4 * np.pi) < 1e-2 for k in euler], 0)
-    if (confidence := table.header.find("ci")) is not None:
-        marked |= table.values(confidence) == -1
-    return marked
-
-
-def _is_identity(table: Table, euler: Sequence[int]) -> Mask:
-    return np.all([np.ones(len(table), bool), *(table.values(k) == 0 for k in euler)], 0)
 
 
 def _named_numbers(table: Table, column: int, phases: list[Phase]) -> Numbers:
@@ -152,37 +144,28 @@ def _named_numbers(table: Table, column: int, phases: list[Phase]) -> Numbers:
     return np.array(numbers)[codes]
 
 
-def _other_phase_columns(table: Table, column: int, phases: Sequence[Phase]) -> list[int]:
-    """The later columns that hold nothing but the numbers of the header's phases."""
-    listed = [NOT_INDEXED, 0, *(phase.number for phase in phases)]
-    later = range(column + 1, table.header.width)
-    return [k for k in later if k in table.header.words or np.isin(table.values(k), listed).all()]
-
-
-def _count_phases(table: Table, column: int) -> int:
-    if column in table.header.words:
-        return len(set(table.text(column)))
-    values = table.values(column)
-    return len(np.unique(values[values > 0]))
-
-
-def _numbers(table: Table, column: int, phases: list[Phase]) -> Numbers:
+def _numbers(table: Table, column: int | None, phases: list[Phase]) -> Numbers:
     """Each row's phase as it is written. A number that can be no phase's is refused."""
     header = table.header
-    if column in header.words:
-        return _named_numbers(table, column, phases)
-    table.refuse_cells(column, table.faulty(column))
-    values = np.nan_to_num(table.values(column), nan=NOT_INDEXED).clip(NOT_INDEXED, 2**31)
-    is_wrong = values != np.round(values)
-    cause = "its phase is no whole number"
-    if phases:
-        is_wrong = ~np.isin(values, [NOT_INDEXED, 0, *(phase.number for phase in phases)])
-        cause = _UNLISTED
-    if is_wrong.any():
-        others = _other_phase_columns(table, column, phases) if phases else []
-        choices = " or ".join(header.option({"phase": k}) for k in [*others, None])
-        table.refuse(is_wrong, f"{cause}: if column {column + 1} is not the phase, give {choices}")
-    return values.astype(int)
+    if column is None:
+        if len(phases) > 1:
+            raise header.error(f"has several phases: give {header.option({'phase': 'COLUMN'})}")
+        numbers = np.full(len(table), phases[0].number)
+    elif column in header.words:
+        numbers = _named_numbers(table, column, phases)
+    else:
+        table.refuse_cells(column, table.faulty(column))
+        values = np.nan_to_num(table.values(column), nan=NOT_INDEXED).clip(NOT_INDEXED, 2**31)
+        numbers = values.astype(int)
+        known = [NOT_INDEXED, 0, *(phase.number for phase in phases)] if phases else numbers
+        choices = " or ".join(header.option({"phase": choice}) for choice in ("COLUMN", None))
+        advice = f"if column {column + 1} is not the phase, give {choices}"
+        table.refuse(~np.isin(values, known), f"its phase is none that the file has: {advice}")
+    # OIM marks a point that it could not index by angles of 4π, or by a confidence of -1.
+    numbers[_angles_are(table, 4 * np.pi)] = NOT_INDEXED
+    if (confidence := header.find("ci|confidenceindex")) is not None:
+        numbers[table.values(confidence) == -1] = NOT_INDEXED
+    return numbers
 
 
 def exported_map(table: Table) -> CrystalMap | None:
@@ -190,67 +173,57 @@ def exported_map(table: Table) -> CrystalMap | None:
 
     Phase 0 is not indexed where its angles are 0, as Oxford has it. Other programs count from 0.
     """
-    column = _phase_column(table.header)
-    if column is None:
+    if (column := _phase_column(table.header)) is None:
         return None
-    euler = _euler_columns(table.header)
     phases: list[Phase] = []
     numbers = _numbers(table, column, phases)
-    numbers[_marked(table, euler) | (numbers == 0) & _is_identity(table, euler)] = NOT_INDEXED
+    numbers[(numbers == 0) & _angles_are(table, 0)] = NOT_INDEXED
     phases = phases or [Phase(k, f"phase {k}") for k in np.unique(numbers[numbers >= 0]).tolist()]
+    if not phases:
+        raise table.header.error("has no indexed points")
     return CrystalMap(phases, numbers, column)
 
 
 def _read_ctf(text: Text, options: Options, lines: Sequence[str]) -> tuple[Table, CrystalMap]:
-    skip = next((k for k, line in enumerate(lines) if re.match(r"Phase\s.*Euler1", line)), None)
-    if skip is None:
-        raise DataError(text.source, "is a .ctf file with no line of names: Phase, X, Y and so on")
-    phases = _ctf_phases(text.source, lines[:skip])
-    if not phases:
-        raise DataError(text.source, "is a .ctf file that lists no phases")
+    skip = next((k for k, line in enumerate(lines) if re.match(r"Phase\s.*Euler1", line)), 0)
+    if not (phases := _ctf_phases(text.source, lines[:skip])):
+        raise DataError(text.source, "is a .ctf file that lacks its phases, or its line of names")
     table = read_table(text, options, skip=skip)
-    column = table.header.index("Phase")
-    numbers = table.numbers([column])[:, 0]
-    table.refuse(~np.isin(numbers, range(len(phases) + 1)), _UNLISTED)
-    numbers = np.where(numbers == 0, NOT_INDEXED, numbers).astype(int)
-    euler = tuple(table.header.index(name) for name in _EULER[1])
-    return table, CrystalMap(phases, numbers, column, euler, "deg", "a*")
+    numbers = _numbers(table, 0, phases)
+    return table, CrystalMap(phases, np.where(numbers == 0, NOT_INDEXED, numbers), 0)
 
 
-def _ang_numbers(
-    table: Table, column: int | None, phases: list[Phase], is_declared: bool
-) -> Numbers:
+def _refuse_later_phases(table: Table, column: int, listed: Sequence[int]) -> None:
+    """Only custom says that column 8 is the phase. Some programs put the fit there."""
     header = table.header
-    if column is None:
-        if len(phases) > 1:
-            raise header.error(f"has several phases: give {header.option({'phase': 'COLUMN'})}")
-        return np.full(len(table), phases[0].number)
-    numbers = _numbers(table, column, phases)
-    if len(phases) > 1 and not is_declared and _count_phases(table, column) < 2:
-        others = _other_phase_columns(table, column, phases)
-        if others := [k for k in others if _count_phases(table, k) > 1]:
-            choices = " or ".join(header.option({"phase": k}) for k in [*others, column])
-            cause = f"column {column + 1} has one phase, and column {others[0] + 1} several"
-            raise header.error(f"{cause}: say which is the phase, with {choices}")
+    for k in range(column, header.width):
+        values = set(np.unique(table.values(k)).tolist()) - {NOT_INDEXED, 0}
+        if len(values) > 1 and values <= set(listed):
+            if k == column:
+                return
+            choices = " or ".join(header.option({"phase": choice}) for choice in (k, column))
+            raise header.error(f"column {k + 1} seems to hold the phases: give {choices}")
+
+
+def _edax_map(table: Table, phases: list[Phase], is_declared: bool) -> CrystalMap:
+    column = _phase_column(table.header)
     listed = [phase.number for phase in phases]
-    if 0 in listed:
-        return numbers
-    # OIM writes 0 for the phase of a map that has but one. Among others, 0 is no phase.
-    if len(phases) == 1 and numbers.max() < 1:
-        return np.where(numbers == 0, listed[0], numbers)
-    euler = _euler_columns(header)
-    is_solved = (numbers == 0) & ~_marked(table, euler) & ~_is_identity(table, euler)
+    if len(phases) > 1 and column and not is_declared and "phase" not in table.header.given:
+        _refuse_later_phases(table, column, listed)
+    numbers = _numbers(table, column, phases)
+    is_zero = (numbers == 0) & (0 not in listed)
+    if len(listed) == 1 and numbers.max() < 1:
+        # OIM writes 0 for the phase of a map that has but one. Among others, 0 is no phase.
+        return CrystalMap(phases, np.where(is_zero, listed[0], numbers), column)
     if max(listed) not in numbers:
         cause = f"a point of phase 0 has angles, and none is of phase {max(listed)}"
-        table.refuse(is_solved, f"{cause}: if the rows count from 0, count so in the header too")
-    return np.where(numbers == 0, NOT_INDEXED, numbers)
+        advice = "if the rows count from 0, count so in the header too"
+        table.refuse(is_zero & ~_angles_are(table, 0), f"{cause}: {advice}")
+    return CrystalMap(phases, np.where(is_zero, NOT_INDEXED, numbers), column)
 
 
-def _read_edax(
-    text: Text, options: Options, above: Sequence[str]
-) -> tuple[Table, CrystalMap | None]:
-    phases = _ang_phases(text.source, above)
-    declared = [_SHORT.get(plain_name(name), name) for name in _declared_names(above)]
+def _read_edax(text: Text, options: Options, above: list[str]) -> tuple[Table, CrystalMap | None]:
+    declared = _declared_names(above)
     table = read_table(text, options, skip=len(above))
     width = table.header.width
     if width < (len(declared) or len(_ANG_COLUMNS) - 1):
@@ -258,15 +231,8 @@ def _read_edax(
         raise DataError(text.source, cause, int(table.lines[0]))
     if declared or not table.header.is_named:
         table = table.named(declared or _ANG_COLUMNS[:width])
-    header = table.header
-    euler = _euler_columns(header)
-    if not (phases and euler):
-        return table, exported_map(table)
-    column = _phase_column(header)
-    numbers = _ang_numbers(table, column, phases, bool(declared) or "phase" in header.given)
-    numbers[_marked(table, euler)] = NOT_INDEXED
-    unit = "deg" if header.names[euler[0]].unit == "deg" else "rad"
-    return table, CrystalMap(phases, numbers, column, euler, unit, "a")
+    phases = _ang_phases(text.source, above)
+    return table, _edax_map(table, phases, bool(declared)) if phases else exported_map(table)
 
 
 def read_map_or_table(path: str, options: Options) -> tuple[Table, CrystalMap | None]:
@@ -279,8 +245,7 @@ def read_map_or_table(path: str, options: Options) -> tuple[Table, CrystalMap | 
     if any(line.startswith("Channel Text File") for line in lines[:3]):
         return _read_ctf(text, options, lines)
     count = next((k for k, line in enumerate(lines) if line.strip()[:1] not in "#"), len(lines))
-    signature = r"(?im)^\s*#\s*(LatticeConstants|Column[ _](\d+(-\d+)?|headers):.*\bphi1\b)"
-    if suffix == ".ang" or re.search(signature, "".join(lines[:count])):
+    if suffix == ".ang" or _IS_EDAX.search("".join(lines[:count])):
         return _read_edax(text, options, lines[:count])
     table = read_table(text, options)
     is_export = "phase" in table.header.given or _euler_columns(table.header)

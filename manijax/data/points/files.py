@@ -5,16 +5,11 @@ from os import PathLike
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from manijax.data.points import checks, conversion, covariates, ebsd, phases
-from manijax.data.points.resolving import (
-    PointKeywords,
-    expects_crystals,
-    indices,
-    is_ungrouped,
-    point_schema,
-)
+from manijax.data.points import conversion, covariates, ebsd, phases
+from manijax.data.points.resolving import PointKeywords, expects_crystals, indices, point_schema
 from manijax.data.points.row_filter import RowFilter
 from manijax.data.schema import Header, Keywords, Options
 from manijax.data.schema.layout import Factor, PointSchema
@@ -60,9 +55,8 @@ class PointTable:
         column = table.header.index(name)
         if table.is_numeric(column) and not table.marks(column):
             return table.cells[column][table.rows]
-        return (
-            table.text(column).astype(str) if table.faulty(column).any() else table.values(column)
-        )
+        is_text = table.faulty(column).any()
+        return table.text(column).astype(str) if is_text else table.values(column)
 
     @property
     def header(self) -> Header:
@@ -96,51 +90,44 @@ def points_of(
         found = ebsd.exported_map(table)
     layout = keywords.get("layout")
     rows = RowFilter(table, is_scored=bool(layout))
-    schema = point_schema(rows, found, keywords)
-    checks.check_columns(table, schema)
-    if not layout:
-        schema = replace(schema, factors=checks.without_redundant(table, schema.factors))
-        named = indices(table.header, keywords.get("categories"))
-        for one in schema.given:
-            if one.is_category and one.column not in named:
-                covariates.check_words(table, one.column)
+    is_grouped = keywords.get("groups") not in ("none", ("none",), ["none"])
+    members = indices(table.header, keywords.get("groups")) if is_grouped else []
+    schema = point_schema(rows, found, members, keywords)
 
     # Rows that lack something are left out first, so that no fault of theirs is refused.
-    cells, factors = zip(*(conversion.read_cells(rows, factor) for factor in schema.factors))
+    cells = [conversion.read_cells(rows, factor) for factor in schema.factors]
     columns = [covariates.read_given(rows, one) for one in schema.given]
     is_needed = keywords.get("weights") is not None
     weights = covariates.read_weights(rows, schema.weights, is_needed) if schema.weights else None
-    members = covariates.read_members(rows, schema.groups)
-    for factor, values in zip(factors, cells):
+    groups = covariates.read_groups(rows, members) if members else None
+    for values, factor in cells:
         conversion.check_cells(rows, factor, values)
-        for doubt in factor.doubts:
-            table.doubt(doubt)
 
-    usable = table.take(rows.kept)
-    parts, factors = zip(
-        *(conversion.to_points(usable, f, values[rows.kept]) for f, values in zip(factors, cells))
-    )
+    kept = rows.kept
+    usable = table.take(kept)
+    parts = [conversion.to_points(usable, factor, values[kept]) for values, factor in cells]
     flat = [part.reshape(len(usable), -1) for part in parts]
-    points = parts[0] if len(parts) == 1 else np.concatenate(flat, 1)
     given = {
-        one.name: values[rows.kept].astype(str if one.is_category else float)
+        one.name: values[kept].astype(str if one.is_category else float)
         for one, values in zip(schema.given, columns)
     }
-    described = tuple(covariates.described(one, given[one.name]) for one in schema.given)
-    schema = replace(schema, factors=factors, given=described)
-    groups = None
-    if members:
-        groups = covariates.group_numbers(rows, members)
-        table.note("groups", f"{groups.max() + 1:,}, each held out whole", schema.groups)
-    elif found and not (is_ungrouped(keywords) or layout):
+    schema = replace(
+        schema,
+        factors=tuple(conversion.described(factor, values[kept]) for values, factor in cells),
+        given=tuple(covariates.described(one, given[one.name]) for one in schema.given),
+    )
+    if groups is not None:
+        groups = pd.factorize(groups[kept])[0]
+        table.note("groups", f"{groups.max() + 1:,}, each held out whole", members)
+    elif found and is_grouped and not layout:
         groups = phases.regions(usable)
     return PointTable(
-        points,
+        parts[0] if len(parts) == 1 else np.concatenate(flat, 1),
         given,
-        None if weights is None else weights[rows.kept],
+        None if weights is None else weights[kept],
         groups,
         schema.symmetry,
-        rows.kept,
+        kept,
         dict(layout or schema.to_json()),
         schema,
         table,

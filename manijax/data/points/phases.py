@@ -1,17 +1,16 @@
-"""The phases of an EBSD map: choosing one, its crystals as a factor, and squares to hold out."""
+"""The phases of an EBSD map: choosing one, and squares of the map to hold out."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Int
 
 from manijax._core.errors import DataError, option
-from manijax.data.points.crystals import is_laue_class, laue_class, to_file_axes
+from manijax.data.points.crystals import laue_class
 from manijax.data.points.row_filter import RowFilter
-from manijax.data.schema import per_base, plain_name
-from manijax.data.schema.layout import Crystal, Factor
+from manijax.data.schema import plain_name
+from manijax.data.schema.layout import Factor
 from manijax.data.tabular import Table
 
 NOT_INDEXED = -1
@@ -34,18 +33,11 @@ class Phase:
 
 @dataclass(frozen=True, eq=False)
 class CrystalMap:
-    """Each row's phase, by its number, and the ``column`` that says so.
-
-    Where the format fixes them, ``euler`` has the columns of Bunge's angles, in ``unit``, and
-    ``x_along`` the crystal's axis along x. A text export's rotation is read as any table's.
-    """
+    """Each row's phase, by its number, and the ``column`` that says so."""
 
     phases: Sequence[Phase]
     numbers: Int[np.ndarray, " rows"]
     column: int | None
-    euler: tuple[int, ...] = ()
-    unit: str = ""
-    x_along: str = ""
 
     def count(self, phase: Phase) -> int:
         return int((self.numbers == phase.number).sum())
@@ -58,8 +50,7 @@ class CrystalMap:
 
 def _choose(source: str, found: CrystalMap, wanted: str | int | None) -> Phase:
     """By its number, its name or the start of its name; or else the only one that has points."""
-    if not (present := found.present):
-        raise DataError(source, "has no indexed points")
+    present = found.present
     chosen = present
     cause = "has several phases"
     if wanted is not None:
@@ -75,93 +66,37 @@ def _choose(source: str, found: CrystalMap, wanted: str | int | None) -> Phase:
     return chosen[0]
 
 
-def _keep_indexed(rows: RowFilter, found: CrystalMap) -> None:
-    rows.drop(found.numbers == NOT_INDEXED, "point(s) that are not indexed", where=False)
-
-
 def keep_phase(
-    rows: RowFilter, found: CrystalMap, wanted: str | int | None, fitted: Crystal | None
-) -> Phase:
-    """Leave out the rows of all phases but one. ``fitted`` is a model's, which it must be like."""
+    rows: RowFilter,
+    found: CrystalMap | None,
+    wanted: str | int | None,
+    fitted: Factor | None,
+    beside: Collection[int],
+) -> Phase | None:
+    """Leave out the rows of all phases but one, which must be like a model's ``fitted`` one.
+
+    An export's phases stay together where their column is ``beside`` the point, as a category is.
+    """
     table = rows.table
+    if not found:
+        if wanted is not None:
+            advice = f"give {table.header.option({'phase': 'COLUMN'})}"
+            raise table.header.error(f"has no column of phases for {option('phase')}: {advice}")
+        return None
+    rows.drop(found.numbers == NOT_INDEXED, "point(s) that are not indexed")
+    if wanted is None and found.column in beside and not found.phases[0].laue:
+        return Phase(NOT_INDEXED, "")
     if wanted is None and fitted and len(found.present) > 1:
         wanted = fitted.phase or None
     phase = _choose(table.source, found, wanted)
-    if fitted and phase.laue and laue_class(fitted.laue) != laue_class(phase.laue):
+    if fitted and fitted.laue and phase.laue and laue_class(fitted.laue) != laue_class(phase.laue):
         other = f"{fitted.phase or 'a crystal'} ({fitted.laue})"
         raise table.header.error(f"holds {phase}, but the model is of {other}")
     if fitted and fitted.phase and plain_name(fitted.phase) != plain_name(phase.name):
         table.doubt(f"it holds {phase.name}, and the model is of {fitted.phase}")
-    _keep_indexed(rows, found)
-    rows.drop(found.numbers != phase.number, "point(s) of other phases", where=False)
-    about = phase.name
-    if phase.laue:
-        axes = "x along a, z along c*" if found.x_along == "a" else "x along a*, z along c"
-        about += f", of Laue class {phase.laue}; the file has {axes}"
-    table.note("phase", about, [] if found.column is None else [found.column])
+    rows.drop(found.numbers != phase.number, "point(s) of other phases")
+    table.note("phase", str(phase), [] if found.column is None else [found.column])
     return phase
-
-
-def _check_unit(rows: RowFilter, found: CrystalMap) -> None:
-    table = rows.table
-    largest = max(np.nanmax(np.abs(table.values(k)[rows.kept]), initial=0) for k in found.euler)
-    is_small = largest <= 2 * math.pi + 0.1
-    is_odd = is_small and rows.kept.sum() > 20 if found.unit == "deg" else not is_small
-    if is_odd and largest and not table.options.angle_unit:
-        cause = f"its format has angles in {found.unit}, but the largest is {largest:.4g}"
-        choices = " or ".join(option("angle_unit", unit) for unit in ("deg", "rad"))
-        raise table.header.error(f"{cause}: give {choices}")
-
-
-def crystal_factor(
-    rows: RowFilter, found: CrystalMap, phase: Phase, like: Factor | None, symmetry: str | None
-) -> Factor:
-    """The orientations of a .ctf or .ang file's phase. ``like`` is a model's rotation."""
-    table = rows.table
-    if not (is_laue_class(phase.laue) or symmetry or like):
-        cause = (
-            f"the symmetry of {phase.name}, {phase.laue or 'unstated'}, is not one that is known"
-        )
-        raise table.header.error(f"{cause}: give {option('symmetry')}, which may be none")
-    _check_unit(rows, found)
-    x_along = found.x_along
-    if like and not (like.crystal and like.crystal.x_along):
-        x_along = "a"
-        if not np.allclose(to_file_axes(phase.lattice, found.x_along), np.eye(3)):
-            table.doubt("the model's table is taken to have had the crystal's x along a*, as here")
-    return Factor(
-        "crystal",
-        "angles",
-        found.euler,
-        "by the format",
-        per_radian=(per_base(found.unit, "angle") or 1,) * 3,
-        sequence="ZXZ",
-        crystal=Crystal(phase.laue, phase.name, phase.lattice, x_along),
-    )
-
-
-def of_export(
-    rows: RowFilter,
-    found: CrystalMap,
-    factors: Sequence[Factor],
-    wanted: str | int | None,
-    fitted: Crystal | None,
-    is_one_phase: bool,
-) -> list[Factor]:
-    """A text export's factors, whose Euler angles are Bunge's, with the phase that is kept."""
-    name = ""
-    if is_one_phase:
-        name = keep_phase(rows, found, wanted, fitted).name
-    else:
-        _keep_indexed(rows, found)
-    result = []
-    for factor in factors:
-        if factor.form == "angles" and not (factor.roles or factor.sequence):
-            factor = replace(factor, sequence="ZXZ")
-        if factor.crystal:
-            factor = replace(factor, crystal=replace(factor.crystal, phase=name))
-        result.append(factor)
-    return result
 
 
 def regions(table: Table) -> Int[np.ndarray, " rows"] | None:

@@ -1,5 +1,7 @@
 """Which rows of a table are usable. Those that are not are counted aloud."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from manijax.data.tabular import Mask, Table
@@ -16,16 +18,18 @@ class RowFilter:
         self.is_scored = is_scored
         self.kept = np.ones(len(table), bool)
 
-    def drop(self, bad: Mask, what: str, *, where: bool = True) -> None:
+    def drop(self, bad: Mask, what: str, marks: Sequence[str] = ()) -> None:
         """Leave rows out. Each is counted once, under its first cause."""
         bad = bad & self.kept
         if not bad.any():
             return
         self.kept &= ~bad
+        if marks:
+            what += f" ({', '.join(marks)})"
         if not self.kept.any():
             raise self.table.header.error(f"has no usable row, but {bad.sum():,} {what}")
-        first = f", the first in line {self.table.lines[bad.argmax()]}" if where else ""
-        self.table.repair(f"left out {bad.sum():,} {what}{first}")
+        first = self.table.lines[bad.argmax()]
+        self.table.repair(f"left out {bad.sum():,} {what}, the first in line {first}")
 
     def excuse(self, bad: Mask, cause: str) -> Mask:
         """Leave out a few faulty rows of a table to score. Returns those that must be refused."""
@@ -34,8 +38,8 @@ class RowFilter:
             self.drop(bad, f"row(s) where {cause}")
         return bad & self.kept
 
-    def reject(self, bad: Mask, cause: str) -> None:
-        self.table.refuse(self.excuse(bad, cause), cause)
+    def reject(self, bad: Mask, cause: str, advice: str) -> None:
+        self.table.refuse(self.excuse(bad, cause), f"{cause}: {advice}")
 
     def reject_cells(self, column: int, bad: Mask, advice: str = "") -> None:
         cause = f"column {column + 1} holds no number"

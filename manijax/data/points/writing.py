@@ -10,7 +10,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from manijax.data.points.conversion import file_axes
+from manijax.data.points.conversion import wrapped
+from manijax.data.points.crystals import file_axes
 from manijax.data.points.files import PointTable
 from manijax.data.schema.layout import AXIAL, TO_POLE, Factor, Json, PointSchema
 from manijax.data.tabular import write_blocks
@@ -18,13 +19,9 @@ from manijax.data.tabular import write_blocks
 _BLOCK = 100_000
 
 
-def _wrapped(radians: np.ndarray) -> np.ndarray:
-    return (radians + math.pi) % (2 * math.pi) - math.pi
-
-
 def _radians(points: np.ndarray, factor: Factor) -> Float[np.ndarray, "rows columns"]:
     if factor.form == "torus":
-        return _wrapped(points)
+        return wrapped(points)
     if factor.form == "angles":
         angles = Rotation.from_matrix(points).as_euler(factor.sequence, suppress_warnings=True)
         return angles[:, np.argsort(factor.order)]
@@ -34,9 +31,8 @@ def _radians(points: np.ndarray, factor: Factor) -> Float[np.ndarray, "rows colu
     if factor.form == "place":
         return np.stack([up, np.arctan2(y, x)], 1)
     if "dip" in factor.roles:
-        return np.stack(
-            [_wrapped(np.arctan2(x, y) - TO_POLE[factor.roles[0]]), math.pi / 2 + up], 1
-        )
+        bearing = wrapped(np.arctan2(x, y) - TO_POLE[factor.roles[0]])
+        return np.stack([bearing, math.pi / 2 + up], 1)
     return np.stack([np.arctan2(x, y), -up], 1)
 
 
@@ -52,7 +48,7 @@ def _cells(points: Float[np.ndarray, "rows size"], factor: Factor) -> list[np.nd
         return list(Rotation.from_matrix(points).as_quat(canonical=True).T)
     if factor.form == "rotvec":
         return list((Rotation.from_matrix(points).as_rotvec() * factor.per_radian).T)
-    from_zero = np.array(factor.extent.from_zero if factor.extent else ())
+    from_zero = np.array(factor.from_zero)
     if factor.form == "angles":
         from_zero[factor.order[1]] = False
     radians = _radians(points, factor) * np.sign(factor.per_radian)

@@ -1,60 +1,37 @@
 """The schema of a table of points, and its form as JSON, which a model stores."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from manijax._core.text import listed
 from manijax.data.schema.header import Role
-from manijax.data.schema.rotations import RotationColumns
 
 Kind = Literal["place", "direction", "axis", "rotation", "crystal", "angles"]
 Form = Literal["place", "vector", "trend", "torus", "quaternion", "matrix", "angles", "rotvec"]
 Json = Mapping[str, Any]
 
-ROTATIONS = ("quaternion", "matrix", "angles", "rotvec")
 # The roles of an angle without a sign, which is doubled so that its two ends are one point.
 AXIAL = ("axial",)
 # A plane's pole lies so far clockwise of its strike, or of its dip's direction.
 TO_POLE = {"strike": -math.pi / 2, "dipdir": math.pi}
 
-
-def _filled(values: Json) -> dict[str, Any]:
-    """Without what is empty, and with lists for tuples."""
-    filled = {key: value for key, value in values.items() if value not in ((), "", None)}
-    return {key: list(v) if isinstance(v, tuple) else v for key, v in filled.items()}
-
-
-def _known(cls: type, entry: Json) -> dict[str, Any]:
-    """The entries that are fields of a class, with tuples for lists."""
-    known = {one.name: entry[one.name] for one in fields(cls) if one.name in entry}
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in known.items()}
+_OF_FACTOR = (
+    *("kind", "form", "roles", "per_radian", "sequence", "order", "compass"),
+    *("from_zero", "winds", "small", "laue", "phase", "lattice", "x_along"),
+)
+_OF_COVARIATE = ("name", "categories", "range")
 
 
-@dataclass(frozen=True)
-class Crystal:
-    """A Laue class, with what is known of the phase, and the file's axis along x: a or a*."""
-
-    laue: str
-    phase: str = ""
-    lattice: tuple[float, ...] = ()
-    x_along: str = ""
+def _stored(owner: object, keys: Sequence[str]) -> dict[str, Any]:
+    """The fields that are not empty, with lists for tuples."""
+    values = {key: getattr(owner, key) for key in keys}
+    return {key: list(v) if isinstance(v, tuple) else v for key, v in values.items() if v}
 
 
-@dataclass(frozen=True)
-class Extent:
-    """What the angles of a table were like, so that samples are written as they were.
-
-    Attributes:
-        from_zero: for each column, whether it runs from 0 and not from minus a half turn.
-        winds: some angle is past a whole turn.
-        small: all numbers lie within ±2π.
-    """
-
-    from_zero: tuple[bool, ...] = ()
-    winds: bool = False
-    small: bool = False
+def _loaded(entry: Json, keys: Sequence[str]) -> dict[str, Any]:
+    return {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items() if k in keys}
 
 
 @dataclass(frozen=True)
@@ -64,11 +41,13 @@ class Factor:
     Attributes:
         roles, sequence, order: as in `RotationColumns`; or the names of a direction's two angles.
         per_radian: the angles' units. One is negative where it counts south or west.
-        extent: what its angles were like, once they are read; or those of a model's table.
-        compass: its first column has compass points.
+        compass, from_zero, winds, small: what the angles were like, once they are read: compass
+            points; running from 0; past a whole turn; all within ±2π.
+        laue, phase, lattice, x_along: of a crystal, whose axis along the file's x is a or a*.
         sides: a place's columns of N and S, and of E and W, or None for each.
+        is_inferred: neither the user nor a model says that these columns are a factor.
         unstated: the columns whose unit nobody states, so that the values must bear it out.
-        doubts: the conventions that were followed, and are to be said aloud.
+        doubt: a convention that was followed, and is to be said aloud.
     """
 
     kind: Kind
@@ -77,67 +56,40 @@ class Factor:
     why: str = ""
     names: tuple[str, ...] = ()
     roles: tuple[str, ...] = ()
-    per_radian: tuple[float, ...] = ()
     sequence: str = ""
-    order: tuple[int, ...] = (0, 1, 2)
-    crystal: Crystal | None = None
-    extent: Extent | None = None
+    order: tuple[int, ...] = ()
+    per_radian: tuple[float, ...] = ()
     compass: bool = False
-    sides: tuple[int | None, ...] = (None, None)
+    from_zero: tuple[bool, ...] = ()
+    winds: bool = False
+    small: bool = False
+    laue: str = ""
+    phase: str = ""
+    lattice: tuple[float, ...] = ()
+    x_along: str = ""
+    sides: tuple[int | None, ...] = ()
+    is_inferred: bool = False
     unstated: tuple[int, ...] = ()
-    doubts: tuple[str, ...] = ()
+    doubt: str = ""
 
     @property
     def family(self) -> str:
         """Factors of one family are the same thing in other forms."""
-        if self.form in ROTATIONS:
-            return "rotation"
-        return "direction" if self.form in ("vector", "trend") else self.form
+        return {"axis": "direction", "crystal": "rotation"}.get(self.kind, self.kind)
 
     @property
     def size(self) -> int:
         """How many numbers its point has."""
-        return {"torus": len(self.columns), "rotation": 9}.get(self.family, 3)
-
-    @property
-    def rotation(self) -> RotationColumns:
-        form: Any = self.form
-        return RotationColumns(
-            form,
-            self.columns,
-            self.why,
-            self.roles,
-            sequence=self.sequence,
-            order=self.order,
-            per_radian=self.per_radian,
-            is_unit_assumed=bool(self.unstated) and not self.extent,
-        )
+        return {"angles": len(self.columns), "rotation": 9}.get(self.family, 3)
 
     def to_json(self) -> dict[str, Any]:
-        entry = {
-            "kind": self.kind,
-            "form": self.form,
-            "columns": self.names,
-            "numbers": [k + 1 for k in self.columns],
-            "roles": self.roles,
-            "per_radian": self.per_radian,
-            "sequence": self.sequence,
-            "order": self.order if self.sequence else (),
-            "compass": self.compass or None,
-        }
-        for part in (self.extent, self.crystal):
-            entry |= asdict(part) if part else {}
-        return _filled(entry)
+        numbers = [k + 1 for k in self.columns]
+        return _stored(self, _OF_FACTOR) | {"columns": list(self.names), "numbers": numbers}
 
     @classmethod
     def from_json(cls, entry: Json) -> "Factor":
-        parts = {
-            "names": entry["columns"],
-            "columns": [number - 1 for number in entry["numbers"]],
-            "crystal": Crystal(**_known(Crystal, entry)) if "laue" in entry else None,
-            "extent": Extent(**_known(Extent, entry)),
-        }
-        return cls(**_known(cls, {**entry, **parts}))
+        columns = tuple(number - 1 for number in entry["numbers"])
+        return cls(columns=columns, names=tuple(entry["columns"]), **_loaded(entry, _OF_FACTOR))
 
 
 @dataclass(frozen=True)
@@ -155,12 +107,13 @@ class Covariate:
     scale: float = 1
 
     def to_json(self) -> dict[str, Any]:
-        entry = {"name": self.name, "numbers": [self.column + 1], "is_category": self.is_category}
-        return entry | _filled({"categories": self.categories, "range": self.range})
+        entry = _stored(self, _OF_COVARIATE)
+        return entry | {"numbers": [self.column + 1], "is_category": self.is_category}
 
     @classmethod
     def from_json(cls, entry: Json) -> "Covariate":
-        return cls(column=entry["numbers"][0] - 1, **_known(cls, entry))
+        column = entry["numbers"][0] - 1
+        return cls(column=column, is_category=entry["is_category"], **_loaded(entry, _OF_COVARIATE))
 
 
 @dataclass(frozen=True)
@@ -168,7 +121,6 @@ class PointSchema:
     """Where a table has its points, and what stands beside them.
 
     ``missing`` has the user's marks for missing values, which hold for later tables too.
-    ``suspects`` are an x, y and z that are not used, and would be a direction if of length 1.
     """
 
     factors: tuple[Factor, ...]
@@ -178,8 +130,6 @@ class PointSchema:
     is_named: bool
     width: int
     missing: tuple[str, ...] = ()
-    groups: tuple[int, ...] = field(default=(), compare=False)
-    suspects: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
 
     @property
     def roles(self) -> list[Role]:
@@ -206,7 +156,7 @@ class PointSchema:
             "symmetry": self.symmetry,
             "header": self.is_named,
             "width": self.width,
-            **_filled({"missing": self.missing}),
+            **_stored(self, ["missing"]),
         }
 
     @classmethod

@@ -15,10 +15,10 @@ def _by_position(header: Header, model: PointSchema) -> dict[int, int]:
     """Where either table has no header, the column for each of the model's."""
     if header.is_named and model.is_named:
         return {}
+    if header.width == model.width:
+        return {k: k for k in range(header.width)}
     used = {k for factor in model.factors for k in factor.columns}
     used |= {one.column for one in model.given}
-    if header.width == model.width:
-        return {k: k for k in used}
     return dict(zip(sorted(used), range(len(used)))) if header.width == len(used) else {}
 
 
@@ -30,27 +30,15 @@ def _moved(header: Header, like: Factor, columns: Sequence[int], why: str) -> Fa
         columns = rotations.quaternion(header, in_order, why).used
     if like.form == "matrix" and header.options.matrix_order and len(columns) == 9:
         columns = rotations.matrix(header, sorted(columns), why).used
-    sides = places.place(header, columns, why).sides if like.form == "place" else like.sides
-    return replace(like, columns=tuple(columns), why=why, sides=sides)
+    return replace(like, columns=tuple(columns), why=why)
 
 
 def _of_family(header: Header, family: str, taken: Collection[int]) -> list[Factor]:
     if family == "place":
         return places.named_places(header, taken)
     if family == "direction":
-        return directions.named_directions(header, taken) or factors.only_vectors(header, taken)
+        return directions.named_directions(header, taken) or directions.any_vectors(header, taken)
     return factors.named_rotations(header, taken) if family == "rotation" else []
-
-
-def _is_told(header: Header, family: str) -> bool:
-    """Whether the user says where a place, a direction or a rotation is."""
-    if family == "rotation":
-        return rotations.from_roles(header, header.given, BY_OPTION) is not None
-    roles = {
-        "place": {"lat", "lon"},
-        "direction": {"direction", "position", "x", *directions.PAIR_ROLES},
-    }
-    return any(header.given.get(role) for role in roles.get(family, ()))
 
 
 def match_factor(
@@ -58,38 +46,36 @@ def match_factor(
 ) -> Factor:
     """A model's factor: as the user says, or by its names, or in another form, or by position."""
     names = ", ".join(like.names)
+    advice = option("angles" if like.form == "torus" else "columns")
     if like.form == "torus" and angles:
         if len(angles) != len(like.columns):
-            raise header.error(f"{option('angles')} must give one column for each of {names}")
+            raise header.error(f"{advice} must give one column for each of {names}")
         return _moved(header, like, angles, BY_OPTION)
-    located = [header.locate(name) for name in like.names]
-    named = tuple(k for k in located if k is not None)
+    named = [k for k in map(header.locate, like.names) if k is not None]
+    is_named = len(named) == len(like.names)
     is_alone = [factor.family for factor in model.factors].count(like.family) == 1
-    is_told = is_alone and _is_told(header, like.family)
-    if len(named) == len(located) and not is_told:
+    is_sought = is_alone and (header.given or not is_named)
+    others = _of_family(header, like.family, taken) if is_sought else []
+    if len(others) == 1 and not (is_named and others[0].is_inferred):
+        other = others[0]
+        if not other.is_inferred and (other.form, other.roles) == (like.form, like.roles):
+            return replace(like, columns=other.columns, why=other.why)
+        return replace(other, kind=like.kind)
+    if is_named:
         return _moved(header, like, named, "named as in the model")
-    others = _of_family(header, like.family, taken) if is_alone else []
-    if len(others) == 1:
-        other = replace(others[0], kind=like.kind)
-        is_same = other.columns == named or (is_told and other.columns == like.columns)
-        if is_same and (other.form, other.roles) == (like.form, like.roles):
-            return replace(like, columns=other.columns, why=other.why, sides=other.sides)
-        return other
-    if positions := _by_position(header, model):
-        columns = [positions[k] for k in like.columns]
-        if not header.is_named:
-            header.refuse_stray(option("angles" if like.form == "torus" else "columns"))
-        found = _moved(header, like, columns, "placed as in the model's table")
-        if header.is_named or model.is_named:
-            numbers = ", ".join(str(k + 1) for k in columns)
-            doubt = f"columns {numbers} were taken for the model's {names}, by position"
-            return replace(found, doubts=(doubt,))
+    if not (positions := _by_position(header, model)):
+        lacking = ", ".join(name for name in like.names if header.locate(name) is None)
+        cause = f"lacks {lacking}, for the model's {like.kind}"
+        raise header.error(f"{cause}: name the columns so, or give {advice}")
+    header.refuse_stray(advice)
+    columns = [positions[k] for k in like.columns]
+    found = _moved(header, like, columns, "placed as in the model's table")
+    if header.is_named == model.is_named:
         return found
-    lacking = ", ".join(name for name, k in zip(like.names, located) if k is None)
-    advice = (
-        f"name the columns so, or give {option('angles' if like.form == 'torus' else 'columns')}"
+    numbers = ", ".join(str(k + 1) for k in columns)
+    return replace(
+        found, doubt=f"columns {numbers} were taken for the model's {names}, by position"
     )
-    raise header.error(f"lacks {lacking}, for the model's {like.kind}: {advice}")
 
 
 def _scale(header: Header, column: int, name: str) -> float:
@@ -104,23 +90,10 @@ def _scale(header: Header, column: int, name: str) -> float:
     return (per_base(there, dimension) or 1) / (per_base(here, dimension) or 1)
 
 
-def match_given(header: Header, model: PointSchema) -> tuple[Covariate, ...]:
-    positions = _by_position(header, model)
-    found = []
-    for one in model.given:
-        column = header.locate(one.name)
-        if column is None and (column := positions.get(one.column)) is None:
-            raise header.error(f"has no column {one.name!r}, which the model is given")
-        scale = 1 if one.is_category else _scale(header, column, one.name)
-        found.append(replace(one, column=column, scale=scale))
-    return tuple(found)
-
-
-def match_weights(header: Header, model: PointSchema) -> Covariate | None:
-    """If this table has the model's column."""
-    if not model.weights:
+def match_column(header: Header, model: PointSchema, like: Covariate) -> Covariate | None:
+    """A model's covariate or weights, if this table has the column."""
+    column = header.locate(like.name)
+    if column is None and (column := _by_position(header, model).get(like.column)) is None:
         return None
-    column = header.locate(model.weights.name)
-    if column is None and header.width == model.width and not (header.is_named and model.is_named):
-        column = model.weights.column
-    return None if column is None else replace(model.weights, column=column)
+    scale = 1 if like.is_category else _scale(header, column, like.name)
+    return replace(like, column=column, scale=scale)

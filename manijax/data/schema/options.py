@@ -24,7 +24,6 @@ ROLES: dict[str, Sequence[int]] = {
     **dict.fromkeys(["position", "euler", "rotvec"], (3,)),
     **dict.fromkeys(["image", "object"], (1,)),
     **dict.fromkeys(["box", "corners", "centred", "camera"], (4,)),
-    "size": (2,),
     "time": (1, 2, 3, 4),
     "direction": (3, 6, 9, 12),
     "quaternion": (4,),

@@ -76,7 +76,6 @@ ANGLE_SCALE = re.compile(
     r"|arc(min|sec)\w*|minutes|seconds|hours?|hrs?|ddmm\w*|dms?|sectors?|pt|sin|cos|abs"
     r"|(deci|centi|milli|micro|[dmuμ])(deg|rad)\w*"
 )
-PLACE_REMARKS = ANGLE_REMARKS | _words("dec geo geodetic geographic centre center centroid mean")
 TIME_SCALES = _words("tick ticks week weeks wk month months year years yr jd mjd julian doy")
 
 # The words of a flag's name.

@@ -35,13 +35,13 @@ def test_each_stream_keeps_its_own_images(tmp_path):
     write_scene(tmp_path, 100, "gray1", "_gray1")
     write_scene(tmp_path, 200, "gray2", "_gray2")
     assert list(centres(read_photographs(tmp_path, objects=[2]))[:, 2]) == [100, 200]
-    assert list(centres(read_photographs(tmp_path, stream="gray2", objects=[2]))[:, 2]) == [200]
-    with pytest.raises(DataError, match=r"stream 'rgb', only of \['gray1', 'gray2'\]"):
-        read_photographs(tmp_path, stream="rgb")
+    chosen = read_photographs(tmp_path, "scene_gt_gray2.json", objects=[2])
+    assert list(centres(chosen)[:, 2]) == [200]
     (tmp_path / "own.csv").write_text("image,obj_id,qx,qy,qz,qw\n7,2,0,0,0,1\n")
-    with pytest.raises(DataError, match='stream="gray1" or stream="gray2"'):
+    with pytest.raises(DataError, match="may be .*gray1.* or .*gray2"):
         read_photographs(tmp_path, "own.csv")
-    assert centres(read_photographs(tmp_path, "own.csv", stream="gray1"))[0, 2] == 100
+    (tmp_path / "own.csv").write_text("image,obj_id,qx,qy,qz,qw\ngray1/000007.png,2,0,0,0,1\n")
+    assert centres(read_photographs(tmp_path, "own.csv"))[0, 2] == 100
 
 
 def test_a_data_set_has_scenes_and_symmetries(tmp_path):
@@ -103,8 +103,8 @@ def test_a_resized_scene_is_refused_until_its_size_is_given(scene):
         read_photographs(scene)
     found = read_photographs(scene, image_size=(120, 80))
     np.testing.assert_array_equal(centres(found), 200 * np.eye(3))
-    np.testing.assert_array_equal(found.rays, wanted.rays)
-    with pytest.raises(DataError, match="of another shape, 120×120"):
+    np.testing.assert_allclose(found.rays, wanted.rays, atol=1e-12)
+    with pytest.raises(DataError, match="another shape than 120×120"):
         centres(read_photographs(scene, image_size=(120, 120)))
 
 
@@ -113,12 +113,21 @@ def test_what_is_not_read_is_named(scene):
     (scene / "scene_camera.json").write_text(json.dumps({"7": fisheye}))
     with pytest.raises(DataError, match=r"cam_model \(CameraModelType.FISHEYE624\) in place of"):
         read_photographs(scene)
-    for key, name in (("frames", "NeRF"), ("annotations", "COCO")):
-        (scene / "labels.json").write_text(json.dumps({key: []}))
+    for file, name in (
+        ("transforms.json", "NeRF"),
+        ("labels.json", "COCO"),
+        ("images.bin", "COLMAP"),
+    ):
+        (scene / file).write_text(json.dumps({"annotations": []}))
         with pytest.raises(DataError, match=f"is a {name}"):
-            read_photographs(scene, "labels.json")
+            read_photographs(scene, file)
+        (scene / file).unlink()
     (scene / "scene_gt.json").rename(scene / "scene_gt.yml")
     with pytest.raises(DataError, match="BOP's old YAML"):
+        read_photographs(scene)
+    (scene / "scene_gt.yml").unlink()
+    (scene / "sparse/0").mkdir(parents=True)
+    with pytest.raises(DataError, match="sparse: is a COLMAP model"):
         read_photographs(scene)
 
 

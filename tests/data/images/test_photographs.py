@@ -35,7 +35,7 @@ def test_a_box_stays_with_the_pixels_of_a_turned_image(scene, suffix):
     pixels = np.array(Image.open(path))
     path.unlink()
     Image.fromarray(pixels).save(path.with_suffix(suffix), exif=exif(6))
-    with pytest.raises(DataError, match='exif="ignore" if they are for the pixels as stored'):
+    with pytest.raises(DataError, match='exif="ignore" if it is for the pixels as stored'):
         centres(read_photographs(scene))
     stored = read_photographs(scene, exif="ignore")
     np.testing.assert_array_equal(centres(stored), 200 * np.eye(3))

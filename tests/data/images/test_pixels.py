@@ -72,9 +72,15 @@ def test_images_are_upright_as_pillow_turns_them(tmp_path, orientation):
         tmp_path / "thermal.png", exif=exif(orientation)
     )
     upright = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "phone.png")))
-    for stated, wanted in ((None, upright), ("ignore", pixels)):
-        found = read_photographs(tmp_path, posed=False, exif=stated, bit_depth=16).crops(4)[:]
-        np.testing.assert_array_equal(found[..., 0], [wanted[..., 0]] * 3)
+    found = read_photographs(tmp_path, posed=False, bit_depth=16).crops(4)[:]
+    np.testing.assert_array_equal(found[..., 0], [upright[..., 0]] * 3)
+
+
+def test_a_whole_image_is_never_read_as_it_is_stored(tmp_path):
+    """Or else a model fitted so would be shown other pictures by a later command."""
+    Image.new("RGB", (4, 2)).save(tmp_path / "phone.png", exif=exif(6))
+    with pytest.raises(DataError, match="a whole image is turned upright"):
+        read_photographs(tmp_path, posed=False, exif="ignore").crops(4)[:]
 
 
 def test_images_are_opaque_and_whole(tmp_path):

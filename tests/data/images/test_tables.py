@@ -125,13 +125,13 @@ def test_a_part_of_a_camera_is_named(read):
     assert np.isnan(read(names, "80,50,90,70,100,60,40", columns="camera=none").cameras).all()
 
 
-def test_a_box_follows_its_image_when_that_is_resized(read):
+@pytest.mark.parametrize("size", ["image_width,image_height", "width,height"])
+def test_a_box_follows_its_image_when_that_is_resized(read, size):
+    names = f"xmin,ymin,xmax,ymax,{size}"
     cells = "160,100,180,140,240,160"
-    assert centres(read("xmin,ymin,xmax,ymax,image_width,image_height", cells))[0, 1] == 200
-    names = "xmin,ymin,xmax,ymax,width,height"
-    with pytest.raises(DataError, match=r"line 2: .*120×80.*size=width\+height"):
+    with pytest.raises(DataError, match=r"line 2: .*120×80.*image_size=\(240, 160\)"):
         read(names, cells)
-    assert centres(read(names, cells, columns="size=width+height"))[0, 1] == 200
+    assert centres(read(names, cells, image_size=(240, 160)))[0, 1] == 200
 
 
 def test_the_images_column_is_named_or_asked_for(tmp_path):

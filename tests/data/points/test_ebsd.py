@@ -146,7 +146,7 @@ def test_phases(ctf, caplog, capsys):
         read_points(path, phase="quartz")
     with pytest.raises(DataError, match=r"holds Magnesium \(6/mmm\), but the model is of Iron"):
         read_points(ctf([1, 1]), layout=read.layout)
-    with pytest.raises(DataError, match="line 13: its phase is not among"):
+    with pytest.raises(DataError, match="line 13: its phase is none that"):
         read_points(ctf([1, 6]))
 
 
@@ -219,7 +219,7 @@ def with_endings(path, endings, *comments):
 )
 def test_a_phase_that_is_not_in_column_8_is_asked_for(ang, endings, column):
     path = with_endings(ang([(e, 0.9, 1) for e in EULER], IRON_AND_ZIRCONIA), endings)
-    with pytest.raises(DataError, match=f"--columns phase={column} or"):
+    with pytest.raises(DataError, match=f"--columns phase=({column}|COLUMN) or"):
         read_points(path, phase=1)
     read = read_points(path, phase="zirconia", columns=f"phase={column}")
     assert read.rows.tolist() == [False, True, True] and read.symmetry == "12/m1"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from manijax.data import DataError, read_points
+from manijax.data import DataError, read_points, write_points
 
 TURN = Rotation.from_quat([0, 0, 0.6, 0.8]).as_matrix()
 
@@ -56,7 +56,7 @@ def test_orientations_keep_their_other_columns(file, text):
             "a,b,c,d,e,f,g,h,i\n1,0,0,0,1,0,0,0,1",
             "found no latitude and longitude, unit vector or rotation",
         ),
-        ("1,2,3", "its 3 columns are no direction"),
+        ("1,2,3", "do not have length 1"),
         ("0,0,0.6,0.8", "--quaternion-order"),
         ("1 0 0 0 1 0 0 0 1\n1 0 0 0 1 0 0 0 -1", "line 2: .* a reflection"),
     ],
@@ -70,6 +70,26 @@ def test_faults(file, text, message):
 def test_half_a_place_is_left_out(file, caplog, row):
     assert read_points(file(f"lat,lon\n10,20\n{row}\n3,4")).rows.tolist() == [True, False, True]
     assert "left out 1 row(s) with a missing place, the first in line 3" in caplog.text
+
+
+def test_negative_longitudes_that_count_west_are_asked_about(file, pasted, caplog):
+    path = file("Latitude (N),Longitude (W)\n0,-90\n10,-80")
+    west = read_points(path, **pasted(read_points, path))
+    np.testing.assert_allclose(west.points[0], [0, -1, 0], atol=1e-12)
+    east = read_points(path, columns="lon=2")
+    np.testing.assert_allclose(east.points[0], [0, 1, 0], atol=1e-12)
+    with pytest.raises(DataError, match="ew=none"):
+        read_points(path, layout=west.layout)
+    read_points(file("Latitude (N),Longitude (W)\n0,-9\n10,8\n20,7"))
+    assert "1 are negative: they were read as east" in caplog.text
+
+
+def test_samples_say_that_they_count_west_where_only_a_comment_did(file, tmp_path):
+    read = read_points(file("# longitude is positive west\nlat,lon\n0,90\n10,80"))
+    write_points(tmp_path / "out.csv", read.points, read.layout)
+    for options in ({}, {"layout": read.layout}):
+        again = read_points(tmp_path / "out.csv", **options)
+        np.testing.assert_allclose(again.points[0], [0, -1, 0], atol=1e-9)
 
 
 def test_text_keeps_its_spelling_or_the_encoding_is_asked_for(file, pasted):

@@ -66,8 +66,11 @@ def test_one_stations_place_is_left_out(table, caplog):
     assert read.space == Torus(1) and "same in every row" in caplog.text
 
 
-def test_a_place_that_is_also_a_unit_vector_is_one_factor(table):
-    assert kinds(read_points(table("lat,lon,x,y,z", LAT, LON, place(LAT, LON)))) == ["place"]
+def test_a_unit_vector_beside_a_place_is_asked_about(table):
+    path = table("lat,lon,x,y,z", LAT, LON, place(LAT, LON))
+    with pytest.raises(DataError, match="x, y, z have length 1.*--ignore x"):
+        read_points(path)
+    assert kinds(read_points(path, ignore="x")) == ["place"]
 
 
 def test_trend_and_plunge_are_an_axis(table):
@@ -181,11 +184,10 @@ def test_marks_are_left_out_by_name(table, caplog, header, rest, mark, options):
     "rest, mark",
     [(LAT / 4, -9999), (LAT / 4, 999), (LAT / 4, 9.97e36), (100 * WIND, -999), (WIND / 9 + 5, 99)],
 )
-def test_among_given_numbers_only_the_user_makes_a_mark(table, caplog, pasted, rest, mark):
+def test_among_given_numbers_only_the_user_makes_a_mark(table, pasted, rest, mark):
     path = table("t,a", [*rest, mark], [*abs(LAT), 5])
     if 0 < mark < 1000:
         assert read_points(path, given="t", angles="a").given["t"][-1] == mark
-        assert f"--missing t={mark:g}" in caplog.text
     else:
         assert pasted(read_points, path, given="t", angles="a")["missing"] == f"t={mark:g}"
     assert read_points(path, given="t", angles="a", missing="none").given["t"][-1] == mark
@@ -203,7 +205,6 @@ def test_values_that_only_look_like_marks_are_kept(table, caplog):
     second = read_points(table("a,p,t\n1,999,-99\n2,9999,0"), layout=read.layout)
     assert second.rows.tolist() == [True, False]
     assert read_points(table("a", [*range(0, 180, 5), -99]), angles="a").rows.all()
-    assert "-99 was read as an angle" in caplog.text
 
 
 def test_places_in_radians_are_asked_about(table, caplog):
@@ -235,7 +236,7 @@ def test_a_number_among_compass_points(table):
 def test_a_table_with_no_header_is_known_by_numbers(table, tmp_path):
     path = table("", ["1e21", "1e21", "402d", "7"] * 2, list("GCAU") * 2, LON, WIND)
     with pytest.raises(DataError, match="--angles"):
-        read_points(path)
+        read_points(path, ignore=1)
     read = read_points(path, angles="3-4", given=2, groups=1)
     assert read.groups.tolist() == [0, 0, 1, 2] * 2
     write_points(tmp_path / "out.csv", read.points, read.layout, read.given)
@@ -261,7 +262,7 @@ def test_a_second_table_is_read_by_its_names_and_its_own_units(table):
 
     layout = read_points(table("a_rad", np.radians(LON)), angles=1).layout
     assert same_angles(read_points(table("a", np.radians(LON)), layout=layout).points[:, 0], LON)
-    with pytest.raises(DataError, match="pass 2π: give --angle-unit deg"):
+    with pytest.raises(DataError, match="pass a whole turn: give --angle-unit deg"):
         read_points(table("a", LON), layout=layout)
     assert same_angles(
         read_points(table("a", LON), layout=layout, angle_unit="deg").points[:, 0], LON

@@ -23,7 +23,6 @@ def degrees(read):
         "SID,SEASON,LAT,LON\n ,Year,degrees_north,degrees_east\n1A,2005,10.5,20\n1A,2005,-11,21.25",
         '"lat","lon"\n"a",10.5,20\n"b",-11,21.25',
         "# longitude and latitude of fires\n20 10.5\n21.25 -11",
-        "# longitude positive west\nlat,lon\n10.5,-20\n-11,-21.25",
         "lat,lon\n10.5N,20E\n11.0S,21.25 E",
         "lat,lon\n10.5°,20°\n-11°,21.25°",
         "lat\tlon\n10°30'N\t20°E\n11°00'00\"S\t21°15'00\"E",

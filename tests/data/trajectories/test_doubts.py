@@ -216,15 +216,14 @@ def test_years_are_not_taken_for_seconds(read):
         read(timed("time_yr", 0, 0.5, 1))
 
 
-def test_a_hemisphere_that_is_missing_or_unsure(file, caplog):
+def test_a_hemisphere_that_is_missing_or_unsure(file):
     with pytest.raises(DataError, match="line 3: column 2 does not say on which side"):
         read_points(file("lat,ns,lon\n33,S,70\n34,,71"))
     path = file("lat,lon,lane,aspect\n33,70,W,S\n34,71,E,N")
-    with pytest.raises(DataError, match="--columns ew=lane, or --columns ew=none"):
+    with pytest.raises(DataError, match="--columns ns=aspect, or --columns ns=none"):
         read_points(path)
-    points = read_points(path, columns="ew=lane").points
+    points = read_points(path, columns="ns=none,ew=lane").points
     assert np.sign(points[0, 1:]).tolist() == [-1, 1]
-    assert "column 4 may say where the latitude is south" in caplog.text
 
 
 def test_an_even_first_column_of_seven_may_be_a_time(read, caplog):
