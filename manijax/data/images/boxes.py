@@ -24,7 +24,7 @@ _FORMS = {
 # Names that may be of a box and do not say how: of the whole, of an edge, a place or a side.
 _WHOLE = rf"\w*bbox\w*|{_BOX}\w*|(bb|roi|rect|crop)([xywh]\w*|left|top|\d)|roi|rect|xywh|xyxy"
 _EDGE = r"\w*(left|top|right|bottom)\w*|\w*[xyuvrc](min|max|start|end|[012])|(start|end|tl|br)[xy]"
-_PLACE = r"\w*[xy]|[uvlt]|col|row"
+_PLACE = r"\w?[xy]|[uvlt]|col|row"
 _SIDE = r"\w*(width|height)|(\w|obj\w*)?[wh]|size|side"
 _NO_PART = r"(image|img|im|frame)\w*|(cam|camera)?f[xy]"
 
@@ -36,10 +36,12 @@ def _like_a_box(header: Header, taken: Collection[int]) -> list[int]:
     # With a z, x and y are a position. But then w and h are still too brief for an image's size.
     if header.find("h") is None:
         others.update(k for triple in triples(header, ()) for k in triple)
-    whole, edges, places, sides = (
-        [k for k in header.find_all(f"({pattern})(px)?") if k not in others]
-        for pattern in (_WHOLE, f"{_EDGE}|[ltrb]", f"{_PLACE}|{_EDGE}", _SIDE)
+    whole = [k for k in header.find_all(f"({_WHOLE})(px)?") if k not in taken]
+    edges, places, sides = (
+        {*header.find_all(f"({pattern})(px)?")} - others
+        for pattern in (f"{_EDGE}|[ltrb]", f"{_PLACE}|{_EDGE}", _SIDE)
     )
+    places |= {k for k, name in enumerate(header.names) if {"x", "y"} & set(name.words)} - others
     if len(places) > 1 and sides:
         return sorted({*whole, *places, *sides})
     return sorted({*whole, *edges}) if len(edges) > 3 else whole

@@ -10,7 +10,7 @@ from manijax.data.schema.header import BY_NAME, BY_OPTION, Header
 from manijax.data.schema.layout import Factor
 from manijax.data.schema.names import parse_name, split_words
 
-_SUBDIVISION = re.compile(r"m|(arc)?(min(ute)?|sec(ond)?)s?")
+_SUBDIVISION = re.compile(r"[m'′]|(arc)?(min(ute)?|sec(ond)?)s?")
 _HARMLESS = re.compile(r"[nsewxy]|north|south|east|west|positive|\d+")
 
 
@@ -30,21 +30,27 @@ COORDINATES = (
 
 
 def _refuse_minutes(header: Header, columns: Collection[int], taken: Collection[int]) -> None:
-    """Minutes of arc come in pairs, each named as its degrees are or standing after them."""
-    near = {*columns, *(k + 1 for k in columns)} - {*taken, *header.taken, header.width}
-    words = {k: header.names[k].words for k in sorted(near)}
-    found = [k for k in words if any(map(_SUBDIVISION.fullmatch, words[k]))]
+    """Minutes of arc are named as their degrees are, or stand bare between the coordinates."""
     # Beside a lat_max, a lat_min is a bound.
-    if len(found) > 1 and not any("max" in some for some in words.values()):
-        cause = f"{header.title(found[0])} may hold minutes or seconds of arc"
-        ignored = option("ignore", [header.label(k) for k in found])
-        raise header.error(f"{cause}: add them to the degrees; or if not, give {ignored}")
+    if any("max" in header.names[k].words for k in columns):
+        return
+    near = {*columns, *(k + 1 for k in columns)} - {*taken, *header.taken, header.width}
+    for k in sorted(near):
+        name = header.names[k]
+        *stem, last = max(name.words, tuple(split_words(name.text)), key=len) or [name.text]
+        is_related = tuple(stem) == header.names[k - 1].words[:1] if stem else k < max(columns)
+        if _SUBDIVISION.fullmatch(last) and (is_related or (k in columns and not name.frame)):
+            cause = f"{header.title(k)} may hold minutes or seconds of arc"
+            ignored = option("ignore", header.label(k))
+            raise header.error(f"{cause}: add them to the degrees; or if not, give {ignored}")
 
 
 def _choose(header: Header, coordinate: Coordinate, named: list[int]) -> int:
     """Among several, the one that has numbers and no other word in its name."""
     named = [k for k in named if k not in header.words] or named
-    plain = [k for k in named if not header.names[k].frame] or named
+    plain = [
+        k for k in named if not header.names[k].frame and header.names[k].unit != "min"
+    ] or named
     if len(plain) > 1:
         choices = [{coordinate.role: k} for k in named]
         raise header.rivals_error(f"the {coordinate.quantity}", choices)
@@ -96,8 +102,10 @@ def _says_reversed(coordinate: Coordinate, title: str) -> bool:
 def with_sides(header: Header, place: Factor, usual: tuple[float, ...]) -> Factor:
     """With the way that each coordinate counts. With no header, that is the ``usual`` way."""
     sides = [_side_column(header, coordinate) for coordinate in COORDINATES]
-    if not header.is_named and not header.given and header.words >= {k + 1 for k in place.columns}:
-        sides = [k + 1 for k in place.columns]
+    after = [k + 1 for k in place.columns]
+    may_be_sides = set(header.find_all(r"hem\w*")) if header.is_named else header.words
+    if may_be_sides.issuperset(after) and not header.given.keys() & {"ns", "ew"}:
+        sides = [*after]
     sizes = list(place.per_radian)
     names = list(place.names)
     why = place.why

@@ -113,9 +113,17 @@ def test_columns_that_may_be_a_box_are_named(read, names):
     assert np.isnan(read(names, "80,50,10,20", columns="box=none").boxes).all()
 
 
-@pytest.mark.parametrize("names", ["x,y,z,score,width,height", "x1,y1,x2,y2,x3,y3"])
+@pytest.mark.parametrize(
+    "names",
+    ["x,y,z,score,width,height", "x1,y1,x2,y2,x3,y3", "index,quality,opacity,a,width,height"],
+)
 def test_positions_and_key_points_are_no_box(read, names):
     assert np.isnan(read(names, "1,2,3,4,120,80").boxes).all()
+
+
+def test_a_box_in_one_cell_is_named(read):
+    with pytest.raises(DataError, match="bbox may be the object's box"):
+        read("bbox", "80 50 10 20")
 
 
 def test_a_part_of_a_camera_is_named(read):

@@ -16,6 +16,9 @@ TURN = Rotation.from_quat([0, 0, 0.6, 0.8]).as_matrix()
         "Latitude South,Longitude_E,lat_error\n-30,90,1\n90,0,1",
         "lat (rad),lon\n0.5235987755982988,1.5707963267948966\n-1.5707963267948966,0",
         'place,lat (N/S),lon (E/W)\n"two\nlines",30,90\nb,-90,0',
+        "lat,hem,lon,hem\n30,N,270,W\n90,S,0,E",
+        "lat,alt_m,lat_err_m,lon,min\n30,1,2,90,3\n-90,1,2,0,3",
+        "lat,lat_min,lat_max,lon\n30,1,2,90\n-90,1,2,0",
         "lat,ns,lon,ew\n30,N,270,W\n90,S,0,E",
         "GPSLatitude,GPSLongitude,E/W,GPSLatitudeRef\n30,270,West,North\n90,0,,South",
         "decimalLatitude [degE7],decimalLongitude [degE7]\n300000000,900000000\n-900000000,0",
@@ -51,6 +54,8 @@ def test_orientations_keep_their_other_columns(file, text):
         ("lat,lon\n10,20\n95,20", "line 3: the latitude, in column 1, is past 90"),
         ("lat (gon),lon (gon)\n1,2", "--angle-unit"),
         ("start_lat,end_lat,lon\n1,2,3", "--columns lat=start_lat, or"),
+        ("lat_min,lat_max,lon\n1,2,3", "--columns lat=lat_min, or"),
+        ("Lat,',Lon,'\n10,30,20,15", "minutes or seconds of arc"),
         ("colatitude,longitude\n1,2", "found no latitude"),
         (
             "a,b,c,d,e,f,g,h,i\n1,0,0,0,1,0,0,0,1",
