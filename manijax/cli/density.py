@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
-from manijax._core.text import printable
+from manijax._core.text import listed, printable
 from manijax.cli import outputs
 from manijax.cli.inspect import show_points
-from manijax.cli.model_report import kernel_notice, some_of
+from manijax.cli.model_report import kernel_notice
 from manijax.cli.models import claim, load_as
 from manijax.cli.reading import AS_NAMED, AS_WRITTEN, PointFlags, ReadingFlags
 
@@ -50,7 +50,7 @@ def _given_value(model: "TableModel", name: str, text: str) -> str | float:
     categories = model.given[name]
     if categories is not None:
         if text not in categories:
-            known = some_of(list(categories), 20)
+            known = listed(list(categories), 20)
             raise ValueError(f"--given: the model knows no {name} {text!r}, only {known}")
         return text
     try:

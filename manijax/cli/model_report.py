@@ -4,13 +4,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from manijax._core.text import listed
+
 _MOST_ITEMS = 12
 _MOST_CHARACTERS = 200
-
-
-def some_of(names: list[str], most: int = 16) -> str:
-    more = f", and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def kernel_notice(rows: int) -> str:
@@ -89,7 +86,7 @@ def _is_flat(value: list[Any] | dict[str, Any]) -> bool:
 def _lines(value: Any, path: str = "") -> Iterator[str]:
     """JSON as lines, each led by the keys above it."""
     if isinstance(value, list) and _is_flat(value):
-        yield path + some_of([_text(item) for item in value], _MOST_ITEMS)
+        yield path + listed([_text(item) for item in value], _MOST_ITEMS)
     elif isinstance(value, list):
         for item in value[:_MOST_ITEMS]:
             yield from _lines(item, path)

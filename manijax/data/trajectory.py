@@ -29,7 +29,8 @@ class Trajectory:
     signals: Mapping[str, Float[np.ndarray, " n"]] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
-        times, poses = np.asarray(self.times, np.float64), np.asarray(self.poses, np.float64)
+        times = np.asarray(self.times, np.float64)
+        poses = np.asarray(self.poses, np.float64)
         if times.ndim != 1 or poses.shape != (len(times), 4, 4) or not len(times):
             shapes = f"{times.shape} and {poses.shape}"
             raise ValueError(f"times and poses must have shapes (n,) and (n, 4, 4), got {shapes}")
@@ -57,7 +58,9 @@ def rigid(
     rotation: Float[np.ndarray, "*batch 3 3"], position: Float[np.ndarray, "*batch 3"]
 ) -> Poses:
     poses = np.zeros((*position.shape[:-1], 4, 4))
-    poses[..., :3, :3], poses[..., :3, 3], poses[..., 3, 3] = rotation, position, 1
+    poses[..., :3, :3] = rotation
+    poses[..., :3, 3] = position
+    poses[..., 3, 3] = 1
     return poses
 
 
@@ -68,10 +71,16 @@ def relative(origin: Poses, poses: Poses) -> Poses:
     return rigid(back @ poses[..., :3, :3], (back @ shift)[..., 0])
 
 
+def usual_step(ticks: Float[np.ndarray, " n"]) -> float:
+    """The median step forward, or NaN if there is none."""
+    steps = np.diff(ticks)
+    steps = steps[steps > 0]
+    return float(np.quantile(steps, 0.5, method="lower")) if len(steps) else np.nan
+
+
 def period(trajectory: Trajectory) -> float:
     """The usual time between poses."""
-    steps = np.diff(trajectory.times)
-    return float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 0.0
+    return usual_step(trajectory.times) if len(trajectory) > 1 else 0.0
 
 
 def unbroken(trajectory: Trajectory, rate: float) -> list[Trajectory]:
@@ -85,7 +94,8 @@ def interpolate(stretch: Trajectory, times: Float[np.ndarray, "*batch"]) -> Pose
     """Poses within a stretch: rotations along geodesics, positions along lines."""
     index = np.interp(times.ravel(), stretch.times, np.arange(len(stretch)))
     before = index.astype(int)
-    a, b = stretch.poses[before], stretch.poses[np.minimum(before + 1, len(stretch) - 1)]
+    a = stretch.poses[before]
+    b = stretch.poses[np.minimum(before + 1, len(stretch) - 1)]
     share = (index - before)[:, None]
     turn = Rotation.from_matrix(a[:, :3, :3].mT @ b[:, :3, :3], assume_valid=True).as_rotvec()
     rotation = a[:, :3, :3] @ Rotation.from_rotvec(share * turn).as_matrix()

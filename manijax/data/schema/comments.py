@@ -1,5 +1,6 @@
 """What the lines above a table state: units, a rate, an order, a sequence."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -31,24 +32,29 @@ class Comments:
     def _all(self, pattern: str) -> list[str]:
         return [found for line in self.lines for found in re.findall(pattern, line, re.IGNORECASE)]
 
-    def units(self, dimension: Dimension) -> list[str]:
-        """Each unit that is stated for a dimension, also one that is not known."""
+    def _units(self, dimension: Dimension) -> list[str]:
         subject = _SUBJECTS[dimension]
-        named = self._all(rf"{_CLAUSE}(?:{subject})[ _]units?{_VERB}([\w°]+)")
-        named += self._all(rf"{_CLAUSE}units? (?:of|for) (?:{subject}){_VERB}([\w°]+)")
+        title = rf"(?:(?:{subject})[ _]units?|units? (?:of|for) (?:{subject}))"
+        named = self._all(rf"{_CLAUSE}{title}{_VERB}([\w°]+)")
         words = self._all(rf"{_CLAUSE}(?:{subject}){_VERB}([^\W\d]+|°)")
         words += self._all(r"\b(?:trajectory|poses?|values|data|qw|qz)\W+(?:are )?in ([^\W\d]+)")
-        words += self._all(r"\b(?:[tp]?[xyz]|positions?|time\w*) ?[\[(]([^\W\d]+)[\])]")
+        words += self._all(r"\b(?:t|[tp]?[xyz]|positions?|time\w*) ?[\[(]([^\W\d]+)[\])]")
         for listing in self._all(rf"{_CLAUSE}units?\b(.*)"):
             words += re.findall(r"(?<![\w/])(?!in\b\W*\w)([^\W\d]+|°)(?![\w/])", listing)
         known = [word for word in words if dimension_of(word) == dimension and word != "in"]
         return list(dict.fromkeys(named + known))
 
-    def other_units(self, dimension: Dimension) -> list[str]:
-        """Units that are not the usual one, and stand where `units` does not understand them."""
+    @functools.cached_property
+    def units(self) -> dict[Dimension, list[str]]:
+        """Each unit that is stated for a dimension, also one that is not known."""
+        return {dimension: self._units(dimension) for dimension in _SUBJECTS}
+
+    @functools.cached_property
+    def other_units(self) -> dict[Dimension, list[str]]:
+        """Units that are not the usual one, and stand in no statement that is understood."""
         words = self._all(r"\b((?:centi|milli|micro|nano)[a-z]+|inches|radians)\b")
         words += self._all(r"\bunits?\W+(in)\W*$")
-        return [word for word in words if dimension_of(word) == dimension]
+        return {kind: [word for word in words if dimension_of(word) == kind] for kind in _SUBJECTS}
 
     def rate(self) -> float | None:
         """Frames a second."""
@@ -78,12 +84,6 @@ class Comments:
         found = self._all(r"\b(row|col)(?:umn)?[ _-]?(?:major|wise)|\bby (row|col)(?:umn)?s\b")
         orders = {"rows" if "".join(groups).lower() == "row" else "columns" for groups in found}
         return orders.pop() if len(orders) == 1 else None
-
-    def counts(self, side: str) -> bool:
-        """Whether a side, such as west, is said to be positive."""
-        return bool(
-            self._all(rf"positive\W+(to the )?{side}|{side}\w*\W+(is )?positive|degrees {side}")
-        )
 
     def is_world_to_body(self) -> bool:
         """Whether the poses are said to be inverse ones. POINTS2D is in COLMAP's, which are."""

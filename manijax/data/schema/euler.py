@@ -56,6 +56,10 @@ def with_convention(header: Header, rotation: RotationColumns) -> RotationColumn
     if rotation.form in ("quaternion", "matrix"):
         return replace(rotation, why=f"a {rotation.form}, {rotation.why}")
     stated = header.units(rotation.used, "angle")
+    bare = [header.title(k) for k in rotation.used if not header.names[k].angle_unit]
+    if 0 < len(bare) < len(rotation.used) and not header.options.angle_unit:
+        advice = f"name each one's, or give one for all, as in {option('angle_unit', 'deg')}"
+        raise header.error(f"{bare[0]} states no unit, where another angle does: {advice}")
     usual = rotation.per_radian or (DEGREES,) * len(rotation.used)
     name = {1: "radians", DEGREES: "degrees"}.get(usual[0], "the model's unit")
     units = stated or Units(usual, f"in {name}, as no unit is stated")

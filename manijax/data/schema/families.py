@@ -44,11 +44,6 @@ def families(header: Header, taken: Collection[int] = ()) -> list[Family]:
     return [Family(*key, columns) for key, alike in groups.items() for columns in alike]
 
 
-def axis_of(role: str) -> str:
-    """The x of qx and rx."""
-    return role[-1] if len(role) == 2 else role
-
-
 def completed(
     header: Header, given: Roles, roles: Sequence[str], groups: Sequence[Family]
 ) -> Parts | None:
@@ -57,7 +52,7 @@ def completed(
     if not found:
         return None
     lacking = [role for role in roles if role not in found]
-    axes = [axis_of(role) for role in lacking]
+    axes = [role[-1] if len(role) == 2 else role for role in lacking]
     homes = [group for group in groups if set(group.columns.values()) & set(found.values())]
     homes = homes or [group for group in groups if group.pick(axes)]
     if lacking and len(homes) == 1:

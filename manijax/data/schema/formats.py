@@ -12,7 +12,6 @@ class Format:
         columns: the roles by number, as the option takes them, for a file that names none.
         width: a file with no header and so many columns has this format.
         signature: a file has this format if the pattern is in its names, joined by spaces.
-        clock: the name of its own clock, where it has several.
         is_rotvec: its RX, RY and RZ are a rotation vector.
         is_inverse: its poses take the world to the body.
         has_second_lines: each row is followed by a line of something else.
@@ -22,7 +21,6 @@ class Format:
     columns: str = ""
     width: int | None = None
     signature: str | None = None
-    clock: str | None = None
     time_unit: str | None = None
     length_unit: str | None = None
     quaternion_order: str | None = None
@@ -35,11 +33,6 @@ class Format:
         """The columns of each role, from 0."""
         spans = re.findall(r"(\w+)=(\d+)-?(\d*)", self.columns)
         return {role: tuple(range(int(a) - 1, int(b or a))) for role, a, b in spans}
-
-    @property
-    def needs(self) -> int:
-        """How many columns its roles take."""
-        return max((columns[-1] + 1 for columns in self.roles.values()), default=0)
 
 
 _STAMPED = "time=1,position=2-4,quaternion=5-8"
@@ -67,7 +60,6 @@ FORMATS = {
     "px4": Format(
         "PX4's format",
         signature=r"\b(timestamp_sample|quat_reset_counter)\b",
-        clock="timestamp",
         time_unit="us",
         quaternion_order="wxyz",
     ),

@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from manijax._core.errors import DataError, option
 from manijax._core.text import listed
 from manijax.data.schema.comments import Comments
 from manijax.data.schema.formats import FORMATS, Format
 from manijax.data.schema.names import BRACKETS, Name, plain_name, without_unit
-from manijax.data.schema.options import ROLES, Columns, Options, parse_roles
+from manijax.data.schema.options import ROLES, Options, parse_roles
 from manijax.data.schema.units import Dimension, per_base
 
 Roles = dict[str, tuple[int, ...]]
@@ -67,7 +67,7 @@ class Header:
     Attributes:
         names: one for each column, with no text where the file gives none.
         words: the columns that hold text.
-        blank: the columns that were never filled in.
+        constant: the columns whose cells never change, as those that were never filled in.
         stray: a line that seems to name the columns and does not fit them, with its number.
     """
 
@@ -76,7 +76,7 @@ class Header:
     names: tuple[Name, ...]
     comments: Comments = Comments()
     words: frozenset[int] = frozenset()
-    blank: frozenset[int] = frozenset()
+    constant: frozenset[int] = frozenset()
     stray: tuple[int, str] | None = None
 
     @property
@@ -197,10 +197,11 @@ class Header:
             return list(range(self.index(span[1]), self.index(span[2]) + 1))
         return [self.index(part.strip()) for part in wanted.split("+")]
 
-    def roles(self, columns: Columns | None) -> Roles:
-        """The columns of each role. One that is ``none`` has no columns."""
+    @functools.cached_property
+    def given(self) -> Roles:
+        """The columns of each role that the user gives. One that is ``none`` has no columns."""
         roles: Roles = {}
-        for role, wanted in parse_roles(columns).items():
+        for role, wanted in parse_roles(self.options.columns).items():
             is_absent = wanted.lower() == "none" and not self._matches(wanted)
             roles[role] = () if is_absent else tuple(self.indices(wanted))
             if not is_absent and len(roles[role]) not in ROLES[role]:
@@ -213,53 +214,34 @@ class Header:
 
     def roles_of(self, found: Format) -> Roles:
         """The roles of a format, whose columns this table must have."""
-        if found.needs > self.width:
-            raise self.error(f"has {self.width} columns, where {found.title} has {found.needs}")
+        needed = max((columns[-1] + 1 for columns in found.roles.values()), default=0)
+        if needed > self.width:
+            raise self.error(f"has {self.width} columns, where {found.title} has {needed}")
         return found.roles
-
-    @functools.cached_property
-    def given(self) -> Roles:
-        """The roles that the user gives."""
-        return self.roles(self.options.columns)
 
     @functools.cached_property
     def taken(self) -> frozenset[int]:
         """The columns that the user gives a role."""
         return frozenset(k for columns in self.given.values() for k in columns)
 
-    @functools.cached_property
-    def _commented_units(self) -> dict[str, list[str]]:
-        return {dimension: self.comments.units(dimension) for dimension in get_args(Dimension)}
-
-    @functools.cached_property
-    def _mentioned_units(self) -> dict[str, list[str]]:
-        return {
-            dimension: self.comments.other_units(dimension) for dimension in get_args(Dimension)
-        }
-
     def units(self, columns: Sequence[int], dimension: Dimension) -> Units | None:
         """By the options, the names or the comments. Columns that state none share the others'."""
         names = [self.names[k] for k in columns]
         own = [name.angle_unit if dimension == "angle" else name.unit for name in names]
-        if stated := self.options.unit(dimension):
-            spelled = [stated]
-            who = "as stated"
-        elif any(own):
-            spelled = list(dict.fromkeys(filter(None, own)))
-            who = "as the header says"
-        else:
-            spelled = self._commented_units[dimension]
-            who = "as a line above the header says"
-        if not spelled and not self._mentioned_units[dimension]:
-            return None
         advice = f"say which it is, as in {option(f'{dimension}_unit', _EXAMPLES[dimension])}"
         if dimension == "angle":
             advice += ", where UNIT is deg, rad, or a multiple such as 10deg or 0.1deg"
-        if not spelled:
-            word = self._mentioned_units[dimension][0]
-            raise self.error(
-                f"a line above the rows speaks of {word}, perhaps as the unit: {advice}"
-            )
+        if stated := self.options.unit(dimension):
+            spelled = [stated]
+            who = BY_OPTION
+        elif spelled := list(dict.fromkeys(filter(None, own))):
+            who = "as the header says"
+        elif spelled := self.comments.units[dimension]:
+            who = "as a line above the header says"
+        elif mentioned := self.comments.other_units[dimension]:
+            raise self.error(f"a line above the rows speaks of {mentioned[0]}: {advice}")
+        else:
+            return None
         sizes = {unit: per_base(unit, dimension) or 0.0 for unit in spelled}
         if unknown := [unit for unit, size in sizes.items() if not size]:
             cause = f"the file gives {unknown[0]!r}, which is not a known unit of {dimension}"

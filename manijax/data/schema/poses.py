@@ -1,19 +1,17 @@
 """The schema of a table of poses."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from manijax._core.errors import option
 from manijax.data.schema import rotations
 from manijax.data.schema.clocks import Clock, find_clock
-from manijax.data.schema.directions import named_directions
 from manijax.data.schema.euler import with_convention
 from manijax.data.schema.formats import FORMATS, Format
 from manijax.data.schema.header import BY_NAME, BY_OPTION, Header, Role, Roles
 from manijax.data.schema.positions import PositionColumns, find_position
 from manijax.data.schema.rotations import RotationColumns
-from manijax.data.schema.units import per_base
-from manijax.data.schema.vocabulary import FLAG_SUBJECTS, LOST, OUTCOMES, STATES, VALID
+from manijax.data.schema.vocabulary import DIRECTIONS, FLAG_SUBJECTS, LOST, OUTCOMES, STATES, VALID
 
 BY_FRAMES = "each pair of frames is a track"
 
@@ -125,8 +123,6 @@ def pose_schema(header: Header) -> PoseSchema | None:
     track = _track(header)
     taken = {*header.taken, *rotation.used, *position.used, *track.columns}
     clock = find_clock(header, roles, {k for k in taken if k is not None})
-    if found and found.time_unit:
-        clock = replace(clock, usual=per_base(found.time_unit, "time"))
     is_by_width = bool(found and not header.format)
     flags = _flags(header, rotation.frame)
     return PoseSchema(found, is_by_width, clock, position, rotation, track, flags)
@@ -134,20 +130,17 @@ def pose_schema(header: Header) -> PoseSchema | None:
 
 def holds_motion(header: Header) -> bool:
     """Whether a table is one of poses, and not of points, for a reader that takes both."""
-    if header.options.track or header.options.format:
+    given = header.given.keys()
+    if header.options.track or header.options.format or given & {"time", "frame", "position", "x"}:
         return True
-    if header.given.keys() & {"time", "frame", "position", "x"}:
-        return True
-    if header.given.keys() & {"lat", "direction", "trend", "dip"}:
+    if given & {"lat", "direction", "trend", "dip"}:
         return False
     if not header.is_named:
-        return (
-            header.width > 4 and header.width != 9 and not header.words - {0} and not header.given
-        )
+        return header.width > 4 and header.width != 9 and not (header.words - {0} or given)
     quantities = {name.quantity for name in header.names}
-    is_moving = bool(quantities & {"time", "counter", "position"}) or header.find("x") is not None
-    if rotations.candidates(header) or header.given:
-        return is_moving
+    if given or rotations.candidates(header):
+        return bool(quantities & {"time", "counter", "position"}) or header.find("x") is not None
+    words = {word for name in header.names for word in name.words}
+    is_point = "latitude" in quantities or words & (DIRECTIONS | {"nx", "plunge", "dip", "inc"})
     # BOP's results have a whole matrix in a cell, and their time is how long a method took.
-    is_other = "latitude" in quantities or rotations.in_one_cell(header)
-    return "time" in quantities and not (is_other or named_directions(header, ()))
+    return "time" in quantities and not (is_point or rotations.in_one_cell(header))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from manijax._core.errors import option
-from manijax.data.schema.families import Family, Parts, axis_of, completed, families
+from manijax.data.schema.families import Family, Parts, completed, families
 from manijax.data.schema.header import BY_NAME, BY_OPTION, Header, Roles
 from manijax.data.schema.options import ENTRIES
 from manijax.data.schema.vocabulary import SET_POINTS
@@ -16,8 +16,31 @@ QUATERNION = ("qx", "qy", "qz", "qw")
 ROLL_PITCH_YAW = ("roll", "pitch", "yaw")
 BY_AXIS = ("rx", "ry", "rz")
 BUNGE = ("phi1", "phi", "phi2")
-_ANGLES = (ROLL_PITCH_YAW, BY_AXIS, BUNGE)
-_MATRIX_NAMES = ("m", "pose", "transform", "transformation")
+# The roles that make up a form, with a column for each.
+_FORMS: dict[tuple[str, ...], Form] = {
+    QUATERNION: "quaternion",
+    ENTRIES: "matrix",
+    **dict.fromkeys([ROLL_PITCH_YAW, BY_AXIS, BUNGE], "angles"),
+}
+_ENTRIES = "|".join(
+    " ".join(row + column for row in digits[:height] for column in digits[:width])
+    for digits in ("0123", "1234")
+    for height, width in ((4, 4), (3, 4), (3, 3))
+)
+_NUMBERED = "|".join(" ".join(map(str, range(k, k + n))) for n in (16, 12, 9) for k in (0, 1))
+_MATRIX = "matrix rotation position quaternion m pose transform transformation"
+# How a header names a rotation, the surest form first: its rank, quantities, axes and roles.
+_SPELLINGS = (
+    (0, "quaternion rotation", "x y z w|x y z 0|x y z 4", QUATERNION),
+    (0, "quaternion rotation", "0 1 2 3|1 2 3 4", "quaternion"),
+    (1, _MATRIX, f"{_ENTRIES}|{_NUMBERED}", "matrix"),
+    (2, "unknown", "x y z w", QUATERNION),
+    (3, "rotvec", "x y z|0 1 2|1 2 3", "rotvec"),
+    (4, "angles", "roll pitch yaw", ROLL_PITCH_YAW),
+    (4, "angles rotation", "x y z", BY_AXIS),
+    (4, "angles", "phi1 roll phi2", BUNGE),
+    (4, "angles rotation", "0 1 2|1 2 3", "euler"),
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +113,11 @@ def matrix(header: Header, columns: Sequence[int], why: str) -> RotationColumns:
     is_indexed = {header.names[k].axis for k in columns} >= {"12", "21"}
     if not (order or is_indexed or why == BY_OPTION):
         order = header.comments.matrix_order()
+    is_numbered = len(columns) == 9 and len(header.names[columns[0]].axis) == 1
+    if is_numbered and why == BY_NAME and not order:
+        cause = "MATLAB and Qualisys number a matrix's entries by columns, and others by rows"
+        choices = f"{option('matrix_order', 'rows')}, or {option('matrix_order', 'columns')}"
+        raise header.error(f"{cause}: give {choices}")
     why += "; by columns" if order == "columns" else ""
     if len(columns) == 1:
         return RotationColumns("matrix", tuple(columns), why)
@@ -113,13 +141,9 @@ def from_roles(header: Header, roles: Roles, why: str, usual: str = "") -> Rotat
     groups = [group for group in families(header) if group.quantity != "position"]
     groups = [group for group in groups if group.quantity or len(group.columns) == 4]
     found = []
-    if parts := completed(header, roles, QUATERNION, groups):
-        found.append(RotationColumns("quaternion", parts, why))
-    if parts := completed(header, roles, ENTRIES, ()):
-        found.append(RotationColumns("matrix", parts, why))
-    for angles in _ANGLES:
-        if parts := completed(header, roles, angles, groups):
-            found.append(RotationColumns("angles", parts, why, angles))
+    for names, form in _FORMS.items():
+        if parts := completed(header, roles, names, () if form == "matrix" else groups):
+            found.append(RotationColumns(form, parts, why, names if form == "angles" else ()))
     if columns := roles.get("quaternion"):
         found.append(quaternion(header, columns, why, usual))
     if columns := roles.get("matrix"):
@@ -146,92 +170,58 @@ class Candidate(NamedTuple):
     family: Family
 
 
-def _entries(family: Family) -> tuple[int, ...] | None:
-    for digits in ("0123", "1234"):
-        for height, width in ((4, 4), (3, 4), (3, 3)):
-            entries = [i + j for i in digits[:height] for j in digits[:width]]
-            if len(family.columns) == len(entries) and (found := family.pick(entries)):
-                return found
-    return family.numbered(16) or family.numbered(12) or family.numbered(9)
-
-
 def _candidate(family: Family) -> Candidate | None:
-    axes = dict(family.columns)
-    is_turn = family.quantity in ("quaternion", "rotation")
-    if is_turn and len(axes) == 4 and family.pick("xyz"):
-        # The fourth is w, also where it is numbered, as in q0, qx, qy, qz.
-        fourth = (set(axes) - set("xyz")).pop()
-        if fourth in ("0", "4"):
-            axes["w"] = axes[fourth]
-    if family.quantity != "position" and set("xyzw") <= set(axes):
-        roles: Roles = {role: (axes[role[1]],) for role in QUATERNION}
-        return Candidate(0 if is_turn else 2, roles, family)
-    if is_turn and (found := family.numbered(4)):
-        return Candidate(0, {"quaternion": found}, family)
-    if (family.quantity or "".join(family.frame) in _MATRIX_NAMES) and (found := _entries(family)):
-        return Candidate(1, {"matrix": found}, family)
-    if family.quantity == "rotvec" and (found := family.pick("xyz") or family.numbered(3)):
-        return Candidate(3, {"rotvec": found}, family)
-    if family.quantity not in ("angles", "rotation"):
-        return None
-    if "roll" in axes:
-        axes["phi"] = axes["roll"]
-    for angles in _ANGLES:
-        if all(axis_of(role) in axes for role in angles):
-            return Candidate(4, {role: (axes[axis_of(role)],) for role in angles}, family)
-    return Candidate(4, {"euler": found}, family) if (found := family.numbered(3)) else None
+    words = {family.quantity} if family.quantity else {"unknown", "".join(family.frame)}
+    for rank, quantities, spellings, roles in _SPELLINGS:
+        for axes in map(str.split, spellings.split("|") if words & {*quantities.split()} else ()):
+            # Numbers name a part only by their count, so they must be all that there is.
+            is_whole = len(axes) == len(family.columns) or not axes[-1].isdecimal()
+            if is_whole and (columns := family.pick(axes)):
+                if isinstance(roles, str):
+                    return Candidate(rank, {roles: columns}, family)
+                return Candidate(rank, {role: (k,) for role, k in zip(roles, columns)}, family)
+    return None
 
 
 def candidates(header: Header, taken: Collection[int] = ()) -> list[Candidate]:
     """The families that are named as rotations in the surest form, less any set points."""
     groups = families(header, {*taken, *header.taken})
-    found = [candidate for group in groups if (candidate := _candidate(group))]
-    best = min((candidate.rank for candidate in found), default=9)
+    named = [candidate for group in groups if (candidate := _candidate(group))]
+    best = min((candidate.rank for candidate in named), default=9)
     parts = [g for g in groups if g.quantity == "quaternion" and set(g.columns) & set("xyzw")]
     if parts and best > 1:
         known = {name.axis: k for k, name in enumerate(header.names) if name.axis == "w"}
         known |= parts[0].columns
         choice = header.option({role: known.get(role[1], "COLUMN") for role in QUATERNION})
         raise header.error(f"the header must name all of qx, qy, qz and qw; or give {choice}")
-    found = [candidate for candidate in found if candidate.rank == best]
-    found = [one for one in found if not SET_POINTS & set(one.family.frame)] or found
-    if len(found) == 1:
-        _refuse_repeats(header, found[0], groups)
-    return found
-
-
-def _refuse_repeats(header: Header, found: Candidate, groups: Sequence[Family]) -> None:
-    own = found.family
+    named = [one for one in named if not SET_POINTS & set(one.family.frame)] or named
+    best = min((candidate.rank for candidate in named), default=9)
+    found = [candidate for candidate in named if candidate.rank == best]
+    if len(found) != 1:
+        return found
+    own = found[0].family
+    # A form that was never filled in must not hide one that was.
+    live = [one for one in named if not header.constant.issuperset(one.family.columns.values())]
+    if live and found[0] not in live:
+        raise header.rivals_error("the rotation", [one.roles for one in (*live, *found)])
     twins = [g for g in groups if (g.quantity, g.frame) == (own.quantity, own.frame) and g != own]
     if twins:
         place = twins[0].pick("xyz")
-        choice = header.option(found.roles | ({"position": place} if place else {}))
+        choice = header.option(found[0].roles | ({"position": place} if place else {}))
         cause = "the header repeats its names, and does not say which are the rotation's"
         raise header.error(f"{cause}: check them, and give {choice}")
+    return found
 
 
 def from_candidate(header: Header, candidate: Candidate) -> RotationColumns:
     roles = candidate.roles
-    columns = tuple(k for part in roles.values() for k in part)
+    if "rx" in roles and header.format and header.format.is_rotvec:
+        roles = {"rotvec": tuple(k for part in roles.values() for k in part)}
+    found = from_roles(header, roles, BY_NAME)
+    assert found is not None
     if "qw" in roles:
-        in_file = "wxyz" if columns[3] < columns[0] else "xyzw"
-        found = RotationColumns("quaternion", columns, f"{BY_NAME}; {in_file}")
-    elif "quaternion" in roles:
-        found = quaternion(header, columns, BY_NAME)
-    elif "matrix" in roles:
-        is_numbered = len(columns) == 9 and len(header.names[columns[0]].axis) == 1
-        if is_numbered and not (header.options.matrix_order or header.comments.matrix_order()):
-            cause = "MATLAB and Qualisys number a matrix's entries by columns, and others by rows"
-            by_rows, by_columns = (option("matrix_order", way) for way in ("rows", "columns"))
-            raise header.error(f"{cause}: give {by_rows}, or {by_columns}")
-        found = matrix(header, columns, BY_NAME)
-    elif "rotvec" in roles or ("rx" in roles and header.format and header.format.is_rotvec):
-        found = RotationColumns("rotvec", columns, BY_NAME)
-    else:
-        found = RotationColumns(
-            "angles", columns, BY_NAME, () if "euler" in roles else tuple(roles)
-        )
-    return replace(found, frame=candidate.family.frame)
+        return replace(found, why=f"{BY_NAME}; {'wxyz' if roles['qw'] < roles['qx'] else 'xyzw'}")
+    return found
 
 
 def in_one_cell(header: Header) -> RotationColumns | None:

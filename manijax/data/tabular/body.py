@@ -6,149 +6,100 @@ import re
 import warnings
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from manijax._core.errors import DataError
-from manijax.data.tabular import cells
-from manijax.data.tabular.cells import COMMENT, MISSING, is_value
+from manijax.data.tabular.cells import COMMENT, MISSING, is_blank, is_value
 from manijax.data.tabular.dialect import Dialect
-from manijax.data.tabular.heading import count_understood
-from manijax.data.tabular.text import UNDECODED, Text
+from manijax.data.tabular.heading import count_understood, uncommented
+from manijax.data.tabular.text import MAX_LINE, UNDECODED, Text
 
-_BLOCK = 1_000_000
-# A comment or a rule has one of these.
-_OTHER_LINES = ("#", "%", "//", "`", "---", "===")
-_MINUS = re.compile(r"−(?=[\d.,])|(?<![^\s,;|])–(?=\d)")
+_OPEN_QUOTE = re.compile(r'(?:^|[,;|\t ])"(?:[^"]|"")*+\Z')
 
 
-@dataclass(eq=False)
+def records(lines: Iterable[str], skip: int, has_second_lines: bool) -> Iterator[tuple[int, str]]:
+    """Each line after ``skip`` by its number, with the next ones that a quoted cell runs over."""
+    numbered = itertools.islice(enumerate(lines, 1), skip, None)
+    for number, line in numbered:
+        if '"' in line and line.count('"') % 2 and _OPEN_QUOTE.search(line):
+            for _, more in () if COMMENT.match(line) else numbered:
+                line += more
+                if more.count('"') % 2 or len(line) > MAX_LINE:
+                    break
+        yield number, line
+        if has_second_lines and not COMMENT.match(line):
+            next(numbered, None)
+
+
 class Body:
-    """The rows of a file.
+    """The rows of a file. ``heading`` has the header's lines, which recur where files were joined.
 
     Attributes:
-        has_hashed_rows: a line that starts with # may be a row.
-        heading: the lines that name the columns, which come again where files were joined.
         skipped: how many lines of each kind were left out.
         undecoded: the first row with bytes that are not in the encoding.
     """
 
-    text: Text
-    dialect: Dialect
-    has_hashed_rows: bool
-    heading: Sequence[str]
-    lines: array = field(default_factory=lambda: array("i"))
-    skipped: Counter[str] = field(default_factory=Counter)
-    undecoded: int | None = None
-    _rows: io.BytesIO = field(default_factory=io.BytesIO)
+    def __init__(self, text: Text, dialect: Dialect, heading: Collection[str]) -> None:
+        self.text = text
+        self.dialect = dialect
+        self.heading = heading
+        self.lines = array("i")
+        self.skipped: Counter[str] = Counter()
+        self.undecoded: int | None = None
+        self._rows = io.BytesIO()
 
-    def collect(self, start: int, has_second_lines: bool) -> None:
-        """Gather the rows from line ``start`` on."""
-        with self.text.open() as file:
-            for _ in itertools.islice(file, start - 1):
-                pass
-            if has_second_lines:
-                for number, line in itertools.islice(enumerate(file, start), 0, None, 2):
-                    self._add_each(iter([line]), iter(()), number)
-            while block := file.readlines(_BLOCK):
-                if self._is_regular(block):
-                    self._rows.write("".join(block).encode())
-                    self.lines.extend(range(start, start + len(block)))
-                    start += len(block)
-                else:
-                    start = self._add_each(iter(block), file, start)
-
-    def _is_regular(self, block: list[str]) -> bool:
-        """Whether each line is plainly one row. Most blocks are so."""
-        whole = "".join(block)
-        separator = self.dialect.separator
-        if not whole.isascii() and (
-            separator == " " or _MINUS.search(whole) or UNDECODED.search(whole)
-        ):
-            return False
-        may_have_others = any(mark[0] in whole and mark in whole for mark in _OTHER_LINES)
-        if may_have_others and any(COMMENT.match(line) or cells.is_blank(line) for line in block):
-            return False
-        if any(line in whole for line in self.heading):
-            return False
-        if '"' in whole:
-            whole = re.sub(rf'"(?<![^{separator}\n]")[^"\n]*"("[^"\n]*")*', "text", whole)
-            block = io.StringIO(whole).readlines()
-        if '"' in whole or (separator == " " and ":" in whole):
-            return False
-        if separator == " ":
-            return set(map(len, map(str.split, block))) == {self.dialect.width}
-        return {line.count(separator) for line in block} == {self.dialect.width - 1}
-
-    def _add_each(self, block: Iterator[str], rest: Iterator[str], number: int) -> int:
-        """Add a block's rows one at a time. Returns the next line's number."""
-        for line in block:
-            if self._is_skipped(line, number):
-                number += 1
-                continue
-            record = cells.whole_record(line, itertools.chain(block, rest)).rstrip("\n")
-            if (row := self._row(record, number)) is None:
-                self.skipped["empty row(s)"] += 1
-            else:
-                self._rows.write(row.encode(errors="backslashreplace") + b"\n")
+    def collect(self, numbered: Iterable[tuple[int, str]]) -> None:
+        """Gather the rows. Most lines are plainly one, and are only counted."""
+        separator = None if self.dialect.separator == " " else self.dialect.separator
+        width = self.dialect.width
+        for number, line in numbered:
+            is_plain = line.isascii() and '"' not in line and line.lstrip()[:1] not in "#%/`"
+            if not is_plain or len(line.split(separator)) != width or line in self.heading:
+                line = self._row(line, number)
+            if line:
+                self._rows.write(line.encode("utf-8", "backslashreplace"))
                 self.lines.append(number)
-            number += record.count("\n") + 1
-        return number
 
-    def _is_skipped(self, line: str, number: int) -> bool:
-        """Whether a line is a comment, or the header again. One that could matter is counted."""
-        if line.rstrip("\n") in self.heading:
+    def _row(self, line: str, number: int) -> str:
+        """A line with the table's number of cells, or nothing if it is no row."""
+        dialect = self.dialect
+        if line in self.heading:
             self.skipped["line(s) that repeat the header"] += 1
-            return True
-        if not COMMENT.match(line) or (self.has_hashed_rows and self.dialect.is_hashed_row(line)):
-            return False
-        row = self.dialect.cut(line.lstrip("#%/ "))
-        if self.dialect.fits(row) and count_understood(row) >= min(4, max(self.dialect.width, 2)):
+            return ""
+        if dialect.is_comment(line):
+            self._check_comment(dialect.cut(uncommented(line)), number)
+            return ""
+        if "\n" in line[:-1] and sum(map(dialect.is_whole, line.replace('"', "").split("\n"))) > 1:
+            raise DataError(self.text.source, "has a quotation mark that is not closed", number)
+        if self.undecoded is None and UNDECODED.search(line):
+            self.undecoded = number
+        row = dialect.cut(line)
+        if len(row) == dialect.width and not line.isspace():
+            return line
+        if is_blank(line):
+            self.skipped["empty row(s)"] += 1
+            return ""
+        # Trackers write a time with nothing after it where they lost the body.
+        is_time_alone = dialect.width > 4 and is_value(row[0]) and not any(row[2:])
+        if not (dialect.fits(row) or is_time_alone):
+            advice = "write every cell, and quote any that holds the separator"
+            cause = f"expected {dialect.width} columns, found {len(row)}: {advice}"
+            raise DataError(self.text.source, cause, number)
+        padded = [*row, *[""] * dialect.width][: dialect.width]
+        return dialect.separator.join('"' + cell.replace('"', '""') + '"' for cell in padded) + "\n"
+
+    def _check_comment(self, row: list[str], number: int) -> None:
+        if not self.dialect.fits(row):
+            return
+        if count_understood(row) >= min(4, max(self.dialect.width, 2)):
             cause = "names the columns anew: split the file there"
             raise DataError(self.text.source, cause, number)
-        if self.dialect.fits(row) and self.dialect.resembles_row(row):
+        if self.dialect.resembles_row(row):
             self.skipped["comment(s) that look like rows"] += 1
-        return True
-
-    def _row(self, record: str, number: int) -> str | None:
-        """A record with the table's number of cells, or None if it is blank."""
-        separator = self.dialect.separator
-        if '"' in record:
-            self._check_quotes(record, number)
-        if not record.isascii():
-            record = _MINUS.sub("-", record)
-            if self.undecoded is None and UNDECODED.search(record):
-                self.undecoded = number
-        if separator == " ":
-            record = cells.squeezed(record)
-        row = self.dialect.cut(record) if '"' in record else record.split(separator)
-        width = self.dialect.width
-        if cells.is_blank(record) and (len(row) != width or not record or "---" in record):
-            return None
-        if len(row) == width:
-            return record
-        row = [cell.strip() for cell in row]
-        # Trackers write a time with nothing after it where they lost the body.
-        is_time_alone = width > 4 and is_value(row[0]) and not any(row[2:])
-        if not (self.dialect.fits(row) or is_time_alone):
-            advice = "write every cell, and quote any that holds the separator"
-            cause = f"expected {width} columns, found {len(row)}: {advice}"
-            raise DataError(self.text.source, cause, number)
-        padded = [*row, *[""] * width][:width]
-        return separator.join('"' + cell.replace('"', '""') + '"' for cell in padded)
-
-    def _check_quotes(self, record: str, number: int) -> None:
-        """A stray quotation mark must not swallow rows."""
-        quoted = [part for part in record.split('"')[1::2] if "\n" in part]
-        lines = (self.dialect.cut(line) for part in quoted for line in part.split("\n"))
-        enough = max(len(self.dialect.numeric), 2)
-        is_open = cells.whole_record(record, iter("?")) != record
-        if is_open or any(sum(map(is_value, row)) >= enough for row in lines):
-            raise DataError(self.text.source, "has a quotation mark that is not closed", number)
 
     def _parse(self, **how: Any) -> Any:
         self._rows.seek(0)
@@ -175,9 +126,7 @@ class Body:
                 na_values=dict.fromkeys(others, MISSING) if worded else MISSING,
             )
         columns = [column.to_numpy() for _, column in frame.items()]
-        mixed = [
-            k for k, one in enumerate(columns) if one.dtype.kind not in "iuf" and k not in worded
-        ]
+        mixed = [k for k in sorted(others) if columns[k].dtype.kind not in "iuf"]
         for k, column in zip(mixed, self.as_written(mixed) if mixed else ()):
             columns[k] = column
         return columns

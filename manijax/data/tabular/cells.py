@@ -2,9 +2,6 @@
 
 import csv
 import re
-from collections.abc import Iterator
-
-from manijax.data.tabular.text import MAX_LINE
 
 MISSING = (
     *("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"),
@@ -12,7 +9,7 @@ MISSING = (
 )
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment.
 COMMENT = re.compile(r'[\s"]*(#(?!(N/A|[A-Z/0]+[!?])([\s,;"]|$))|%|//|```)')
-NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+−]?\d+)?")
+NUMBER = re.compile(r"[-+−–]?(\d*[.,]\d+|\d+\.?)([eE][-+−]?\d+)?")
 # The mark in 1,234 or 1.234 may be decimal, or may set thousands apart.
 AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 GROUPED = re.compile(
@@ -26,23 +23,18 @@ ANGLE = re.compile(
     r" ?(?P<after>[NSEW])?"
 )
 COMPASS = tuple("N NNE NE ENE E ESE SE SSE S SSW SW WSW W WNW NW NNW".split())  # noqa: SIM905
-_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d\S*)?|\d+(:\d\d){1,2}([.,]\d+)?")
-_DATE_THEN_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
-_OPEN_QUOTE = re.compile(r'(?:^|[,;|\t ])"(?:[^"]|"")*+\Z')
-
-
-def squeezed(line: str) -> str:
-    """A line whose cells are between spaces, with one space between them and none in a date."""
-    return " ".join((_DATE_THEN_TIME.sub("T", line) if ":" in line else line).split())
+_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d[^\s,;|]*)?|\d+(:\d\d){1,2}([.,]\d+)?")
+_BLANK = re.compile(r'[\s,;|"]*|[\s|+:]*[-=]{3}[-=\s|+:]*')
 
 
 def cut(line: str, separator: str) -> list[str]:
-    line = squeezed(line) if separator == " " else line.replace("\n", " ")
-    if '"' in line and (separator in line or len(line) < csv.field_size_limit()):
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        cells = line.split(separator)
-    return [cell.strip() for cell in cells]
+    """A line's cells. A space stands for any run of spaces and tabs."""
+    if separator == " ":
+        line = re.sub(r"[ \t\n]+", " ", line.strip())
+    if '"' not in line or separator not in line:
+        return [cell.strip().strip('"') for cell in line.split(separator)]
+    reader = csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)]
 
 
 def is_number(cell: str) -> bool:
@@ -69,15 +61,4 @@ def is_missing(cell: str) -> bool:
 
 def is_blank(line: str) -> bool:
     """Whether it is empty, or is a rule as below a header."""
-    return not line.strip(' \t\n,;|"') or bool(re.fullmatch(r"[\s|+:]*[-=]{3}[-=\s|+:]*", line))
-
-
-def whole_record(line: str, rest: Iterator[str]) -> str:
-    """A line, with those after it that a quoted cell runs over."""
-    is_comment = COMMENT.match(line) and not re.match(r"#\d", line)
-    if line.count('"') % 2 and _OPEN_QUOTE.search(line) and not is_comment:
-        for more in rest:
-            line += more
-            if more.count('"') % 2 or len(line) > MAX_LINE:
-                break
-    return line
+    return bool(_BLANK.fullmatch(line))

@@ -134,7 +134,7 @@ class Table:
         if column not in self._parsed:
             codes, distinct = pd.factorize(self.cells[column], use_na_sentinel=False)
             text = pd.Series([str(cell).strip() for cell in distinct], dtype=object)
-            digits = text.str.rstrip("°º ")
+            digits = text.str.rstrip("°º ").str.replace("[−–]", "-", regex=True)
             if mark := self.options.thousands:
                 pattern = "[ \xa0\u202f]" if mark == " " else re.escape(mark)
                 is_grouped = digits.str.fullmatch(GROUPED.pattern)

@@ -1,7 +1,6 @@
 """The rows where tracking was lost."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -10,7 +9,7 @@ from manijax._core.errors import option
 from manijax.data.schema import plain_name
 from manijax.data.schema.poses import Flag, PoseSchema
 from manijax.data.tabular import Mask, Table, Values
-from manijax.data.trajectories.stamps import usual_step
+from manijax.data.trajectory import usual_step
 
 _TRUTH = {"true": True, "t": True, "yes": True, "y": True}
 _TRUTH |= {"false": False, "f": False, "no": False, "n": False}
@@ -39,24 +38,6 @@ def _flagged(table: Table, flag: Flag) -> Mask | None:
     return table.map_text(flag.column, is_lost)
 
 
-def _is_idle(table: Table, columns: Sequence[int]) -> Mask:
-    """Where the columns hold no new measurement: only gaps, 0, 1, or the row before."""
-    idle = np.ones(len(table), bool)
-    for values in map(table.values, columns):
-        idle &= ~np.isfinite(values) | np.isin(values, [0, 1]) | (values == np.roll(values, 1))
-    return idle
-
-
-def _check_outcome(table: Table, schema: PoseSchema, flag: Flag, bad: Mask) -> None:
-    """A name such as ``success`` may be about a task, so it drops no row unasked."""
-    header = table.header
-    cause = f"{header.title(flag.column)} may say where tracking was lost"
-    choice = header.option({flag.role: flag.column})
-    if _is_idle(table, schema.rotation.used)[bad].any():
-        raise header.error(f"{cause}: give {choice} if so, or {header.option({'lost': None})}")
-    table.doubt(f"{cause}, but the pose moves on there: or give {choice}")
-
-
 def find_lost(table: Table, schema: PoseSchema) -> Mask:
     """The rows that lack a whole position or rotation, or that a column marks as lost."""
     header = table.header
@@ -75,8 +56,9 @@ def find_lost(table: Table, schema: PoseSchema) -> Mask:
         if bad is None or not (bad := bad & ~lost).any():
             continue
         if not flag.is_sure:
-            _check_outcome(table, schema, flag, bad)
-            continue
+            cause = f"{header.title(flag.column)} may say where tracking was lost"
+            choice = header.option({flag.role: flag.column})
+            raise header.error(f"{cause}: give {choice} if so, or {header.option({'lost': None})}")
         heeded[flag.role or "lost"] = flag.column
         table.note("lost", "marks the rows where tracking was lost", [flag.column])
         table.repair(f"dropped {bad.sum()} row(s) that {header.label(flag.column)} marks as lost")

@@ -59,19 +59,17 @@ def _compact(array: np.ndarray, keep: Mask) -> np.ndarray:
 
 def _unusable(table: Table, schema: PoseSchema, times: Values, poses: Poses, follows: Mask) -> Mask:
     """The rows that repeat a time stamp or hold a filler, after the checks of the motion."""
-    repeats = checks.check_times(table, schema, times, poses, follows)
-    if repeats.any():
-        table.repair(f"dropped {repeats.sum()} row(s) that repeat a time stamp")
     if not table.options.track:
         tracks.refuse_interleaved(table, schema.used, poses)
+    repeats = checks.check_times(table, times, poses, follows)
+    if repeats.any():
+        table.repair(f"dropped {repeats.sum()} row(s) that repeat a time stamp")
     checks.state_doubts(table, schema, times, poses)
     if "lost" in table.header.given:
         return repeats
     fillers = lost.find_fillers(poses[:, :3, 3], times, follows) & ~repeats
     if fillers.any():
-        table.repair(
-            f"dropped {fillers.sum()} row(s) that leap to 0 or to a mark, as lost tracking"
-        )
+        table.repair(f"dropped {fillers.sum()} row(s) that leap to 0 or a mark, as lost tracking")
     return repeats | fillers
 
 
@@ -80,8 +78,10 @@ def read_recording(table: Table, rate: float, signals: Sequence[str] = ()) -> Re
     if not 0 < rate < np.inf:
         raise ValueError(f"rate must be positive, got {rate}")
     schema = pose_schema(table.header)
+    if schema is None and table.header.is_named:
+        raise checks.layout_error(table, "its header names no rotation that is understood")
     if schema is None:
-        raise checks.no_rotation_error(table)
+        raise checks.layout_error(table, f"found {table.header.width} columns and no header")
     checks.check_columns(table, schema)
 
     codes, labels = tracks.find_tracks(table, schema.track)
@@ -94,8 +94,7 @@ def read_recording(table: Table, rate: float, signals: Sequence[str] = ()) -> Re
     if len(labels) > 1 and "" in labels and table.body:
         table.refuse(codes == labels.index(""), "names no track: write it in every row")
 
-    times, why, per_second = read_times(table, schema.clock, numbers, rate, schema.used)
-    checks.check_order_of_w(table, schema, per_second)
+    times, why = read_times(table, schema, numbers, rate)
     poses = _read_poses(table, schema)
     keep = ~_unusable(table, schema, times, poses, np.r_[True, codes[1:] == codes[:-1]])
     values = {name: _read_signal(table, name)[keep] for name in signals}

@@ -7,8 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from manijax._core.text import counted, printable
 from manijax.data.trajectories.recording import Recording
-from manijax.data.trajectories.stamps import usual_step
-from manijax.data.trajectory import GAP
+from manijax.data.trajectory import GAP, usual_step
 
 # Speeds are taken from no more steps than this.
 _STEPS = 50_000

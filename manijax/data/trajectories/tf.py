@@ -10,7 +10,16 @@ from scipy.spatial.transform import Rotation
 from manijax._core.errors import DataError, option
 from manijax._core.text import printable
 from manijax.data.matrices import from_quaternions
-from manijax.data.trajectory import GAP, Poses, Trajectory, interpolate, period, relative, rigid
+from manijax.data.trajectory import (
+    GAP,
+    Poses,
+    Trajectory,
+    interpolate,
+    period,
+    relative,
+    rigid,
+    usual_step,
+)
 
 # The stamp, the time of recording, x, y, z, qx, qy, qz and qw.
 Rows = Float[np.ndarray, "n 9"]
@@ -104,8 +113,7 @@ def between(source: str, links: Sequence[Link], topic: str, frames: str) -> tupl
     if not moving:
         raise DataError(source, f"{child!r} does not move in {parent!r}")
     rows = max(moving, key=len)
-    steps = np.diff(np.unique(rows[:, 0]))
-    step = float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 0.0
+    step = np.nan_to_num(usual_step(np.sort(rows[:, 0])))
     known = np.ones(len(rows), bool)
     ends = []
     for chain in (up, down):

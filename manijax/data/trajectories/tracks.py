@@ -1,6 +1,6 @@
 """Which rows are one body's poses, and the checks that no bodies are mixed."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from manijax._core.text import printable
 from manijax.data.schema import Role
 from manijax.data.schema.header import BY_NAME
 from manijax.data.schema.poses import BY_FRAMES
-from manijax.data.tabular import Table, Values
+from manijax.data.tabular import Table
 from manijax.data.trajectory import Poses
 
 Codes = Int[np.ndarray, " rows"]
@@ -46,40 +46,18 @@ def find_tracks(table: Table, track: Role) -> tuple[Codes, list[str]]:
     return codes.to_numpy(np.int32), labels
 
 
-def _groupings(table: Table, used: Collection[int]) -> Iterator[tuple[int, Codes]]:
-    """The unused columns that could label tracks, with their rows' groups, the fewest first."""
-    found = {}
-    for k in set(range(table.header.width)) - set(used):
-        cells = table.cells[k][table.rows]
-        if cells.dtype.kind != "f" or (cells == cells.round()).all():
-            codes, labels = pd.factorize(cells, use_na_sentinel=False)
-            if 2 <= len(labels) <= len(codes) / 2:
-                found[k] = codes
-    return iter(sorted(found.items(), key=lambda item: (item[1].max(), item[0])))
-
-
-def track_advice(table: Table, used: Collection[int], times: Values) -> str:
-    """How to go on, if time runs forward within each value of some column."""
-    for column, codes in _groupings(table, used):
-        order = np.argsort(codes, kind="stable")
-        forward = np.diff(times[order])[np.diff(codes[order]) == 0] > 0
-        if forward.mean() > 0.99 and (np.diff(times) <= 0).sum() > (~forward).sum():
-            choice = option("track", table.header.label(column))
-            return f"if column {column + 1} tells tracks apart, give {choice}"
-    return ""
-
-
 def refuse_interleaved(table: Table, used: Collection[int], poses: Poses) -> None:
-    """Refuse rows that leap to and fro between bodies, as some column tells."""
+    """Refuse rows that leap to and fro between bodies whenever an unused column changes."""
     flat = poses[_SAMPLE, :3].reshape(-1, 12)
-    for column, codes in _groupings(table.take(_SAMPLE), used):
+    steps = np.linalg.norm(np.diff(flat, axis=0), axis=1)
+    for column in sorted(set(range(table.header.width)) - set(used) - table.header.constant):
+        codes, labels = pd.factorize(table.cells[column][table.rows[_SAMPLE]])
         switches = np.diff(codes) != 0
-        if switches.sum() < max(len(codes) / 20, 2 * codes.max() + 1):
+        if switches.sum() < max(len(codes) / 20, 2 * len(labels) - 1, 3):
             continue
         order = np.argsort(codes, kind="stable")
-        across = np.linalg.norm(np.diff(flat, axis=0), axis=1)[switches]
         within = np.linalg.norm(np.diff(flat[order], axis=0), axis=1)[np.diff(codes[order]) == 0]
-        if np.median(across) > 5 * np.quantile(within, 0.75):
+        if np.median(steps[switches]) > 5 * np.quantile(within, 0.75):
             cause = f"the pose leaps whenever column {column + 1} changes, as if between bodies"
             choice = option("track", table.header.label(column))
             raise table.header.error(f"{cause}: give {choice}, or else {option('track', 'none')}")

@@ -22,7 +22,7 @@ def degrees(read):
         "id,2019,2020,lat,lon\n1,5,6,10.5,20\n2,5,6,-11,21.25",
         "SID,SEASON,LAT,LON\n ,Year,degrees_north,degrees_east\n1A,2005,10.5,20\n1A,2005,-11,21.25",
         '"lat","lon"\n"a",10.5,20\n"b",-11,21.25',
-        "# longitude and latitude of fires\n20 10.5\n21.25 -11",
+        "id,lat,lon\n#1,10.5,20\n# 2,5,5\n#3,-11,21.25",
         "lat,lon\n10.5N,20E\n11.0S,21.25 E",
         "lat,lon\n10.5°,20°\n-11°,21.25°",
         "lat\tlon\n10°30'N\t20°E\n11°00'00\"S\t21°15'00\"E",
@@ -80,7 +80,14 @@ def test_a_decimal_comma_can_be_stated(file):
     np.testing.assert_allclose(degrees(read_points(path, decimal=",")), [[10.512, 20.251]])
 
 
-@pytest.mark.parametrize("above", ["polar angle azimuth angle", "# polar angle azimuth angle"])
+@pytest.mark.parametrize(
+    "above",
+    [
+        "polar angle azimuth angle",
+        "# polar angle azimuth angle",
+        "# longitude and latitude of fires",
+    ],
+)
 def test_a_header_that_does_not_fit_is_not_skipped(file, above):
     path = file(f"{above}\n10 20\n30 40")
     with pytest.raises(DataError, match="line 1: .* may be a header"):
@@ -147,6 +154,15 @@ def test_files_that_were_joined(file, caplog, header):
     assert "1 comment(s) that look like rows" in caplog.text
     with pytest.raises(DataError, match="line 3: .*split the file"):
         read_points(file(f"{header}\n10,20\n{header.replace('lat,lon', 'lon,lat')}\n21,11\n1,2"))
+
+
+@pytest.mark.parametrize(
+    "last, count",
+    [("Mittelwert,13.2,31.8", 5), ("合計,66,159", 5), ("Total,1,1", 5), ("Lagos,13.3,31.8", 6)],
+)
+def test_a_last_row_of_totals_in_any_language(file, last, count):
+    rows = ["a,10,20", "b,11,25", "c,12,31", "d,15,40", "e,18,43"]
+    assert len(read_points(file("\n".join(["name,lat,lon", *rows, last])))) == count
 
 
 def test_a_small_table_above_the_real_one(file):

@@ -14,8 +14,7 @@ TURN = [[0.28, -0.96, 0], [0.96, 0.28, 0], [0, 0, 1]]
     ("header", "stamps", "step", "warns"),
     [
         ("", [0.3, 5.33, 10.36], 5.03, True),
-        ("time", [0.0, 1.0, 2.0], 1, True),
-        ("", [0.0, 600.0, 1200.0], 600, True),
+        ("time", [0.5, 1.5, 2.5], 1, False),
         ("time", [1700000000, 1700003600], 3600, False),
         ("", [1700000000.5, 1700000701.5], 701, False),
         ("", [45413.0, 45414.0], 1, False),
@@ -43,13 +42,15 @@ def test_times_that_nothing_denies(read, caplog, header, stamps, step, warns):
         ("time", [0, 20, 40], 0.02),
         ("time", [0, 16, 32], 0.016),
         ("time", [5312, 5322, 5332], 0.01),
-        ("time", [1500000000, 1500006000], 0.006),
-        ("// Update Rate: 100Hz\nSampleTimeFine", [777, 877], 0.01),
+        ("time", [0.0, 2.0, 4.0], 0.002),
+        ("time", [1234.53, 1236.55, 1238.57], 0.00202),
+        ("", [0.0, 16.667, 33.333], 0.016667),
     ],
 )
 def test_times_that_deny_seconds(read, pasted, header, stamps, step):
     text = timed(header, *stamps)
-    np.testing.assert_allclose(np.diff(read(text, **pasted(read, text)).times), step, rtol=1e-4)
+    found = read(text, **pasted(read, text))
+    np.testing.assert_allclose(np.diff(found.times), step, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,7 @@ def test_times_that_deny_seconds(read, pasted, header, stamps, step):
         (30, "ms", 0.03),
         (600, "s", 600),
         (10**6, "ns", 0.001),
+        (6000, "us", 0.006),
     ],
 )
 def test_whole_numbers_with_no_unit_are_asked_about(read, step, unit, seconds):
@@ -83,10 +85,9 @@ def test_dates_under_an_unknown_name_are_not_passed_over(read):
 
 
 def test_whole_numbers_before_a_matrix(read):
-    assert read("\n".join(f"{t} {MATRIX}" for t in (7.0, 8.0, 10.0))).times.tolist() == [7, 8, 10]
-    for stamps in ([0, 1, 2], [0, 2, 3]):
+    for stamps in ([0, 1, 2], [0, 2, 3], [7.0, 8.0, 10.0]):
         text = "\n".join(f"{t} {MATRIX}" for t in stamps)
-        with pytest.raises(DataError, match="--format kitti-360 if so, or else --time-unit s"):
+        with pytest.raises(DataError, match="--time-unit.*120Hz for frames"):
             read(text)
         assert read(text, time_unit="s").times.tolist() == stamps
         assert read(text, format="kitti-360", rate=1).times.tolist() == stamps
@@ -97,7 +98,7 @@ def test_clocks_that_keep_pace(read, caplog):
     np.testing.assert_allclose(read(timed("recv_time,time", *rows)).times, np.arange(21) / 10)
     assert "--columns time=recv_time" in caplog.text
     with pytest.raises(DataError, match="more than one candidate"):
-        read(timed("time,sensor_time", *rows))
+        read(timed("time,sensor_time", *(f"{k / 10},{k / 7}" for k in range(21))))
 
 
 def test_three_other_columns(read):
@@ -106,18 +107,24 @@ def test_three_other_columns(read):
         return "\n".join([f"t,qx,qy,qz,qw,{names}", *rows])
 
     path = np.linspace([1, 2, 3], [3, 1, 2], 40)
-    noise = np.random.default_rng(0).normal(size=(40, 3))
     gaze = path / np.linalg.norm(path, axis=1, keepdims=True)
-    for names, values in (("a,b,c", path), ("s_x,s_y,s_z", noise), ("eye_x,eye_y,eye_z", gaze)):
+    for names, values in (
+        ("a,b,c", path),
+        ("acc_x,acc_y,acc_z", path),
+        ("gaze_x,gaze_y,gaze_z", gaze),
+    ):
         assert not read(table(names, values)).poses[:, :3, 3].any()
     with pytest.raises(DataError, match="may be the position"):
         read(table("eye_x,eye_y,eye_z", path))
     np.testing.assert_allclose(read(table("PN,PE,PD", path)).poses[:, :3, 3], path)
 
 
-def test_a_bodys_name_before_its_x_alone(read, pasted):
-    text = f"t,drone X,Y,Z,qx,qy,qz,qw\n0,{POSE}"
-    assert read(text, **pasted(read, text)).poses[0, :3, 3].tolist() == [1, 2, 3]
+@pytest.mark.parametrize("names", ["drone X,Y,Z", "x,y,height"])
+def test_a_position_that_is_named_in_part(read, names):
+    text = f"t,{names},qx,qy,qz,qw\n0,{POSE}"
+    with pytest.raises(DataError, match="may be the position.*--columns position="):
+        read(text)
+    assert read(text, columns="position=2-4").poses[0, :3, 3].tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -127,14 +134,10 @@ def test_a_word_that_is_no_unit(read, names):
     assert read(f"t,{names},qx,qy,qz,qw\n0,{POSE}").poses[0, :3, 3].tolist() == [1, 2, 3]
 
 
-def test_a_tasks_success_is_not_tracking(read, caplog, pasted):
-    rows = [
-        f"{k / 10},{k > 7},{k},0,0,0,0,{np.sin(k / 9 + 1)},{np.cos(k / 9 + 1)}" for k in range(10)
-    ]
-    assert len(read("\n".join([f"t,success,{NAMES}", *rows]))) == 10
-    assert "--columns valid=success" in caplog.text
-    idle = f"t,success,{NAMES}\n0,1,{POSE}\n0.1,0,0,0,0,0,0,0,1"
-    assert len(read(idle, **pasted(read, idle))) == 1
+def test_a_success_may_be_a_tasks_or_the_trackers(read, pasted):
+    text = f"t,success,{NAMES}\n0,1,{POSE}\n0.1,0,0,0,0,0,0,0,1"
+    assert len(read(text, **pasted(read, text))) == 1
+    assert len(read(text, columns="lost=none")) == 2
 
 
 def test_a_distance_is_no_clock(read):
@@ -161,17 +164,13 @@ def test_a_numbered_matrix_may_be_by_columns(read):
         np.testing.assert_allclose(found.poses[0, :3], np.c_[TURN, [1, 2, 3]], atol=1e-12)
 
 
-def test_damaged_text_matters_only_where_it_is_used(file, caplog):
+def test_damaged_text_matters_only_where_it_is_used(file):
     path = file(timed("who,°C,time", "Zoë,20,0", "Zoé,20,0.1"), "cp1252")
-    assert len(read_trajectory(path)) == 2 and "line 2 is not utf-8" in caplog.text
+    assert len(read_trajectory(path)) == 2
     with pytest.raises(DataError, match="line 2.*--encoding"):
         read_trajectories(path, track="who")
     with pytest.raises(DataError, match="line 1.*--encoding"):
         read_trajectory(file(timed("time_µs", 0, 1), "cp1252"))
-
-
-def test_a_note_of_two_lines_in_a_row_that_starts_with_a_hash(read):
-    assert len(read(f'id,t,{NAMES},note\n#1,0,{POSE},a\n#2,0.1,{POSE},"b\nc"')) == 2
 
 
 def test_pandas_numbers_for_names(read):
@@ -224,11 +223,3 @@ def test_a_hemisphere_that_is_missing_or_unsure(file):
         read_points(path)
     points = read_points(path, columns="ns=none,ew=lane").points
     assert np.sign(points[0, 1:]).tolist() == [-1, 1]
-
-
-def test_an_even_first_column_of_seven_may_be_a_time(read, caplog):
-    text = "\n".join(f"{k / 10},2,3,0,0,0.6,0.8" for k in range(12))
-    read(text, quaternion_order="xyzw", columns="position=1-3")
-    assert "taken as x" not in caplog.text
-    assert read(text, quaternion_order="xyzw").poses[1, 0, 3] == 0.1
-    assert "--columns time=1,x=2,y=3,z=none" in caplog.text

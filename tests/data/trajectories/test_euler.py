@@ -64,6 +64,20 @@ def test_what_the_header_leaves_open_is_asked_for(read, pasted):
         read("t,roll (gon),pitch (gon),yaw (gon)\n0,10,20,30", euler="ZYX")
 
 
+def test_one_angles_unit_is_not_lent_to_the_others(read):
+    text = "t,roll,pitch,yaw_deg\n0,10,20,30"
+    with pytest.raises(DataError, match="roll states no unit.*--angle-unit"):
+        read(text, euler="ZYX")
+    pose = read(text, euler="ZYX", angle_unit="deg").poses[0]
+    np.testing.assert_allclose(pose[:3, :3], about("z", 30) @ about("y", 20) @ about("x", 10))
+
+
+def test_a_quaternion_that_was_never_filled_in_hides_no_angles(read, pasted):
+    text = "t,qx,qy,qz,qw,roll,pitch,yaw\n0,0,0,0,1,0,0,30\n0.1,0,0,0,1,0,0,40"
+    found = read(text, **pasted(read, text, euler="ZYX"))
+    np.testing.assert_allclose(found.poses[1, :3, :3], about("z", 40), atol=1e-12)
+
+
 def test_yaw_is_not_taken_to_be_about_z_where_y_is_up(read, pasted):
     text = "t,roll,pitch,yaw\n0,10,20,30"
     found = read(text, **pasted(read, text, euler="YXZ"))

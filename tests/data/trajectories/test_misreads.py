@@ -65,7 +65,6 @@ def test_what_stands_above_the_rows_is_heeded(read, above):
     [
         "# recorded in the lab with the new rig",
         "# ground truth trajectory",
-        "# position x y z",
         "# focal length in mm",
         "# file: 'run 3.bag', 100 poses",
         "Flight 7",
@@ -75,10 +74,14 @@ def test_a_remark_is_no_header(read, remark):
     check(read(f"{remark}\n0 1 2 3 0 0 0.6 0.8"))
 
 
-@pytest.mark.parametrize("header", ["a,b,c,d,e,f,g,h", "# zeit ost nord hoch eins zwei drei vier"])
-def test_a_header_that_is_not_understood_is_not_passed_over(read, pasted, header):
-    text = f"{header}\n0,{POSE}\n0.1,{POSE}"
-    check(read(text, **pasted(read, text)), 0.1)
+@pytest.mark.parametrize(
+    "above", ["a,b,c,d,e,f,g,h", "# zeit ost nord hoch eins zwei drei vier", "# position x y z"]
+)
+def test_a_header_that_is_not_understood_is_not_passed_over(read, above):
+    text = f"{above}\n0,{POSE}\n0.1,{POSE}"
+    with pytest.raises(DataError, match="--format"):
+        read(text)
+    check(read(text, format="tum"), 0.1)
 
 
 def test_two_headers_that_disagree(read):
@@ -140,6 +143,7 @@ EXPORTS = {
     + "\n5.2,5.0,1,2,3,0,0,0,0,0.6,0.8,1.3\n5.5,5.1,1,2,3,0,0,0,0,0.6,0.8,1.3",
     "Motive": motive("drone"),
     "Motive, with its own name for a body": motive("Rigid Body 1"),
+    "Motive, with a body named like a unit": motive("Cam_cm"),
     "a rate in kHz": f"# sample rate: 0.02 kHz\nframe,{NAMES}\n7,{POSE}\n9,{POSE}",
     "Motive, two rows alone": ",,Rotation,Rotation,Rotation,Rotation,Position,Position,Position\n"
     "Frame,Time (Seconds),X,Y,Z,W,X,Y,Z\n0,0,0,0,0.6,0.8,1,2,3\n1,0.1,0,0,0.6,0.8,1,2,3",
@@ -179,15 +183,12 @@ EXPORTS = {
     + f"PacketCounter,SampleTimeFine,{NAMES}\n7,,{POSE}\n8,,{POSE}".replace(",", "\t"),
     "tabs around text": timed("who,time", "Ann 1,0", "Ann 1,0.1").replace(",", "\t"),
     "a row of totals": timed("note,time", "a,0", "b,0.1") + "\nTotal,0.1,2,4,6,0,0,1.2,1.6",
-    "names amid prose": "# each row is t[ms] qw qx qy qz x y z in the world frame\n"
-    "0 0.8 0 0 0.6 1 2 3\n100 0.8 0 0 0.6 1 2 3",
     "a rate above the rows": f"// Update Rate: 20.0Hz\nPacketCounter,{NAMES}\n7,{POSE}\n9,{POSE}",
     "units in a remark": "# positions in mm, time in ms\n0 1000 2000 3000 0 0 0.6 0.8\n"
     "100 1000 2000 3000 0 0 0.6 0.8",
     "a minus sign": timed("time", "−0.2", "−1e−1"),
     "a line break in a note": timed("note,time", '"two\nlines, 3",0', 'a 5" screen,0.1'),
     "ids with #": timed("id,time", "#1,0", "#2,0.1"),
-    "some ids with #": timed("id,time", "#1,0", "2,0.1", '"#3",0.2'),
     "a row that is commented out": timed("time", "0", "#0.03", "# 0.06", "0.1"),
 }
 
@@ -196,7 +197,7 @@ EXPORTS = {
 def test_exports(read, export):
     trajectory = read(EXPORTS[export])
     check(trajectory, 0.1)
-    assert len(trajectory) == (3 if export in ("some ids with #", "a time and a duration") else 2)
+    assert len(trajectory) == {"a time and a duration": 3}.get(export, 2)
 
 
 def test_px4_attitude(read):
@@ -258,15 +259,13 @@ def test_a_stated_unit_of_length_is_obeyed(read, name, per_metre):
 # What the refusal says, and the file. The first option that it prints must read the file.
 DOUBTS = {
     "unknown unit of time": ("not a known unit", timed("time (jiffies)", 0, 100)),
-    "unknown unit after the name": ("not a known unit", timed("time_jiffies", 0, 0.1)),
+    "unknown unit after the name": ("not a known unit", timed("time_jiffies", 0, 100)),
     "unknown unit of length": (
         "not a known unit",
         "t,x (ell),y (ell),z (ell),qx,qy,qz,qw\n"
         "0,1000,2000,3000,0,0,0.6,0.8\n0.1,1000,2000,3000,0,0,0.6,0.8",
     ),
     "no unit, in steps of 100": ("not stated", timed("timestamp", 0, 100)),
-    "no unit, in steps of 100,000": ("not stated", timed("timestamp", 0, 100_000)),
-    "a unit that the numbers deny": ("denies", timed("time [ns]", 1700000000.0, 1700000000.1)),
     "a spreadsheet's days": ("days", timed("time", 45413.5, 45413.5 + 0.1 / 86400)),
     "two positions": (
         "more than one candidate for the position",
@@ -298,10 +297,6 @@ DOUBTS = {
         "may be the position",
         f"t,a,b,c,qx,qy,qz,qw\n0,{POSE}\n0.1,{POSE}",
     ),
-    "a w after the position": (
-        "length is not 1",
-        "t,x,y,z,w,i,j,k\n0,1,2,3,0.8,0,0,0.6\n0.1,1,2,3,0.8,0,0,0.6",
-    ),
     "a w without its q": (
         "must name all",
         "t,x,y,z,w,qx,qy,qz\n0,1,2,3,0.8,0,0,0.6\n0.1,1,2,3,0.8,0,0,0.6",
@@ -310,18 +305,7 @@ DOUBTS = {
         "repeats its names",
         "Frame,Time (Seconds),X,Y,Z,W,X,Y,Z\n0,0,0,0,0.6,0.8,1,2,3\n1,0.1,0,0,0.6,0.8,1,2,3",
     ),
-    "VINS-Mono": (
-        "found 11 columns",
-        "\n".join(f"1700000000{k}00000000,1,2,3,0.8,0,0,0.6,0.5,0,0," for k in (0, 1)),
-    ),
-    "ros2 topic echo": ("not a rotation", f"17,900000000,map,{POSE}\n18,0,map,{POSE}"),
     "two clocks": ("candidate for the time", timed("time,gps_time", "0,500.5", "0.1,500.7")),
-    "KITTI-360, 3×4": ("may count frames", f"7 {MATRIX}\n8 {MATRIX}"),
-    "KITTI-360, 4×4": ("not EuRoC's format", f"7 {MATRIX} 0 0 0 1\n8 {MATRIX} 0 0 0 1"),
-    "the quaternion before the position": (
-        "length is not 1",
-        "\n".join(f"0.{k} 0 0 0.6 0.8 1 2 3" for k in range(5)),
-    ),
     "nanoseconds in 8 columns": (
         "w comes first or last",
         "\n".join(f"1700000000{k}00000000,1,2,3,0.8,0,0,0.6" for k in (0, 1)),
@@ -341,9 +325,66 @@ def test_a_doubt_is_refused_with_the_option_that_settles_it(read, pasted, doubt)
     check(read(text, **pasted(read, text)), 0.1)
 
 
-@pytest.mark.parametrize(
-    "stamps", [["45413.41667"], ["45413.41667", "45413.45833"], [45413, 45414]]
-)
+# What the refusal says, the file, and the options that read it. The numbers advise none.
+QUESTIONS = {
+    "a unit that the numbers deny": (
+        "denies it.*--time-unit",
+        timed("time [ns]", 1700000000.0, 1700000000.1),
+        {"time_unit": "s"},
+    ),
+    "a w after the position": (
+        "length is not 1.*--columns",
+        "t,x,y,z,w,i,j,k\n0,1,2,3,0.8,0,0,0.6\n0.1,1,2,3,0.8,0,0,0.6",
+        {"columns": "position=2-4,qw=5,qx=6,qy=7,qz=8"},
+    ),
+    "VINS-Mono": (
+        "found 11 columns.*--format.*vins",
+        "\n".join(f"1700000000{k}00000000,1,2,3,0.8,0,0,0.6,0.5,0,0," for k in (0, 1)),
+        {"format": "vins"},
+    ),
+    "ros2 topic echo": (
+        "not a rotation.*--format.*ros2",
+        f"17,900000000,map,{POSE}\n18,0,map,{POSE}",
+        {"format": "ros2"},
+    ),
+    "KITTI-360, 4×4": (
+        "not EuRoC's format.*kitti-360",
+        f"7 {MATRIX} 0 0 0 1\n8 {MATRIX} 0 0 0 1",
+        {"format": "kitti-360"},
+    ),
+    "the quaternion before the position": (
+        "length is not 1.*--columns",
+        "\n".join(f"0.{k} 0 0 0.6 0.8 1 2 3" for k in range(5)),
+        {"columns": "time=1,quaternion=2-5,position=6-8", "quaternion_order": "xyzw"},
+    ),
+    "names amid prose": (
+        "length is not 1.*--columns",
+        "# each row is t[ms] qw qx qy qz x y z in the world frame\n"
+        "0 0.8 0 0 0.6 1 2 3\n100 0.8 0 0 0.6 1 2 3",
+        {"columns": "time=1,quaternion=2-5,position=6-8"},
+    ),
+    "a date and its time between spaces": (
+        "these 9 columns are not.*--columns",
+        "\n".join(f"2024-05-31 12:00:00.{k} 1 2 3 0 0 0.6 0.8" for k in (1, 2)),
+        {"columns": "time=1+2,position=3-5,qx=6,qy=7,qz=8,qw=9"},
+    ),
+    "more cells than names": (
+        "--columns",
+        "t,qx,qy,qz,qw,x,y,z\n0,0,0,0.6,0.8,7,1,2,3\n0.1,0,0,0.6,0.8,7,1,2,3",
+        {"columns": "time=1,qx=2,qy=3,qz=4,qw=5,position=7-9"},
+    ),
+}
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_a_layout_that_is_not_known_is_asked_for(read, question):
+    cause, text, options = QUESTIONS[question]
+    with pytest.raises(DataError, match=cause):
+        read(text)
+    check(read(text, **options), 0.1)
+
+
+@pytest.mark.parametrize("stamps", [["45413.41667"], ["45413.41667", "45413.45833"]])
 def test_a_spreadsheets_date_is_not_seconds(read, stamps):
     with pytest.raises(DataError, match="--time-unit days"):
         read(timed("time", *stamps))

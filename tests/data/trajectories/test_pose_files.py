@@ -37,7 +37,7 @@ FORMS = {
     "flipped": lines("{t} {x} {y} {z} -{qx} -{qy} -{qz} -{qw}"),
     "euroc": EUROC + lines("{ns},{x},{y},{z},{qw},{qx},{qy},{qz}"),
     "euroc, no header": lines("{ns},{x},{y},{z},{qw},{qx},{qy},{qz}" + ",0" * 9),
-    "dates": lines("1970-01-01 00:00:{t}Z {x} {y} {z} {qx} {qy} {qz} {qw}"),
+    "dates": lines("1970-01-01T00:00:{t}Z {x} {y} {z} {qx} {qy} {qz} {qw}"),
     "repeats": "\n".join([ROWS[0], *ROWS]),
 }
 
