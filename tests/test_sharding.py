@@ -48,6 +48,7 @@ KERNELS = {
     "so3.mean": (over_items(so3.mean, 2), (3, 3, 3)),
     "sphere.interpolate": (sphere.interpolate, Sphere(3), Sphere(3), ()),
     "sphere.spline": (functools.partial(sphere.spline, TIMES, KEYFRAMES), ()),
+    "se3.exp": (se3.exp, (6,)),
     "se3.from_parts": (se3.from_parts, SO3(), (3,)),
     "se3.apply": (se3.apply, SE3(), (3,)),
     "se3.interpolate": (se3.interpolate, SE3(), SE3(), ()),
@@ -60,6 +61,9 @@ KERNELS = {
     "quaternion.apply": (quaternion.apply, (4,), (3,)),
     "quaternion.interpolate": (quaternion.interpolate, (4,), (4,), ()),
     "Projected": (nn.Projected(SE2()), SE2(), (9,)),
+    "Anchors": (functools.partial(nn.Anchors(KEYFRAMES), None), (4,)),
+    "Anchors.mean": (functools.partial(nn.Anchors(KEYFRAMES, Sphere(3)), None), (4,)),
+    "Readout": (nn.Readout(nn.Projected(Sphere(2)), 3, rngs=nnx.Rngs(0)), Sphere(2), (3,)),
 }
 
 

@@ -32,7 +32,7 @@ def _explicit_mesh(arrays: Iterable[ArrayLike]) -> AbstractMesh | None:
 
 
 def broadcast(*arrays: ArrayLike, ndim: int | Sequence[int] = 0) -> list[Array]:
-    """The arrays with one batch, of one shape and one sharding.
+    """The arrays with one batch: of one shape and one sharding, and varying alike.
 
     ``ndim`` is the number of axes of an item, for all arrays or for each. Those axes are kept.
     """
@@ -40,6 +40,7 @@ def broadcast(*arrays: ArrayLike, ndim: int | Sequence[int] = 0) -> list[Array]:
     cuts = [jnp.ndim(a) - n for a, n in zip(arrays, ndims, strict=True)]
     batch = jnp.broadcast_shapes(*(jnp.shape(a)[:cut] for a, cut in zip(arrays, cuts)))
     shapes = [(*batch, *jnp.shape(a)[cut:]) for a, cut in zip(arrays, cuts)]
+    arrays = tuple(vary_alike(*arrays))
     mesh = _explicit_mesh(arrays)
     if mesh is None:
         return [jnp.broadcast_to(a, shape) for a, shape in zip(arrays, shapes)]

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, expect, norm, unit_scale
-from manijax._core.sharding import broadcast, spec_of, with_auto_axes
+from manijax._core.sharding import broadcast, spec_of, vary_alike, with_auto_axes
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._polar import polar, square_tangent
 from manijax.geometry._primitive import Rule
@@ -27,9 +27,10 @@ def _shares(weights: Float[AnyArray, "..."], axis: int) -> Array:
     return positive / positive.sum(axis, keepdims=True)
 
 
-def _unpadded(x: AnyArray, shares: Array) -> Array:
-    shares, x = broadcast(jnp.expand_dims(shares, range(shares.ndim, x.ndim)), x)
-    return jnp.where(shares == 0, 0, x)
+def _unpadded(x: AnyArray, weights: AnyArray) -> Array:
+    """The weights stand for the first axes of ``x``."""
+    padding, x = broadcast(jnp.expand_dims(weights == 0, range(weights.ndim, x.ndim)), x)
+    return jnp.where(padding, 0, x)
 
 
 def weighted(x: PointsLike, ndim: int, weights: Weights) -> tuple[Array, Float[Array, "n *#batch"]]:
@@ -43,14 +44,25 @@ def weighted(x: PointsLike, ndim: int, weights: Weights) -> tuple[Array, Float[A
         shapes = " or ".join(map(str, dict.fromkeys([lead[:1], lead])))
         raise ValueError(f"weights must have shape {shapes}, got {weights.shape}")
     shares = jnp.expand_dims(_shares(weights, 0), range(weights.ndim, len(lead)))
-    return _unpadded(x, shares), shares
+    return _unpadded(x, weights), shares
 
 
-def average(x: PointsLike, shares: Float[Array, "n *#batch"]) -> Array:
-    if shares.size == x.shape[0] <= lanes.UNROLLED and not spec_of(x)[0]:
-        # A product is stored, where XLA would repeat a short sum for each use of it.
+def average(x: PointsLike, ndim: int, weights: Weights) -> Array:
+    """The weighted mean array."""
+    points, shares = weighted(x, ndim, weights)
+    if shares.size != x.shape[0] or x.shape[0] > lanes.UNROLLED or spec_of(x)[0]:
+        return lanes.total(jnp.expand_dims(shares, range(shares.ndim, x.ndim)) * points, 0)
+
+    # A product is stored, where XLA would repeat a short sum for each use of it.
+    def plain(x: PointsLike, shares: Array) -> Array:
         return jnp.tensordot(shares.ravel(), x, 1, precision="highest")
-    return lanes.total(jnp.expand_dims(shares, range(shares.ndim, x.ndim)) * x, 0)
+
+    def padded(x: PointsLike, shares: Array) -> Array:
+        return plain(_unpadded(x, shares), shares)
+
+    if weights is None:
+        return plain(x, shares)
+    return lax.cond((shares == 0).any(), padded, plain, *vary_alike(x, shares))
 
 
 def paired(a: Clouds, b: Clouds, weights: Weights) -> list[Array]:
@@ -60,8 +72,14 @@ def paired(a: Clouds, b: Clouds, weights: Weights) -> list[Array]:
     if weights is None:
         return broadcast(a, b, jnp.ones((), a.dtype) / a.shape[-2])
     expect(a.shape[-2:-1], weights=weights)
-    first, second, shares = broadcast(a, b, _shares(weights, -1)[..., None])
-    return [_unpadded(first, shares), _unpadded(second, shares), shares]
+    # In a branch of its own, since a choice at each point would slow every loop that reads it.
+    sets = lax.cond(
+        (weights == 0).any(),
+        lambda a, b, given: (_unpadded(a, given), _unpadded(b, given)),
+        lambda a, b, _: (a, b),
+        *broadcast(a, b, weights[..., None], ndim=1),
+    )
+    return broadcast(*sets, _shares(weights, -1)[..., None])
 
 
 def _near_one(x: Array) -> tuple[Array, Scalars]:

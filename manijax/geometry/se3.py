@@ -164,7 +164,7 @@ def mean(
 ) -> Poses:
     """`so3.mean` of the rotations, with the mean position, over the first axis."""
     expect((4, 4), t=t)
-    position = _fitting.average(*_fitting.weighted(t[..., :3, 3], 1, weights))
+    position = _fitting.average(t[..., :3, 3], 1, weights)
     return from_parts(so3.mean(t[..., :3, :3], weights, geodesic=geodesic), position)
 
 

@@ -254,10 +254,10 @@ def mean(
     minimises the sum of squared angles. ``weights`` has shape (n,) or (n, *batch).
     """
     expect((3, 3), r=r)
-    r, shares = _fitting.weighted(r, 2, weights)
-    chordal = polar(_fitting.average(r, shares), True)
+    chordal = polar(_fitting.average(r, 2, weights), True)
     if not geodesic:
         return chordal
+    r, shares = _fitting.weighted(r, 2, weights)
     start = quaternion.from_matrix(lax.stop_gradient(chordal))
     points = quaternion.from_matrix(r)
     return quaternion.to_matrix(_great_circles.mean(start, points, shares, signless=True))

@@ -114,10 +114,10 @@ def mean(
     minimises the sum of squared angles. ``weights`` has shape (n,) or (n, *batch).
     """
     _expect_two_or_more(x=x)
-    x, shares = _fitting.weighted(x, 1, weights)
-    chordal = project(_fitting.average(x, shares))
+    chordal = project(_fitting.average(x, 1, weights))
     if not geodesic:
         return chordal
+    x, shares = _fitting.weighted(x, 1, weights)
     return _great_circles.mean(chordal, project(x), shares, signless=False)
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax._core.arrays import AnyArray, expect, matmul
+from manijax._core.arrays import AnyArray, expect, expect_real, matmul
 from manijax.geometry import so3
 from manijax.geometry.product import Product
 from manijax.geometry.protocols import Points, PointsLike, Scalars
@@ -148,6 +148,7 @@ class Symmetry:
         turns = jnp.asarray(group)
         if turns.shape[1:] != (3, 3) or not len(turns):
             raise ValueError(f"symmetries must have shape (k, 3, 3), got {turns.shape}")
+        expect_real(symmetries=turns)
         return Symmetry(turns)
 
     def rotations(self, steps: int = 360) -> Float[Array, "count 3 3"]:

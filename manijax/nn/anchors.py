@@ -1,13 +1,15 @@
 """The probabilistic transformer of Kratsios et al. (2022): a softmax over fixed points."""
 
 import math
+import operator
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from manijax._core.arrays import expect, matmul
+from manijax._core.arrays import expect, expect_real, matmul
+from manijax._core.sharding import spec_of, with_auto_axes
 from manijax.geometry import Projector
 from manijax.geometry.protocols import Points
 from manijax.nn.constraints import Updates, holding
@@ -25,7 +27,9 @@ class Anchors(nnx.Module):
     def __init__(
         self, points: Float[ArrayLike, "anchors *shape"], projector: Projector | None = None
     ) -> None:
-        self.points, self.projector = jnp.asarray(points), holding(projector)
+        expect_real(points=points)
+        self.points = jnp.asarray(points)
+        self.projector = holding(projector)
         if self.points.ndim < 2 or not self.points.size:
             raise ValueError(f"points must have shape (anchors, ...), got {self.points.shape}")
         self.shape, self.update_dim = self.points.shape[1:], len(self.points)
@@ -36,7 +40,9 @@ class Anchors(nnx.Module):
         expect((self.update_dim,), update=update)
         if self.projector is None:
             spoiled = jnp.isnan(update).any(-1).reshape(*update.shape[:-1], *[1] * len(self.shape))
-            return jnp.where(spoiled, jnp.nan, self.points[jnp.argmax(update, -1)])
+            best = jnp.argmax(update, -1)
+            chosen = with_auto_axes(operator.getitem, self.points, best, spec=spec_of(best))
+            return jnp.where(spoiled, jnp.nan, chosen)
         mean = matmul(jax.nn.softmax(update), self.points.reshape(self.update_dim, -1))
         return self.projector.project(mean.reshape(*update.shape[:-1], *self.shape))
 

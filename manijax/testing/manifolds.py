@@ -22,9 +22,9 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
     Violations must stay within ``tolerance``, and points that should agree within ten times that,
     relative to their size. A set that excludes its own edge says so by ``is_open = True``.
 
-    Each of those methods must also work under ``jit`` and ``vmap``, have first and second
-    derivatives that match differences in float64, and keep a batch sharded. That last is traced,
-    and where there are four devices it is run.
+    Those methods (``exp_step`` standing for ``exp``) must also work under ``jit`` and ``vmap``,
+    have first and second derivatives that match differences in float64, and keep a batch sharded.
+    That last is traced, and where there are four devices it is run.
     """
     missing = [name for name in ("shape", "sample", "violation") if not hasattr(manifold, name)]
     require(not missing, f"a manifold must have {', '.join(missing)}")
@@ -189,8 +189,7 @@ class _Laws:
         c = self.coefficients() / float(self.manifold.algebra_dim) ** 0.5
         for scale in (0, 1e-4, 0.3):
             self.close(log(exp(scale * c)), scale * c, "log must undo exp near the identity")
-        exponential = self.transforms("exp", c)
+        exponential = Differentiated("exp", self.manifold, self.tolerance)
         logarithm = self.transforms("log", self.x)
         for line in (self.line(c / 2), self.line(0 * c)):
-            exponential.check(line)
             logarithm.check(exponential.exactly(line))

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from manijax import density, nn
 from manijax.geometry import MatrixGroup, Product, Torus, quaternion, se2, se3, so3, spd, sphere
+from manijax.geometry.symmetry import Symmetry
 from tests.geometry.derivatives import quickly
 
 I2, I3, I4, I6, X = *map(np.eye, (2, 3, 4, 6)), np.array([1.0, 0, 0])
@@ -70,6 +72,10 @@ def test_a_non_finite_item_spoils_itself_alone(name):
 NOT_KERNELS = [
     (so3.spline, np.arange(2.0), np.stack([I3, I3]), np.array(0.5)),
     (MatrixGroup, I2[None]),
+    (Symmetry.of, I3[None]),
+    (nn.Anchors, I3),
+    (density.matrix_fisher, I3),
+    (lambda *given: density.VonMisesFisher(*given).log_prob(X), X, np.array(1.0)),
     (Product(Torus(3)).split, X),
 ]
 

@@ -10,7 +10,7 @@ from jax import lax
 from jax.scipy.special import i0e
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from manijax._core.arrays import expect, matmul
+from manijax._core.arrays import expect, expect_real, matmul
 from manijax.density.base import Density, Rows, as_queries, leading, pick
 from manijax.geometry import SO3, quaternion, sphere
 from manijax.geometry.protocols import Scalars
@@ -118,6 +118,7 @@ class Bingham(Density):
 @jax.jit
 def matrix_fisher(f: Float[ArrayLike, "3 3"]) -> Bingham:
     """The density in proportion to ``exp(trace(f.T @ r))``, which is a Bingham density."""
+    expect_real(f=f)
     f = jnp.asarray(f, float)
     if f.shape != (3, 3):
         raise ValueError(f"f must have shape (3, 3), got {f.shape}")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from manijax._core.arrays import expect, norm
+from manijax._core.arrays import expect, expect_real, norm
 from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
 from manijax.geometry import Sphere, coordinates_of, sphere
 from manijax.geometry.protocols import Scalars
@@ -55,6 +55,7 @@ class VonMisesFisher(Density):
     def _parameters(self) -> tuple[Directions, Scalars, Array]:
         """The mean, the concentration, and the same as a kernel's width."""
         mean = sphere.project(as_points(self.manifold, self.mean))
+        expect_real(concentration=self.concentration)
         k = jnp.asarray(self.concentration, mean.dtype)
         k = jnp.where(k < 0, jnp.nan, jnp.maximum(k, 1e-12))
         return mean, k, lax.rsqrt(k)[..., None]
