@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _IMAGE = (
 def label(word: Any) -> str:
     """BOP writes an object's or a scene's number with and without zeros before it."""
     text = str(word).removesuffix(".0")
-    return str(int(text)) if text.isdecimal() else str(word)
+    return str(int(text)) if text.isdecimal() else normalize("NFC", str(word))
 
 
 def _labels(table: Table, column: int | None) -> np.ndarray | None:

@@ -18,7 +18,7 @@ from manijax.data.tabular import Table, Values
 from manijax.data.tabular.cells import MISSING
 
 # A number that did not parse: 25,400, 1/17/2024, <0.5, $3 or 12 km.
-_NUMBER_LIKE = re.compile(r"[-+−(<>=~≈≤≥$€£¥\s]*[.,]?\d")
+_NUMBER_LIKE = r"[-+−(<>=~≈≤≥$€£¥\s]*[.,]?\d"
 
 
 def _normal(text: str) -> str:
@@ -26,7 +26,7 @@ def _normal(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
-def labels(table: Table, column: int) -> np.ndarray:
+def _labels(table: Table, column: int) -> pd.Categorical:
     """A column as categories. A missing one is empty; among words, NA is a word."""
     absent = {*table.marks(column), *(() if column in table.header.words else MISSING)}
 
@@ -35,7 +35,8 @@ def labels(table: Table, column: int) -> np.ndarray:
         tidy = re.sub(r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)\.0{4,}$|^'(?=[-+=@])", r"\1\2", cell)
         return "" if cell in absent or tidy in absent else _normal(tidy)
 
-    return table.map_text(column, label).astype(object)
+    codes, cells = pd.factorize(table.text(column))
+    return pd.Categorical(list(map(label, cells)))[codes]
 
 
 def _as_categories(table: Table, column: int) -> str:
@@ -44,12 +45,11 @@ def _as_categories(table: Table, column: int) -> str:
 
 def check_words(table: Table, column: int) -> None:
     """Numbers that fail to parse never become categories unasked."""
-    cells = labels(table, column)
-    codes, distinct = pd.factorize(cells)
-    is_number = np.array([bool(_NUMBER_LIKE.match(cell)) for cell in distinct])[codes]
+    cells = _labels(table, column)
     # A category for each row, as in M4.5 or Jan 17, says nothing of other rows.
-    if len(distinct) > max(len(cells) / 2, 20):
-        is_number |= np.array([bool(re.search(r"\d", cell)) for cell in distinct])[codes]
+    is_each_new = len(cells.categories) > max(len(cells) / 2, 20)
+    pattern = r".*\d" if is_each_new else _NUMBER_LIKE
+    is_number = cells.isin([cell for cell in cells.categories if re.match(pattern, cell)])
     if is_number.any():
         cell = cells[is_number][0][:60]
         cause = f"{table.header.title(column)} holds {cell!r}, and is neither words nor numbers"
@@ -57,18 +57,18 @@ def check_words(table: Table, column: int) -> None:
 
 
 def _categories(rows: RowFilter, given: Covariate) -> np.ndarray:
-    values = labels(rows.table, given.column)
+    values = _labels(rows.table, given.column)
     rows.drop(values == "", f"row(s) with no {given.name}")
     if given.categories:
         spelled = {_normal(category): category for category in given.categories}
-        values = np.array([spelled.get(value, value) for value in values], object)
-        is_new = ~pd.Index(values).isin(given.categories) & rows.kept
+        values = values.rename_categories(spelled)
+        is_new = ~values.isin(given.categories) & rows.kept
         new = listed([repr(value) for value in pd.unique(values[is_new])], 5)
         known = listed(given.categories, 12)
         rows.drop(
             is_new, f"row(s) whose {given.name} is new to the model ({new}; it knows {known})"
         )
-    return values
+    return np.asarray(values)
 
 
 def _refuse_marks(rows: RowFilter, given: Covariate, values: Values) -> None:
@@ -130,6 +130,6 @@ def read_weights(rows: RowFilter, weights: Covariate, is_needed: bool) -> Values
 
 def read_groups(rows: RowFilter, columns: Sequence[int]) -> Int[np.ndarray, " rows"]:
     """A number for each row, which those share that agree in these columns."""
-    members = [labels(rows.table, k) for k in columns]
-    rows.drop(np.any([member == "" for member in members], 0), "row(s) with no group")
-    return pd.MultiIndex.from_arrays(members).factorize()[0]
+    members = pd.DataFrame({k: _labels(rows.table, k) for k in columns})
+    rows.drop(members.eq("").any(axis=1).to_numpy(), "row(s) with no group")
+    return members.groupby(list(members), observed=True).ngroup().to_numpy()

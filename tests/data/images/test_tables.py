@@ -49,6 +49,10 @@ def test_an_accent_matches_however_it_is_stored(tmp_path):
     assert len(read_photographs(tmp_path).crops(2)[:]) == 1
 
 
+def test_an_object_has_one_name_however_its_accent_is_stored(read):
+    assert read("object", "cafe\u0301", objects=["caf\u00e9"]).objects[0] == "caf\u00e9"
+
+
 def test_a_table_may_give_boxes_cameras_objects_and_sequences(scene):
     wanted = read_photographs(scene)
     header = "image,qx,qy,qz,qw,bbox_x,bbox_y,bbox_w,bbox_h,fx,fy,cx,cy,object,sequence"
