@@ -7,9 +7,8 @@ from manijax._core.errors import option
 from manijax.data.schema.header import BY_NAME, BY_OPTION, Header
 from manijax.data.schema.layout import Factor, Kind
 from manijax.data.schema.names import split_words
+from manijax.data.schema.vocabulary import DIRECTIONS
 
-# Beside its x, y and z, these make a vector a direction.
-_DIRECTION = re.compile("n|u|norm(al)?|dir(ection)?|unit|axis|pole|gaze|ray|bearing")
 # Pairs of angles, the likeliest first.
 _PAIRS: dict[tuple[str, str], tuple[Kind, str]] = {
     ("trend", "plunge"): ("axis", "clockwise from north, and down from the horizontal"),
@@ -39,7 +38,7 @@ def triples(header: Header, taken: Collection[int]) -> dict[tuple[int, ...], boo
             columns = tuple(names.get(before + axis + after, -1) for axis in "xyz")
             if min(columns) >= 0:
                 words = [*split_words(f"{before} {after}"), *header.names[columns[0]].words]
-                found[columns] = any(map(_DIRECTION.fullmatch, words))
+                found[columns] = bool(DIRECTIONS.intersection(words))
     return found
 
 
