@@ -1,7 +1,9 @@
 """Writing a file whole or not at all, and by one run at a time."""
 
 import contextlib
+import hashlib
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterator
@@ -30,13 +32,27 @@ def is_stream(path: Path) -> bool:
     return is_special or descriptor_of(path) is not None
 
 
-def mode_of(path: Path) -> int | None:
-    return stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+def _copy_access(old: Path, new: Path) -> None:
+    """The mode and any access list; and the group, since a mode means little without it."""
+    shutil.copystat(old, new)
+    status = old.stat()
+    if status.st_gid != new.stat().st_gid:
+        try:
+            os.chown(new, -1, status.st_gid)
+        except OSError:
+            new.chmod(stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
+
+
+def _beside(path: Path, kind: str) -> Path:
+    """A hidden file's name, which must fit where ``path`` has the longest name allowed."""
+    encoded = os.fsencode(path.name)
+    name = path.name if len(encoded) <= 100 else hashlib.sha256(encoded).hexdigest()
+    return path.with_name(f".{name}.manijax-{kind}")
 
 
 def partial_of(path: Path) -> Path:
     """Where a file grows. The name is fixed, so a run takes over what a killed one left."""
-    return path.with_name(f".{path.name}.manijax-partial")
+    return _beside(path, "partial")
 
 
 def check_writable(path: Path) -> None:
@@ -61,7 +77,7 @@ def locked(path: Path) -> Iterator[None]:
     target = path.resolve()
     made = [folder for folder in target.parents if not folder.exists()]
     target.parent.mkdir(parents=True, exist_ok=True)
-    lock_file = target.with_name(f".{target.name}.manijax-lock")
+    lock_file = _beside(target, "lock")
     lock = filelock.FileLock(lock_file, blocking=False, is_singleton=True)
     try:
         lock.acquire()
@@ -79,13 +95,16 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def staged(target: Path, partial: Path, mode: int | None) -> Iterator[BinaryIO]:
-    """Write ``partial``, then move it to ``target``. The caller holds the lock."""
+def staged(target: Path, partial: Path, like: Path) -> Iterator[BinaryIO]:
+    """Write ``partial``, then move it to ``target``. The caller holds the lock.
+
+    Whoever may read the file ``like``, if there is one, may read this.
+    """
     partial.unlink(missing_ok=True)
     try:
         with partial.open("xb") as file:
-            if mode is not None:
-                partial.chmod(mode)
+            if like.exists():
+                _copy_access(like, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -115,7 +134,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             return
         check_writable(path)
         target = path.resolve()
-        with locked(path), staged(target, partial_of(target), mode_of(target)) as file:
+        with locked(path), staged(target, partial_of(target), like=target) as file:
             yield file
     except OSError as error:
         # A failed write, as on a full disk, names no file.

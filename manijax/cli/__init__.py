@@ -61,6 +61,9 @@ def _run(arguments: Sequence[str]) -> None:
             args=arguments,
             config=(tyro.conf.FlagCreatePairsOff,),
         )
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. A shell gives this status for that.
+        sys.exit(141)
     except (ValueError, OSError) as error:
         print(f"manijax: {error}", file=sys.stderr)
         sys.exit(2)

@@ -73,6 +73,7 @@ def model_facts(path: Path) -> dict[str, Any]:
             "manijax": saved.version,
             "settings": settings,
             "kernel_rows": saved.kernel_rows,
+            "held_out_rows": migrations.held_out_rows(saved.tree),
             "photographs": saved.tree.tag in migrations.HOLDERS_OF_PHOTOGRAPHS,
             "about": saved.about,
         }
@@ -111,6 +112,8 @@ def model_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield label, f"{name} = {shortened}"
     if facts["kernel_rows"]:
         yield "holds", kernel_notice(facts["kernel_rows"])
+    if rows := facts["held_out_rows"]:
+        yield "holds", f"{rows:,} held-out rows of the data: fit it again before you share it"
     if facts["photographs"]:
         yield "holds", "every training photograph: fit it again before you share it"
     about = facts["about"]

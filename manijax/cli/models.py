@@ -38,8 +38,8 @@ def load_as(kind: type[Model], path: Path, command: str) -> Model:
 class _Unfinished:
     """The checkpoint of a fit, with a record that shows that a command made it.
 
-    A fit that is interrupted saves its best model so far, and stamps the record. The same command
-    may then replace that model without ``--overwrite``.
+    A fit that is interrupted saves its best model so far, unless a finished one is there, and
+    stamps the record. The same command may then replace that model without ``--overwrite``.
     """
 
     folder: Path
@@ -81,14 +81,16 @@ class _Unfinished:
             # Renamed first, so that a kill cannot leave half a checkpoint to resume from.
             shutil.rmtree(state.rename(doomed))
 
-    def has_state(self) -> bool:
+    def is_empty(self) -> bool:
+        """Whether it has neither a state to resume from nor a stamp."""
         from manijax.train.checkpoint import OWN_FOLDER
 
-        return any(self.folder.glob(f"{OWN_FOLDER}/*"))
+        has_stamp = self.record.exists() and self.record.stat().st_size > 0
+        return not has_stamp and not any(self.folder.glob(f"{OWN_FOLDER}/*"))
 
     def remove(self) -> None:
         self.discard_state()
-        self.record.unlink()
+        self.record.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             self.folder.rmdir()
 
@@ -106,6 +108,11 @@ class ModelFolder:
 
     def may_replace(self) -> bool:
         return self.overwrite or self._unfinished.is_stamped()
+
+    def _holds_finished_model(self) -> bool:
+        from manijax.store.folder import files_of
+
+        return bool(files_of(self.path)) and not self._unfinished.is_stamped()
 
     def save(self, model: Any) -> None:
         """If the folder can no longer take it, the model goes to a new temporary one."""
@@ -128,9 +135,12 @@ class ModelFolder:
         unfinished.begin()
         try:
             model, history = self._resumed(job)
+            if history.ended == "interrupted" and self._holds_finished_model():
+                print(f"Kept the model in {self.path}. The same command resumes the new fit.")
+                raise KeyboardInterrupt
             self.save(model)
         except BaseException:
-            if not unfinished.has_state() and not unfinished.record.stat().st_size:
+            if unfinished.is_empty():
                 unfinished.remove()
             raise
         if history.ended == "interrupted":

@@ -42,7 +42,8 @@ class Saved:
     @property
     def kernel_rows(self) -> int:
         """How many different rows of the data its kernel estimates hold."""
-        kernels = [node for node in nodes(self.tree) if node.tag in _KERNEL_ESTIMATES]
+        stored = (node for node in nodes(self.tree) if not node.own)
+        kernels = [node for node in stored if node.tag in _KERNEL_ESTIMATES]
         return len({row.tobytes() for node in kernels for row in node["points"]})
 
 
@@ -83,6 +84,11 @@ def check_free(folder: Path, overwrite: bool) -> None:
             f"{folder} already holds a model: name another folder, "
             f"or replace it with {option('overwrite', True)}"
         )
+    if config.is_symlink():
+        # The config would go through the link, and the weights would not.
+        raise FileExistsError(
+            f"{config} is a link, and saving would damage the model behind it: name another folder"
+        )
     files.check_writable(config)
 
 
@@ -104,8 +110,8 @@ def write(folder: Path, tree: Node, about: Mapping[str, Any], *, overwrite: bool
         old = files_of(folder)[1:]
         config_file.write(text.encode())
         config_file.flush()
-        mode = files.mode_of(old[0]) if old else None
-        with files.staged(weights, files.partial_of(folder / "weights"), mode) as weights_file:
+        like = old[0] if old else weights
+        with files.staged(weights, files.partial_of(folder / "weights"), like) as weights_file:
             weights_file.write(data)
     for stale in set(old) - {weights}:
         stale.unlink(missing_ok=True)

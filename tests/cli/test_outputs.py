@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flax import nnx
 
 import manijax
-from manijax import forecast, pose, tables, train
+from manijax import data, forecast, pose, tables, train
 from manijax.cli import main
 from tests.pose import photos
 from tests.store import job_probes
@@ -241,6 +242,7 @@ def test_a_fit_that_fails_leaves_nothing(job, fitting, refusal):
 @pytest.mark.parametrize("job", ["forecast", "pose"])
 def test_an_interrupted_fit_gives_way_only_to_its_own_sequel(job, fitting, refusal):
     def interrupt():
+        shutil.rmtree("runs", ignore_errors=True)
         fitting(job, train_briefly, "interrupted")
         with pytest.raises(SystemExit, match="130"):
             run(f"{FITS[job]} --overwrite")
@@ -262,6 +264,79 @@ def test_an_interrupted_fit_gives_way_only_to_its_own_sequel(job, fitting, refus
     manijax.save("runs", manijax.load(FIXTURES / "mixture"), overwrite=True)
     fitting(job, never)
     assert "already holds a model" in refusal(FITS[job])
+
+
+@pytest.mark.parametrize("job", ["forecast", "pose"])
+def test_an_interrupted_fit_replaces_no_finished_model(job, fitting):
+    shutil.copytree(FIXTURES / "mixture", "runs")
+    before = contents("runs")
+    fitting(job, train_briefly, "interrupted")
+    with pytest.raises(SystemExit, match="130"):
+        run(f"{FITS[job]} --overwrite")
+    assert before.items() < contents("runs").items()
+    fitting(job, train_briefly)
+    run(f"{FITS[job]} --overwrite")
+    assert len(contents("runs")) == 2
+
+
+def test_a_fit_succeeds_though_its_checkpoint_was_deleted(fitting):
+    fitting("forecast", shutil.rmtree)
+    run(FITS["forecast"])
+    assert len(contents("runs")) == 2
+
+
+def test_a_folder_of_links_never_damages_the_model_behind_them(fitting, refusal, home):
+    shutil.copytree(FIXTURES / "mixture", "kept")
+    shutil.copytree(home / "kept", "runs", copy_function=os.symlink)
+    before = contents("kept")
+    fitting("forecast")
+    assert "is a link" in refusal(f"{FITS['forecast']} --overwrite")
+    assert contents("kept") == before
+
+
+def test_the_longest_name_can_be_written():
+    path = Path("é" * 125 + ".csv")
+    data.tabular.write_csv(path, {"a": [1]})
+    assert path.read_text() == "a\n1\n" and not list(Path().glob(".*"))
+
+
+def test_a_replaced_file_keeps_its_group():
+    path = Path("shared.csv")
+    path.write_text("old")
+    path.chmod(0o640)
+    groups = {1, 2} if os.geteuid() == 0 else set(os.getgroups())
+    others = groups - {path.stat().st_gid}
+    if not others:
+        pytest.skip("this user is in one group")
+    os.chown(path, -1, min(others))
+    data.tabular.write_csv(path, {"a": [1]})
+    assert (path.stat().st_gid, stat.S_IMODE(path.stat().st_mode)) == (min(others), 0o640)
+
+
+def test_a_reader_that_stops_early_is_no_error_to_report(capsys):
+    read, write = os.pipe()
+    os.close(read)
+    with pytest.raises(SystemExit, match="141"):
+        run(f"inspect flight.csv --plot /dev/fd/{write}")
+    os.close(write)
+    assert "pipe" not in capsys.readouterr().err
+
+
+def test_inspect_counts_the_rows_that_an_old_table_model_kept_aside(capsys):
+    run("inspect density")
+    assert "150 held-out rows" in capsys.readouterr().out
+    manijax.save("again", manijax.load("density"))
+    run("inspect again")
+    assert "held-out rows" not in capsys.readouterr().out
+
+
+def test_a_users_class_is_no_kernel_estimate_by_its_name(capsys):
+    class Kernels(nnx.Module):
+        pass
+
+    manijax.save("own", Kernels())
+    run("inspect own --json")
+    assert json.loads(capsys.readouterr().out)[0]["kernel_rows"] == 0
 
 
 @pytest.mark.parametrize("job", MODELS)

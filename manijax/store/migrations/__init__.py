@@ -12,6 +12,12 @@ KERNEL_ESTIMATES = ("Bells", "Kernels")
 HOLDERS_OF_PHOTOGRAPHS = ("Estimator", "PoseEstimatorWithCrops")
 
 
+def held_out_rows(tree: Node) -> int:
+    """How many rows of the data a table model of format 2 keeps beside any kernel estimate."""
+    is_old_table = tree.tag == "TableModel" and not tree.own and "checks" in tree.fields
+    return len(tree["checks"][0]) if is_old_table else 0
+
+
 def parse(config: dict[str, Any], arrays: Arrays) -> Node:
     """The tree of format 1 or 2, whose tags are the names that classes had then."""
     if config["format"] == 1:
