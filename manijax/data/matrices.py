@@ -19,6 +19,10 @@ Refuse = Callable[[Mask, str], None]
 ROUNDED = 1e-3
 WRONG = 0.05
 TURN = 2 * np.pi + 1e-3
+NO_ROTATION = {
+    "quaternion": "the quaternion's length is not 1",
+    "matrix": "the matrix is not a rotation",
+}
 _BLOCK = 16_384
 
 
@@ -26,7 +30,7 @@ def from_quaternions(q: Float[np.ndarray, "rows 4"], refuse: Refuse) -> tuple[Ro
     """The rotations, and how many needed repair."""
     length = np.linalg.norm(np.clip(q, -2, 2), axis=1)
     refuse(length == 0, "the quaternion is zero")
-    refuse(np.abs(length - 1) > WRONG, "the quaternion's length is not 1")
+    refuse(np.abs(length - 1) > WRONG, NO_ROTATION["quaternion"])
     return Rotation.from_quat(q).as_matrix(), int(np.sum(np.abs(length - 1) > ROUNDED))
 
 
@@ -39,7 +43,7 @@ def from_matrices(m: Float[np.ndarray, "rows 3 3"], refuse: Refuse) -> tuple[Rot
     error = np.abs(excess).max((0, 1))
     volume = np.sum(np.cross(m[0], m[1], axis=0) * m[2], 0)
     refuse((error <= WRONG) & (volume < 0), "the matrix is a reflection")
-    refuse(error > WRONG, "the matrix is not a rotation")
+    refuse(error > WRONG, NO_ROTATION["matrix"])
     # Newton's steps to the polar factor square the error, and cost far less than an SVD.
     while np.abs(excess).max(initial=0) > 1e-14:
         m -= np.einsum("ikn,kjn->ijn", m, excess) / 2

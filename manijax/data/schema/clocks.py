@@ -1,7 +1,7 @@
 """Which columns hold the time, and what stands for it where none does."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -23,16 +23,13 @@ Sum = tuple[int, ...]
 class Clock:
     """Time stamps, or else the numbers of frames or of rows.
 
-    Attributes:
-        per_second: the unit of each column, or the rate. None where nobody states it.
-        rivals: the other columns that are named as times.
+    ``per_second`` has the unit of each column, or the rate. It is None where nobody states it.
     """
 
     kind: Literal["stamps", "frames", "rows"]
     columns: Sum
     why: str
     per_second: tuple[float | None, ...]
-    rivals: tuple[Sum, ...] = ()
 
 
 def _per_second(name: Name) -> float:
@@ -54,7 +51,7 @@ def _is_part(upper: Name, lower: Name) -> bool:
 
 
 def _named(header: Header, taken: Collection[int]) -> list[Sum]:
-    """The clocks that the header names. ROS's or Aria's own is first, and then plain names."""
+    """The clocks that the header names."""
     free = {k: name for k, name in enumerate(header.names) if k not in taken}
     timed = [k for k, name in free.items() if name.quantity == "time"]
     timed = timed or [k for k, n in free.items() if not n.quantity and per_base(n.unit, "time")]
@@ -64,16 +61,23 @@ def _named(header: Header, taken: Collection[int]) -> list[Sum]:
     for k in sorted(timed[:50], key=lambda k: (_per_second(free[k]), "date" not in free[k].words)):
         home = next((one for one in sums if _is_part(free[one[-1]], free[k])), ())
         sums = [*(one for one in sums if one != home), (*home, k)]
-
-    def precedence(one: Sum) -> tuple[bool, bool, Sum]:
-        frame = free[one[0]].frame
-        return frame[-2:] not in _OWN_CLOCKS, not (frame and set(frame) <= _PLAIN), one
-
-    return sorted(sums, key=precedence)
+    return sorted(sums)
 
 
-def _stamps(header: Header, columns: Sum, nsec: Sum, why: str, rivals: Sequence[Sum] = ()) -> Clock:
-    clock = Clock("stamps", (columns[0], *nsec) if nsec else columns, why, (None,), tuple(rivals))
+def _meant(header: Header, clocks: list[Sum]) -> Sum:
+    """Of several: ROS's or Aria's own, the first with a plain name, or the one with a unit."""
+    names = {one: header.names[one[0]] for one in clocks}
+    own = [one for one, name in names.items() if name.frame[-2:] in _OWN_CLOCKS]
+    plain = [one for one, name in names.items() if name.frame and _PLAIN.issuperset(name.frame)]
+    with_unit = [one for one, name in names.items() if per_base(name.unit, "time")]
+    meant = own[:1] or plain[:1] or with_unit or clocks
+    if len(meant) > 1:
+        raise header.rivals_error("the time", [{"time": one} for one in clocks])
+    return meant[0]
+
+
+def _stamps(header: Header, columns: Sum, nsec: Sum, why: str) -> Clock:
+    clock = Clock("stamps", (columns[0], *nsec) if nsec else columns, why, (None,))
     if len(clock.columns) > 1:
         units = ["ns" if k in nsec else header.names[k].unit or "s" for k in clock.columns]
         return replace(clock, per_second=tuple(per_base(unit, "time") for unit in units))
@@ -115,7 +119,6 @@ def find_clock(header: Header, by_format: Roles, taken: Collection[int]) -> Cloc
     # A clock that was never set gives way to another, or to a counter.
     running = [one for one in clocks if not header.constant.issuperset(one)]
     if clocks := running if running or counters else clocks:
-        is_settled = header.format or header.names[clocks[0][0]].frame[-2:] in _OWN_CLOCKS
-        return _stamps(header, clocks[0], nsec, BY_NAME, () if is_settled else clocks[1:])
+        return _stamps(header, _meant(header, clocks), nsec, BY_NAME)
     is_counted = len(counters) == 1 and "frame" not in roles
     return _counted(header, tuple(counters) if is_counted else (), BY_NAME)

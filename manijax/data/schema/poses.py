@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from manijax._core.errors import option
 from manijax.data.schema import rotations
 from manijax.data.schema.clocks import Clock, find_clock
+from manijax.data.schema.directions import named_directions
 from manijax.data.schema.euler import with_convention
 from manijax.data.schema.formats import FORMATS, Format
 from manijax.data.schema.header import BY_NAME, BY_OPTION, Header, Role, Roles
 from manijax.data.schema.positions import PositionColumns, find_position
 from manijax.data.schema.rotations import RotationColumns
-from manijax.data.schema.vocabulary import DIRECTIONS, FLAG_SUBJECTS, LOST, OUTCOMES, STATES, VALID
+from manijax.data.schema.vocabulary import FLAG_SUBJECTS, LOST, OUTCOMES, STATES, VALID
 
 BY_FRAMES = "each pair of frames is a track"
 
@@ -140,7 +141,6 @@ def holds_motion(header: Header) -> bool:
     quantities = {name.quantity for name in header.names}
     if given or rotations.candidates(header):
         return bool(quantities & {"time", "counter", "position"}) or header.find("x") is not None
-    words = {word for name in header.names for word in name.words}
-    is_point = "latitude" in quantities or words & (DIRECTIONS | {"nx", "plunge", "dip", "inc"})
     # BOP's results have a whole matrix in a cell, and their time is how long a method took.
-    return "time" in quantities and not (is_point or rotations.in_one_cell(header))
+    is_point = "latitude" in quantities or rotations.in_one_cell(header)
+    return "time" in quantities and not (is_point or named_directions(header, ()))

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from manijax._core.errors import option
+from manijax.data.schema.directions import named_directions
 from manijax.data.schema.families import Family, Parts, completed, families
 from manijax.data.schema.header import BY_NAME, BY_OPTION, Header
 from manijax.data.schema.names import Name
 from manijax.data.schema.rotations import RotationColumns
 from manijax.data.schema.units import per_base
-from manijax.data.schema.vocabulary import CONTEXT, DIRECTIONS, LABELS
+from manijax.data.schema.vocabulary import CONTEXT, LABELS
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ def _is_part(name: Name, is_text: bool) -> bool:
 
 def _suspect(header: Header, rotation: RotationColumns) -> Sequence[int]:
     """Columns that may be the position, or a part of it, where none is understood."""
-    taken = {*rotation.used, *header.taken}
+    pointing = (k for factor in named_directions(header, ()) for k in factor.columns)
+    taken = {*rotation.used, *header.taken, *pointing}
     for family in families(header, taken):
-        words = {*header.names[min(family.columns.values())].words}
+        words = header.names[min(family.columns.values())].words
         # r is a position to some, and a rotation to others.
         may_be_place = family.quantity in ("position", "") or "r" in words
-        if may_be_place and not words & DIRECTIONS and (triple := _triple(family)):
+        if may_be_place and (triple := _triple(family)):
             return triple
     free = {k: name for k, name in enumerate(header.names) if name.text and k not in taken}
     if parts := [k for k, name in free.items() if _is_part(name, k in header.words)]:
@@ -74,10 +76,8 @@ def _suspect(header: Header, rotation: RotationColumns) -> Sequence[int]:
             return False
         return bool(per_base(free[k].unit or "m", "length"))
 
-    # Three in a row, before the rotation or in a unit of length.
     runs = (list(run) for found, run in itertools.groupby(range(header.width), is_unknown) if found)
-    threes = (run for run in runs if len(run) == 3)
-    return next((run for run in threes if run[-1] < min(rotation.used) or free[run[0]].unit), ())
+    return next((run for run in runs if len(run) == 3), ())
 
 
 def _with_unit(header: Header, columns: Parts, why: str) -> PositionColumns:

@@ -64,6 +64,6 @@ def per_base(unit: str, dimension: Dimension) -> float | None:
     return None
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(65_536)
 def dimension_of(unit: str) -> Dimension | None:
     return next((dimension for dimension in _PER_BASE if per_base(unit, dimension)), None)

@@ -75,10 +75,11 @@ def _usual_rows(sample: Sequence[str], separator: str, is_datum: Callable[[str],
     return [row for row in rows if len(row) == width]
 
 
-def _merit(rows: Rows) -> tuple[int, bool, bool]:
-    """The separator cuts the most rows alike, and if it can, into values alone."""
+def _merit(rows: Rows, top: Rows) -> tuple[int, bool, bool, bool]:
+    """A separator cuts the most rows alike; then also a line of names; then into values alone."""
     row = rows[0] if rows else []
-    return len(rows), len(row) > 1, all(is_value(cell) or is_missing(cell) for cell in row)
+    has_names = any(len(cells) == len(row) and not any(map(is_value, cells)) for cells in top)
+    return len(rows), len(row) > 1, has_names, all(is_value(c) or is_missing(c) for c in row)
 
 
 def _decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> str:
@@ -87,11 +88,17 @@ def _decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> str:
     marked = [match[0] for match in matches if match and re.search("[.,]", match[0])]
     if sure := [cell for cell in marked if not AMBIGUOUS.fullmatch(cell)]:
         return "," if 2 * sum("," in cell for cell in sure) > len(sure) else "."
-    if separator == "," or not any("." in cell for cell in marked):
-        return "."
-    # No program writes a fraction as 12.000 beside 900.
-    mixed = (cell for column in columns if any(map(str.isdecimal, column)) for cell in column)
-    return "," if separator == ";" or any(re.search(r"\.\d00$", cell) for cell in mixed) else "."
+    # No program writes a fraction as 12,000 or 12.000 beside 900, nor only such round ones.
+    for column in columns if separator != "," else ():
+        grouped = list(filter(AMBIGUOUS.fullmatch, column))
+        is_round = [cell.endswith("00") for cell in grouped]
+        is_mixed = any(map(str.isdecimal, column))
+        if grouped and "," in grouped[0] and (is_mixed or all(is_round)):
+            return "."
+        if is_mixed and (any(is_round) or (grouped and separator == ";")):
+            return ","
+    with_commas = sum("," in "".join(column) for column in columns)
+    return "," if separator == ";" and with_commas > 1 else "."
 
 
 def find_dialect(lines: Sequence[str], options: Options) -> Dialect | None:
@@ -105,7 +112,8 @@ def find_dialect(lines: Sequence[str], options: Options) -> Dialect | None:
     words = re.findall(r"[^\W\d]+", "" if has_numbers else " ".join(sample))
     is_datum = _is_bearing if any(map(_is_bearing, words)) else is_value
     tried = {separator: _usual_rows(sample, separator, is_datum) for separator in _SEPARATORS}
-    separator = max(tried, key=lambda separator: _merit(tried[separator]))
+    top = lines[:3]
+    separator = max(tried, key=lambda one: _merit(tried[one], [cut(line, one) for line in top]))
     if not (columns := list(zip(*tried[separator]))):
         return None
     filled = [[cell for cell in column if not is_missing(cell)] for column in columns]

@@ -142,8 +142,8 @@ def find_heading(
     if not merits:
         return [], []
     peers = [k for k in merits if merits[k] == max(merits.values())]
-    # Of comments, the nearest is meant. A second plain line is one of units, or a faulty row.
-    at = peers[-1] if COMMENT.match(above[peers[-1]]) else peers[0]
+    # The nearest is meant. But in a single column, a word below the name may be a row.
+    at = peers[-1] if dialect.width > 1 or COMMENT.match(above[peers[-1]]) else peers[0]
     axes = {tuple(parse_name(label).axis for label in rows[k]) for k in peers}
     if len(axes) > 1 and count_understood(rows[at]) >= 4:
         cause = f"this line and line {peers[0]} name the columns differently: remove one"

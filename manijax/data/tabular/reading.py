@@ -58,8 +58,10 @@ def _header(
         cells.pop()
         names.pop()
     comments = Comments(tuple(line.rstrip("\n") for line in others.values()))
-    is_open = not (heading or comments.quaternion_orders())
-    strays = (k for k in reversed([*others]) if is_open and may_be_header(others[k], body.dialect))
+    # Comments that say where w is have been heeded.
+    is_heeded = bool(comments.quaternion_orders())
+    unheeded = [k for k, line in others.items() if not (is_heeded and COMMENT.match(line))]
+    strays = (k for k in unheeded[::-1] if not heading and may_be_header(others[k], body.dialect))
     return Header(
         body.text.source,
         options,

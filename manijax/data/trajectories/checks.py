@@ -3,7 +3,7 @@
 import numpy as np
 
 from manijax._core.errors import DataError, option
-from manijax.data.matrices import WRONG, distance_from_rotation
+from manijax.data.matrices import NO_ROTATION, WRONG, distance_from_rotation
 from manijax.data.schema.formats import FORMATS
 from manijax.data.schema.poses import PoseSchema
 from manijax.data.tabular import Mask, Table, Values
@@ -32,13 +32,10 @@ def check_columns(table: Table, schema: PoseSchema) -> None:
     rotation = schema.rotation
     cause = ""
     if rotation.form in ("quaternion", "matrix") and len(rotation.used) > 1:
-        rows = some.take(~some.missing(rotation.used))
+        rows = some.take(~np.any([some.missing([k]) for k in rotation.used], 0))
         errors = distance_from_rotation(np.stack([rows.values(k) for k in rotation.used], 1))
-        is_matrix = rotation.form == "matrix"
         if (errors > WRONG).sum() > len(errors) / 2:
-            cause = (
-                "the matrix is not a rotation" if is_matrix else "the quaternion's length is not 1"
-            )
+            cause = NO_ROTATION[rotation.form]
     for k in set(schema.position.used) - header.taken if schema.is_by_width else ():
         if (np.abs(some.values(k)) > _CLOCK_SIZE).all():
             cause = f"column {k + 1} is as large as a time since 1970"
@@ -73,11 +70,6 @@ def state_doubts(table: Table, schema: PoseSchema, times: Values, poses: Poses) 
     """Say where a convention was followed that something in the file speaks against."""
     header = table.header
     position = schema.position
-    unused = set(range(header.width)) - schema.used - header.words
-    unknown = [k for k in unused if not header.names[k].quantity]
-    if not position.used and "position" not in header.given and len(unknown) >= 3:
-        choices = f"{option('columns', 'position=A+B+C')}, or position=none"
-        table.doubt(f"no columns are named x, y and z, so positions are 0: give {choices}")
     if position.used and not position.per_metre and len(table) > 10:
         step = np.median(np.linalg.norm(np.diff(poses[_SAMPLE, :3, 3], axis=0), axis=1))
         if (speed := step / usual_step(times[_SAMPLE])) > _FASTEST:

@@ -43,11 +43,9 @@ def find_lost(table: Table, schema: PoseSchema) -> Mask:
     header = table.header
     parts = [columns for columns in (schema.rotation.used, schema.position.used) if columns]
     lost = np.logical_or.reduce([table.missing(columns) for columns in parts])
-    table.refuse(lost & lost.all(), "every row is empty")
     if lost.any():
         table.repair(f"dropped {lost.sum()} row(s) with no values, as lost tracking")
     is_stated = bool(header.given.keys() & {"lost", "valid"})
-    heeded = {}
     for flag in schema.flags:
         bad = _flagged(table, flag)
         if bad is None and is_stated:
@@ -55,20 +53,15 @@ def find_lost(table: Table, schema: PoseSchema) -> Mask:
             raise header.error(f"{option('columns')}: {cause}")
         if bad is None or not (bad := bad & ~lost).any():
             continue
-        if not flag.is_sure:
-            cause = f"{header.title(flag.column)} may say where tracking was lost"
-            choice = header.option({flag.role: flag.column})
+        label = header.label(flag.column)
+        if not flag.is_sure or (bad.sum() > max(len(bad) / 2, 3) and not is_stated):
+            cause = f"{label} may say that tracking was lost in {bad.sum():,} row(s)"
+            choice = header.option({flag.role or "lost": flag.column})
             raise header.error(f"{cause}: give {choice} if so, or {header.option({'lost': None})}")
-        heeded[flag.role or "lost"] = flag.column
         table.note("lost", "marks the rows where tracking was lost", [flag.column])
-        table.repair(f"dropped {bad.sum()} row(s) that {header.label(flag.column)} marks as lost")
+        table.repair(f"dropped {bad.sum()} row(s) that {label} marks as lost")
         lost |= bad
-    if lost.all() or (lost.mean() > 0.5 and lost.sum() > 3 and not is_stated):
-        cause = f"{lost.sum():,} of its {len(lost):,} rows are empty or marked as lost"
-        advice = f"to drop the empty rows alone, give {header.option({'lost': None})}"
-        if heeded and not lost.all():
-            advice = f"to drop them all, give {header.option(heeded)}; {advice}"
-        raise header.error(f"{cause}: {advice}")
+    table.refuse(lost & lost.all(), "every row is empty, or marked as lost")
     return lost
 
 

@@ -13,8 +13,6 @@ from manijax.data.trajectories import checks, lost, tracks
 from manijax.data.trajectories.times import read_times
 from manijax.data.trajectory import Poses, Trajectory, relative
 
-_BLOCK = 65_536
-
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -44,17 +42,6 @@ def _read_signal(table: Table, name: str) -> Values:
     table.note(f"signal {name}", "as it is written", [column])
     values = table.values(column)
     return np.where(np.isfinite(values), values, np.nan)
-
-
-def _compact(array: np.ndarray, keep: Mask) -> np.ndarray:
-    """``array[keep]``, in the array's own memory."""
-    if keep.all():
-        return array
-    rows = np.flatnonzero(keep)
-    for start in range(0, len(rows), _BLOCK):
-        block = rows[start : start + _BLOCK]
-        array[start : start + len(block)] = array[block]
-    return array[: len(rows)]
 
 
 def _unusable(table: Table, schema: PoseSchema, times: Values, poses: Poses, follows: Mask) -> Mask:
@@ -99,7 +86,7 @@ def read_recording(table: Table, rate: float, signals: Sequence[str] = ()) -> Re
     keep = ~_unusable(table, schema, times, poses, np.r_[True, codes[1:] == codes[:-1]])
     values = {name: _read_signal(table, name)[keep] for name in signals}
     times = times[keep]
-    poses = _compact(poses, keep)
+    poses = poses if keep.all() else poses[keep]
     codes = codes[keep]
 
     cuts = [0, *(np.flatnonzero(np.diff(codes)) + 1), len(codes)]

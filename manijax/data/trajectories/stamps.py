@@ -23,9 +23,9 @@ def is_whole(values: Values, within: float = 0) -> bool:
     return bool((np.abs(values - np.round(values)) <= within).all())
 
 
-def from_text(table: Table, column: int) -> tuple[Values, str]:
+def _from_text(text: np.ndarray) -> tuple[Values, str]:
     """Seconds, with NaN for any other cell; and whether they are dates, durations or times."""
-    cells = pd.Series(table.text(column), dtype=str).str.replace(",", ".")
+    cells = pd.Series(text, dtype=str).str.replace(",", ".")
     # With dots the day comes first everywhere, but with slashes it does not.
     cells = cells.str.replace(r"^(\d\d)\.(\d\d)\.(\d{4})\b", r"\3-\2-\1", regex=True)
 
@@ -45,9 +45,10 @@ def from_text(table: Table, column: int) -> tuple[Values, str]:
 
 
 def read_text(table: Table, column: int) -> tuple[Values, str]:
-    seconds, kind = from_text(table, column)
+    text = table.text(column)
+    seconds, kind = _from_text(text)
     if (bad := np.isnan(seconds)).any():
-        cause = f"column {column + 1} holds {table.take(bad).text(column)[0][:60]!r}"
+        cause = f"column {column + 1} holds {text[bad][0][:60]!r}"
         advice = (
             f"write it as 2024-05-31 12:00:00.5, or give {table.header.option({'time': 'COLUMN'})}"
         )

@@ -1,4 +1,4 @@
-"""Each row's time in seconds, and the checks that the schema's clock is the right one."""
+"""Each row's time in seconds, by the schema's clock."""
 
 import re
 
@@ -69,29 +69,6 @@ def _from_numbers(table: Table, schema: PoseSchema) -> tuple[Values, str]:
     return ticks / unit, why
 
 
-def _ticks(table: Table, column: int) -> Values:
-    """A column that may be a clock, in any unit, with NaN for a faulty cell."""
-    is_text = column in table.header.words
-    values = stamps.from_text(table, column)[0] if is_text else table.values(column)
-    return np.where(np.abs(values) < 1e30, values, np.nan)
-
-
-def _check_rivals(table: Table, clock: Clock, times: Values) -> None:
-    """Another clock that rises in every row must keep the same pace, in some unit."""
-    header = table.header
-    for rival in clock.rivals if np.ptp(times) else ():
-        ticks = _ticks(table, rival[0])
-        steps = np.diff(ticks)
-        if not (steps > 0).sum() > 5 * (steps < 0).sum():
-            continue
-        thousands = np.log10(np.ptp(ticks) / np.ptp(times)) / 3
-        if (np.abs(steps) > 0).all() and abs(thousands - round(thousands)) > 0.003:
-            choices = [{"time": one} for one in (clock.columns, *clock.rivals)]
-            raise header.rivals_error("the time", choices)
-        other = header.option({"time": rival})
-        table.doubt(f"of the clocks, {header.label(clock.columns[0])} was taken: or give {other}")
-
-
 def _refuse_unnamed(table: Table, used: set[int]) -> None:
     """A column that is not understood and runs like a clock may be one."""
     header = table.header
@@ -101,7 +78,7 @@ def _refuse_unnamed(table: Table, used: set[int]) -> None:
         if k in header.words:
             is_clock = bool(re.search(r"\d:\d\d|^\d{4}-\d\d-\d", table.text(k)[0]))
         else:
-            steps = np.diff(_ticks(table, k))
+            steps = np.diff(np.clip(table.values(k), -1e30, 1e30))
             is_clock = bool((steps > 0).mean() > 0.8 and np.median(steps) != 1)
         if is_clock:
             cause = f"no column is named time, but column {k + 1} runs like a clock"
@@ -142,13 +119,8 @@ def read_times(
     if clock.kind != "stamps":
         return _counted(table, schema, numbers, rate)
     if len(clock.columns) > 1:
-        times = _sum_of_parts(table, clock)
-        why = "parts that are added up"
-    elif clock.columns[0] in table.header.words:
-        times, why = stamps.read_text(table, clock.columns[0])
-    else:
-        times, why = _from_numbers(table, schema)
-    if why == stamps.TIME_OF_DAY:
-        times = _past_midnight(table, times, numbers)
-    _check_rivals(table.take(_SAMPLE), clock, times[_SAMPLE])
-    return times, why
+        return _sum_of_parts(table, clock), "parts that are added up"
+    if clock.columns[0] not in table.header.words:
+        return _from_numbers(table, schema)
+    times, kind = stamps.read_text(table, clock.columns[0])
+    return (_past_midnight(table, times, numbers) if kind == stamps.TIME_OF_DAY else times), kind

@@ -23,6 +23,9 @@ def degrees(read):
         "SID,SEASON,LAT,LON\n ,Year,degrees_north,degrees_east\n1A,2005,10.5,20\n1A,2005,-11,21.25",
         '"lat","lon"\n"a",10.5,20\n"b",-11,21.25',
         "id,lat,lon\n#1,10.5,20\n# 2,5,5\n#3,-11,21.25",
+        "lat,lon,tags\n10.5,20,a|1|b\n-11,21.25,c|2|d",
+        "name lat lon\nKöln 10,5 20\nBonn -11 21,25",
+        "lat\tlon\n10.5\t\t20\n-11\t\t21.25",
         "lat,lon\n10.5N,20E\n11.0S,21.25 E",
         "lat,lon\n10.5°,20°\n-11°,21.25°",
         "lat\tlon\n10°30'N\t20°E\n11°00'00\"S\t21°15'00\"E",
@@ -71,6 +74,11 @@ def test_thousands_are_asked_about(file, pasted, separator, places, cells, mark,
     read = read_points(path, **options)
     assert options["thousands"] == mark and read["n"][0] == 12_000
     assert (read.given["n"] if role == "given" else read.weights)[0] == 12_000
+
+
+def test_decimal_commas_between_semicolons_need_no_option(file):
+    read = read_points(file("lat;lon\n10,512;20,251"))
+    np.testing.assert_allclose(degrees(read), [[10.512, 20.251]])
 
 
 def test_a_decimal_comma_can_be_stated(file):

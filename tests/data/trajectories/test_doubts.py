@@ -93,12 +93,11 @@ def test_whole_numbers_before_a_matrix(read):
         assert read(text, format="kitti-360", rate=1).times.tolist() == stamps
 
 
-def test_clocks_that_keep_pace(read, caplog):
+def test_of_several_clocks_the_plain_one_is_meant(read):
     rows = [f"{500 + k / 10 + k % 2 / 100},{k / 10}" for k in range(21)]
     np.testing.assert_allclose(read(timed("recv_time,time", *rows)).times, np.arange(21) / 10)
-    assert "--columns time=recv_time" in caplog.text
-    with pytest.raises(DataError, match="more than one candidate"):
-        read(timed("time,sensor_time", *(f"{k / 10},{k / 7}" for k in range(21))))
+    with pytest.raises(DataError, match="time=recv_time, or --columns time=sensor_time"):
+        read(timed("recv_time,sensor_time", *rows))
 
 
 def test_three_other_columns(read):
@@ -109,13 +108,13 @@ def test_three_other_columns(read):
     path = np.linspace([1, 2, 3], [3, 1, 2], 40)
     gaze = path / np.linalg.norm(path, axis=1, keepdims=True)
     for names, values in (
-        ("a,b,c", path),
         ("acc_x,acc_y,acc_z", path),
         ("gaze_x,gaze_y,gaze_z", gaze),
     ):
         assert not read(table(names, values)).poses[:, :3, 3].any()
-    with pytest.raises(DataError, match="may be the position"):
-        read(table("eye_x,eye_y,eye_z", path))
+    for names in ("eye_x,eye_y,eye_z", "a,b,c"):
+        with pytest.raises(DataError, match="may be the position"):
+            read(table(names, path))
     np.testing.assert_allclose(read(table("PN,PE,PD", path)).poses[:, :3, 3], path)
 
 

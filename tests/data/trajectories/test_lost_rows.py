@@ -50,11 +50,11 @@ def test_a_leap_to_the_origin_is_lost_tracking(read):
     assert len(read("\n".join(f"{k / 10} {k - 9} 0 0 0 0 0 1" for k in range(20)))) == 20
 
 
-@pytest.mark.parametrize("bad", [f"1,{POSE}", "0,,,,,,,"])
-def test_losing_most_rows_needs_consent(read, pasted, bad):
-    rows = [f"{k / 10}," + (bad if k % 5 else f"0,{POSE}") for k in range(20)]
+def test_a_flag_drops_most_rows_only_by_consent(read, pasted):
+    rows = [f"{k / 10},{int(k % 5 > 0)},{POSE}" for k in range(20)]
     text = "\n".join([f"time,lost,{NAMES}", *rows])
     check(read(text, **pasted(read, text)), 0.5)
+    check(read(text.replace(f",1,{POSE}", ",0,,,,,,,")), 0.5)
 
 
 def test_whole_rows_that_repeat_lose_nothing(read):

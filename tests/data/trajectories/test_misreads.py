@@ -305,7 +305,6 @@ DOUBTS = {
         "repeats its names",
         "Frame,Time (Seconds),X,Y,Z,W,X,Y,Z\n0,0,0,0,0.6,0.8,1,2,3\n1,0.1,0,0,0.6,0.8,1,2,3",
     ),
-    "two clocks": ("candidate for the time", timed("time,gps_time", "0,500.5", "0.1,500.7")),
     "nanoseconds in 8 columns": (
         "w comes first or last",
         "\n".join(f"1700000000{k}00000000,1,2,3,0.8,0,0,0.6" for k in (0, 1)),
@@ -333,7 +332,7 @@ QUESTIONS = {
         {"time_unit": "s"},
     ),
     "a w after the position": (
-        "length is not 1.*--columns",
+        "may be the position.*--columns",
         "t,x,y,z,w,i,j,k\n0,1,2,3,0.8,0,0,0.6\n0.1,1,2,3,0.8,0,0,0.6",
         {"columns": "position=2-4,qw=5,qx=6,qy=7,qz=8"},
     ),
