@@ -105,7 +105,8 @@ def _by_format(header: Header, named: RotationColumns | None) -> tuple[Format | 
     if named and not header.format and set(named.used) != set(roles.get("quaternion", ())):
         return None, {}
     if not (named or header.format):
-        header.refuse_stray(option("format", next(k for k in FORMATS if FORMATS[k] is found)))
+        name = next(name for name, one in FORMATS.items() if one is found)
+        header.refuse_stray(f"{option('columns')}, or {option('format', name)} if it is that")
     return found, roles
 
 

@@ -18,6 +18,7 @@ from manijax.data.tabular.dialect import Dialect
 from manijax.data.tabular.heading import count_understood, uncommented
 from manijax.data.tabular.text import MAX_LINE, UNDECODED, Text
 
+_BLOCK = 4096
 _OPEN_QUOTE = re.compile(r'(?:^|[,;|\t ])"(?:[^"]|"")*+\Z')
 
 
@@ -52,17 +53,30 @@ class Body:
         self.undecoded: int | None = None
         self._rows = io.BytesIO()
 
-    def collect(self, numbered: Iterable[tuple[int, str]]) -> None:
-        """Gather the rows. Most lines are plainly one, and are only counted."""
-        separator = None if self.dialect.separator == " " else self.dialect.separator
-        width = self.dialect.width
-        for number, line in numbered:
-            is_plain = line.isascii() and '"' not in line and line.lstrip()[:1] not in "#%/`"
-            if not is_plain or len(line.split(separator)) != width or line in self.heading:
-                line = self._row(line, number)
-            if line:
-                self._rows.write(line.encode("utf-8", "backslashreplace"))
-                self.lines.append(number)
+    def collect(self, numbered: Iterator[tuple[int, str]]) -> None:
+        """Gather the rows, a block at a time."""
+        while block := dict(itertools.islice(numbered, _BLOCK)):
+            if not self._is_regular(block.values()):
+                block = {k: row for k, line in block.items() if (row := self._row(line, k))}
+            self._rows.write("".join(block.values()).encode("utf-8", "backslashreplace"))
+            self.lines.extend(block)
+
+    def _is_regular(self, lines: Collection[str]) -> bool:
+        """Whether each line is plainly one row, as in most blocks."""
+        separator = self.dialect.separator
+        whole = "".join(lines)
+        if not whole.isascii() and (separator == " " or UNDECODED.search(whole)):
+            return False
+        has_comment = any(mark in whole for mark in "#%/`") and any(map(COMMENT.match, lines))
+        if has_comment or any(line in lines for line in self.heading):
+            return False
+        if '"' in whole:
+            whole = re.sub(rf'"(?<![^{separator}\n]")[^"\n]*"("[^"\n]*")*', "text", whole)
+            lines = io.StringIO(whole).readlines()
+        if separator == " ":
+            return '"' not in whole and set(map(len, map(str.split, lines))) == {self.dialect.width}
+        counts = {line.count(separator) + 1 for line in lines}
+        return '"' not in whole and counts == {self.dialect.width} and "\n" not in lines
 
     def _row(self, line: str, number: int) -> str:
         """A line with the table's number of cells, or nothing if it is no row."""

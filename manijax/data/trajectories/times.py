@@ -105,9 +105,10 @@ def _counted(table: Table, schema: PoseSchema, numbers: Numbers, rate: float) ->
         return frames / rate, f"frames {why}"
     step = usual_step(frames)
     if not is_whole(frames) or (len(frames) > 1 and not (step == 1 or (stated and step > 0))):
-        choices = [{"time": column}, {"frame": column}, {"frame": None}]
+        choices = [header.option({role: column}) for role in ("time", "frame")]
+        choices.append(header.option({"frame": None}))
         cause = f"{header.title(column)} does not count the frames one by one"
-        raise header.error(f"{cause}: give {', or '.join(map(header.option, choices))}")
+        raise header.error(f"{cause}: give {', or '.join(choices)}")
     return (frames - frames[0] + numbers[0]) / rate, f"frames {why}"
 
 

@@ -126,7 +126,8 @@ def test_limits_hold_for_what_is_compressed(tmp_path, monkeypatch, content, limi
 
 
 @pytest.mark.parametrize("separator", " ,")
-def test_quotes_and_comments_keep_line_numbers_and_values(read, separator):
+def test_blocks_keep_line_numbers_and_values(read, monkeypatch, separator):
+    monkeypatch.setattr(body, "_BLOCK", 4)
     lines = ["t x y z qx qy qz qw note", *(f"{k / 10:g} {k} 2 3 0 0 0 1 7" for k in range(60))]
     lines[20] = lines[20][:-1] + '"a\nb\nc"'
     lines[30:30] = ["# a remark", ""]
