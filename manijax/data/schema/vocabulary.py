@@ -87,3 +87,5 @@ FLAG_SUBJECTS = _words(
     """is was has not flag pose track tracking data position pos orientation rotation frame marker
     markers body rigid object target tag camera cam slam vio odom mocap estimate head hmd hand"""
 )
+# Beside its x, y and z, these make a vector a direction.
+DIRECTIONS = _words("n u normal norm dir direction unit axis pole gaze ray bearing")
