@@ -4,7 +4,7 @@
 
 DIR holds the folders kitti, euroc, tum, racing, heads and imu, with the files named below. ``cpu``
 fits one seed to each set, in about eight minutes, and ``paper`` averages three. Expect a rotation
-error at or below the ridge's, a higher log-likelihood, and 90% regions that hold 79 to 99%.
+error at or below the ridge's, a higher log-likelihood, and 90% regions that hold 81 to 99%.
 """
 
 import sys
