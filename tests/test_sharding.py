@@ -15,12 +15,27 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from manijax import nn
-from manijax.geometry import SE2, SE3, SO3, SPD, Sphere, psd, quaternion, se2, se3, so3, spd, sphere
+from manijax.geometry import (
+    SE2,
+    SE3,
+    SO3,
+    SPD,
+    MatrixGroup,
+    Sphere,
+    psd,
+    quaternion,
+    se2,
+    se3,
+    so3,
+    spd,
+    sphere,
+)
 from manijax.testing.transformations import check_sharding
 from tests.geometry.derivatives import quickly
 from tests.models import shaken
 
 four_devices = pytest.mark.skipif(jax.device_count() < 4, reason="it runs in a process of its own")
+SHEAR = MatrixGroup([[[0, 1], [0, 0]]])
 TIMES = np.arange(4.0)
 KEYFRAMES = np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]])
 
@@ -36,7 +51,7 @@ def over_items(mean, ndim):
     return lambda x: mean(jnp.moveaxis(x, -ndim - 1, 0), np.float32([1, 2, 0]), geodesic=True)
 
 
-# What the sets' own laws do not reach.
+# What the sets' own laws do not reach, and what must be run and not only traced.
 KERNELS = {
     "so3.exp_step": (so3.exp_step, SO3(), (3,), ()),
     "so3.hat": (jax.vmap(so3.hat), (3,)),
@@ -58,6 +73,7 @@ KERNELS = {
     "psd.project_nearest": (psd.project_nearest, (2, 2), ()),
     "spd.distance": (spd.distance, SPD(4), SPD(4)),
     "spd.log_euclidean_distance": (spd.log_euclidean_distance, SPD(2), SPD(2)),
+    "MatrixGroup.log": (SHEAR.log, SHEAR),
     "quaternion.apply": (quaternion.apply, (4,), (3,)),
     "quaternion.interpolate": (quaternion.interpolate, (4,), (4,), ()),
     "Projected": (nn.Projected(SE2()), SE2(), (9,)),
@@ -138,7 +154,7 @@ def test_a_transformer_and_its_gradient(axes, dtype, tokens):
 
 @pytest.mark.skipif(jax.device_count() >= 4, reason="the other tests ran on four devices")
 def test_on_four_cpu_devices():
-    chosen = "transformer or alignment or exp_step or spd.distance or Projected or caught"
+    chosen = "transformer or alignment or exp_step or spd.distance or caught or Group.log"
     command = [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", chosen]
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)

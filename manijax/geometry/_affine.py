@@ -58,8 +58,9 @@ class _Units(NamedTuple):
     def log(self, value: Array) -> Array:
         """l, from an eigenvalue of the pair that `widened` gives."""
         dtype = self.x_scale.dtype
-        ratio = (value + self.near).astype(dtype)
-        lost = (value - (ratio.astype(value.dtype) - self.near)).astype(dtype)
+        subtracted = self.near.astype(value.dtype)
+        ratio = (value + subtracted).astype(dtype)
+        lost = (value - (ratio.astype(value.dtype) - subtracted)).astype(dtype)
         offset = jnp.log(self.x_scale) - jnp.log(self.y_scale)
         return jnp.log(jnp.where(ratio > 0, ratio, jnp.nan)) + lost / ratio + offset
 

@@ -94,8 +94,10 @@ def _untwisted(r: Array, moments: Array, a: Array, b: Array, shares: Array) -> A
     axis /= norm(axis)[..., None]
     a = _near_one(a)[0]
     b = product(_near_one(b)[0], r.mT)
-    a, b = (u - axis * jnp.sum(u * axis, -1, keepdims=True) for u in (a, b))
-    sine, cosine = (jnp.sum(shares * u, (-2, -1)) for u in (axis * jnp.cross(b, a), b * a))
+    a -= axis * jnp.sum(a * axis, -1, keepdims=True)
+    b -= axis * jnp.sum(b * axis, -1, keepdims=True)
+    sine = jnp.sum(shares * (axis * jnp.cross(b, a)), (-2, -1))
+    cosine = jnp.sum(shares * (b * a), (-2, -1))
     turn = lanes.entries(jnp.arctan2(sine, cosine)[..., None] * axis[..., 0, :])
     return product(lanes.pack(half_angle(turn).matrix()), r)
 

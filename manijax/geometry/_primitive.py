@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Primitive
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import PartitionSpec
 from jaxtyping import Array
@@ -71,9 +73,16 @@ def _value_on_cpu(*arguments: Array, rule: Rule) -> Array:
 
 
 def _lowering(value: Callable[..., Array]) -> Callable[..., Any]:
+    plain = mlir.lower_fun(value, multiple_results=False)
+
     def lower(context: Any, *arguments: Any, rule: Rule) -> Any:
-        with jax.enable_x64(rule.x64 or jax.enable_x64.value):
-            return mlir.lower_fun(value, multiple_results=False)(context, *arguments, rule=rule)
+        if not rule.x64:
+            return plain(context, *arguments, rule=rule)
+        # The symbolic sizes of an export are integers, which must widen too.
+        wide = ir.RankedTensorType.get((), ir.IntegerType.get_signless(64))
+        sizes = [stablehlo.convert(wide, size) for size in context.dim_var_values]
+        with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):
+            return plain(context.replace(dim_var_values=sizes), *arguments, rule=rule)
 
     return lower
 

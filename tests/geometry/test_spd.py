@@ -160,3 +160,11 @@ def test_the_distance_to_a_matrix_outside_the_set_is_nan():
     inside = np.float32([np.eye(3)] * 6)
     assert np.isnan(spd.distance(outside, inside)).all()
     assert np.isnan(spd.distance(inside, outside)).all()
+
+
+def test_an_exported_distance_keeps_its_digits_at_any_batch_size():
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 2, 2"), np.float32)
+    with jax.numpy_dtype_promotion("strict"):
+        exported = jax.export.export(spd.distance, platforms=["cpu", "cuda", "tpu"])(shape, shape)
+    x = np.float32([[[2, 100], [100, 10001]], [[10001, 100], [100, 2]]])
+    np.testing.assert_allclose(exported.call(x, x[::-1]), affine(*np.float64(x)), 1e-6)
