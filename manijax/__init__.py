@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from manijax.store.saving import load, save
     from manijax.tables import learn_density
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["learn_density", "learn_projection", "load", "save"]
 
 _HOMES = {
