@@ -19,7 +19,8 @@ from experiments.report import Preset, Seed, command_line, report
 from manijax import nn, train
 from manijax.geometry import TracePSD
 
-DAYS, HISTORY = 21, 6
+DAYS = 21
+HISTORY = 6
 
 
 def monthly(rates: np.ndarray) -> np.ndarray:
@@ -90,7 +91,8 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         "persistence": months[test - 1],
     }
     figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
-    axes, metrics = figure.subplots(), {}
+    axes = figure.subplots()
+    metrics = {}
     for name, forecast in forecasts.items():
         errors = squared(forecast, test)
         metrics[f"{name}/frobenius"] = np.sqrt(errors).mean()

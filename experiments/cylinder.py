@@ -35,7 +35,8 @@ def ceiling(poses: Float[Array, "n 3 3"], bins: int = 500, count: int = 50_000) 
     The best model gives each cell the share of the curves that lies in it. A continuous density
     has no ceiling but what the pixels can tell.
     """
-    conditional, orbit = Bins(bins), symmetries(count)
+    conditional = Bins(bins)
+    orbit = symmetries(count)
 
     @jax.jit
     def cells(r: Array) -> tuple[Array, Array]:

@@ -44,7 +44,9 @@ def kernel_scores(known: Directions, x: Directions) -> Float[np.ndarray, "bandwi
 
 def baselines(known: Directions, valid: Directions, test: Directions) -> dict[str, np.ndarray]:
     """Test scores of the bandwidths' mixture, without and with the narrowest."""
-    checks, scores, found = kernel_scores(known, valid), kernel_scores(known, test), {}
+    checks = kernel_scores(known, valid)
+    scores = kernel_scores(known, test)
+    found = {}
     for prefix, count in (("kernel_", -3), ("narrow_kernel_", None)):
         found[prefix] = logsumexp(scores[:count], 0, mixing_weights(checks[:count])[:, None])
     return found
@@ -56,7 +58,8 @@ def one_split(points: Directions, seed: int) -> tuple[dict[str, Any], tables.Tab
     started = time.process_time()
     model = tables.fit(known, Sphere(3), seed=seed)
     row: dict[str, Any] = {"fit_cpu_seconds": time.process_time() - started}
-    ours, new = model.log_prob(test), KDTree(known).query(test)[0] > 1e-9
+    ours = model.log_prob(test)
+    new = KDTree(known).query(test)[0] > 1e-9
     for prefix, scores in ({"": ours} | baselines(known, valid, test)).items():
         row |= {f"{prefix}nll": -scores.mean(), f"{prefix}nll_new": -scores[new].mean()}
     row["network_share"] = model.comparison.get("network", {"weight": 0})["weight"]

@@ -33,7 +33,9 @@ EPOCHS = {"sphere": 500, "so3": 300}
 
 
 def fit(system: System, splits: Splits, seed: int, smoke: bool, grow: bool) -> dict[str, Any]:
-    began, manifold, (x, y) = time.process_time(), MANIFOLDS[system], splits.test
+    began = time.process_time()
+    manifold = MANIFOLDS[system]
+    x, y = splits.test
     model = nn.Transformer(nn.Exponential(manifold), depth=1 if smoke else 4, rngs=nnx.Rngs(seed))
     config = train.Config(epochs=2 if smoke else EPOCHS[system])
     pairs = shuffled(splits.train, seed)

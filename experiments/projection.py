@@ -36,9 +36,11 @@ def draw(column: np.ndarray, name: str, stages: dict[str, tuple[np.ndarray, ...]
     histogram.set(xscale="log", xlabel="distance to the set")
     for row, (stage, (points, distance)) in enumerate(stages.items()):
         if name == "trefoil":
-            shown, labels = points[:, :2], ("x", "y")
+            shown = points[:, :2]
+            labels = ("x", "y")
         elif name == "sphere":
-            shown, labels = np.c_[np.hypot(*points[:, :2].T), points[:, 2]], ("hypot(x, y)", "z")
+            shown = np.c_[np.hypot(*points[:, :2].T), points[:, 2]]
+            labels = ("hypot(x, y)", "z")
         else:
             shown = np.linalg.svd(points, compute_uv=False)[:, ::2]
             labels = "largest singular value", "smallest"
@@ -84,14 +86,17 @@ def main(
     metrics: dict[str, Any] = {}
     models: dict[str, Any] = {}
     for column, name in zip(figure.subplots(3, len(only), squeeze=False).T, only):
-        target, projection = TARGETS[name], learned(name, preset, seed, out)
-        nearest, unguided = target.exact.project, replace(projection, guide=())
+        target = TARGETS[name]
+        projection = learned(name, preset, seed, out)
+        nearest = target.exact.project
+        unguided = replace(projection, guide=())
         clean = np.asarray(target.exact.sample(points_key, (2000,)))
         noise = np.asarray(jax.random.normal(noise_key, clean.shape))
         noisy = clean + NOISE * noise
         before = gaps(noisy, nearest(noisy))
         for label, one in ((f"{name}_unguided", unguided), (name, projection)):
-            landed, wild = np.asarray(one.project(noisy)), one.project(clean + noise)
+            landed = np.asarray(one.project(noisy))
+            wild = one.project(clean + noise)
             after = gaps(landed, nearest(landed))
             row = {
                 "distance_before": before.mean(),

@@ -105,14 +105,16 @@ def trained(
     """Each model, saved in ``out``, with what its training cost. All have the same schedule."""
     if unknown := set(names) - set(MODELS):
         raise SystemExit(f"unknown models {sorted(unknown)}: choose from {MODELS}")
-    (known, valid, _), config = poses(settings), settings.training
+    known, valid, _ = poses(settings)
+    config = settings.training
     steps = config.steps_per_epoch or len(known) // config.batch_size
 
     def loss(model: Estimator, r: Rotations, key: Array | None) -> Array:
         return model.loss((render(r, settings.size), r), key)
 
     for name in (name for name in MODELS if name in names):
-        model, folder = _untrained(name, settings), out / "checkpoints" / name if resume else None
+        model = _untrained(name, settings)
+        folder = out / "checkpoints" / name if resume else None
         model, history = train.fit(model, loss, known, valid, config, checkpoint=folder)
         manijax.save(out / name, model, overwrite=True)
         print(f"trained {name} in {history.seconds:.0f} s", file=sys.stderr)
@@ -127,7 +129,9 @@ def scores(
 
     IPDF's mode is sought on its whole grid, then refined to less than one of AQuaMaM's bins.
     """
-    test, likelihoods, modes = poses(settings)[2], [], []
+    test = poses(settings)[2]
+    likelihoods = []
+    modes = []
     test = test[: settings.ipdf_tests] if isinstance(model, nn.IPDF) else test
     for start in range(0, len(test), 256):
         r = test[start : start + 256]

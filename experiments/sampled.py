@@ -26,7 +26,8 @@ _TURN = Rotation.from_rotvec([0, 0, 150], degrees=True).as_matrix().astype(np.fl
 
 
 def _knot(t: ArrayLike) -> Float[Array, "*batch 3"]:
-    x, y = jnp.sin(t) + 2 * jnp.sin(2 * t), jnp.cos(t) - 2 * jnp.cos(2 * t)
+    x = jnp.sin(t) + 2 * jnp.sin(2 * t)
+    y = jnp.cos(t) - 2 * jnp.cos(2 * t)
     return jnp.stack([x, y, -jnp.sin(3 * t)], -1) / 3
 
 

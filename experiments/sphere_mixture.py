@@ -39,7 +39,8 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         )[0]()
     test = true.sample(jax.random.key(1), (256 if preset == "smoke" else 100_000,))
     figure = Figure(figsize=(12, 2.4), dpi=90, layout="constrained")
-    results, most = {}, 1.1 * float(jnp.exp(true.log_prob(true.mode())))
+    results = {}
+    most = 1.1 * float(jnp.exp(true.log_prob(true.mode())))
     for part, (name, distribution) in zip(
         figure.subfigures(1, 3, squeeze=False).flat, found.items()
     ):

@@ -17,7 +17,8 @@ from manijax.density.mixture import mixing_weights
 from manijax.geometry import symmetry
 
 BANDWIDTHS = np.geomspace(0.004, 2, 12, dtype=np.float32)
-FOLDS, CHECKS = 5, 1500
+FOLDS = 5
+CHECKS = 1500
 NOTE = "Figures are mean negative log-likelihoods of test rows, so lower is better."
 
 
@@ -50,8 +51,10 @@ def kernel_scores(
 
         return np.asarray(in_batches(batch, rows, size=16), float).T
 
-    checks, found = np.random.default_rng(0).permutation(known)[:CHECKS], np.zeros(len(test))
-    held, scores = ladder(checks, True), ladder(test, False)
+    checks = np.random.default_rng(0).permutation(known)[:CHECKS]
+    found = np.zeros(len(test))
+    held = ladder(checks, True)
+    scores = ladder(test, False)
     for kind in np.unique(kinds[test]):
         shares = mixing_weights(held[:, (kinds[checks] == kind) & np.isfinite(held[-1])])
         found[kinds[test] == kind] = logsumexp(scores[:, kinds[test] == kind], 0, shares[:, None])

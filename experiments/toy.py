@@ -92,7 +92,9 @@ def draw(shares: dict[str, np.ndarray]) -> Figure:
 
 
 def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
-    size, r, key = PRESETS[preset], rotations(), jax.random.key(0)
+    size = PRESETS[preset]
+    r = rotations()
+    key = jax.random.key(0)
     # Each batch has every rotation once, weighted by its probability: the endless set, exactly.
     weights = jnp.asarray(SHARE / 6)
 

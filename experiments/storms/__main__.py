@@ -85,11 +85,10 @@ def draw(
 def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     out.mkdir(parents=True, exist_ok=True)
     everything = read(data / "storms" / "storms.csv")
-    known, test = (
-        everything.where(everything.year < 2015),
-        everything.where(everything.year >= 2015),
-    )
-    plain, wide = linear(known, 2), linear(known, known.context.shape[1])
+    known = everything.where(everything.year < 2015)
+    test = everything.where(everything.year >= 2015)
+    plain = linear(known, 2)
+    wide = linear(known, known.context.shape[1])
     raw = np.c_[known.steps(), known.context]
 
     def features(w: Windows) -> np.ndarray:
@@ -123,7 +122,8 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         predicted = jax.jit(nn.Transformer.__call__)(model, start, extra)
         return extra[:, 0], np.asarray(predicted), future
 
-    start, tested = wide(test), outcomes(*inputs(test))
+    start = wide(test)
+    tested = outcomes(*inputs(test))
     forecasts = {
         "model": tested[1],
         "linear": plain(test),

@@ -9,7 +9,8 @@ import pandas as pd
 from manijax.geometry import so3
 
 RADIUS_KM = 6371.0
-PAST, AHEAD = 5, np.array([4, 8])  # In fixes, 6 h apart.
+PAST = 5
+AHEAD = np.array([4, 8])
 HOURS = 6 * AHEAD
 POLE = np.array([0.0, 0.0, 1.0])
 
@@ -57,7 +58,8 @@ def read(path: Path) -> Windows:
     regular = np.diff(fixes["time"].to_numpy()[rows]) == np.timedelta64(6, "h")
     reaches = np.cumprod(regular & (storm[rows[:, 1:]] == storm[rows[:, :1]]), 1) > 0
     reaches = reaches[:, PAST - 2 + AHEAD]
-    rows, reaches = rows[reaches[:, 0]], reaches[reaches[:, 0]]
+    rows = rows[reaches[:, 0]]
+    reaches = reaches[reaches[:, 0]]
     now = rows[:, PAST - 1]
 
     lat, lon = np.radians(fixes[["lat", "long"]].to_numpy().T)
@@ -65,10 +67,8 @@ def read(path: Path) -> Windows:
     east = np.stack([-np.sin(lon), np.cos(lon), 0 * lon], -1)
     frame = np.stack([east, np.cross(up, east), up], 1)[now]
     track = up[rows] @ frame.mT
-    season, wind = (
-        2 * np.pi * fixes["time"].dt.day_of_year.to_numpy() / 365,
-        fixes["wind"].to_numpy(),
-    )
+    season = 2 * np.pi * fixes["time"].dt.day_of_year.to_numpy() / 365
+    wind = fixes["wind"].to_numpy()
     columns = lat, lon, np.sin(season), np.cos(season), wind
     context = np.c_[np.stack(columns, -1)[now], wind[now, None] - wind[rows[:, [0, PAST - 2]]]]
     year = fixes["year"].to_numpy()[now]

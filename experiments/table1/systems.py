@@ -36,8 +36,10 @@ def sphere_field(coefficients: Float[Array, " 4"], p: Float[Array, "n 3"]) -> Fl
     a0, a1, b0, b1 = coefficients
     x, y, z = p.T
     radius = jnp.maximum(jnp.hypot(x, y), 1e-12)
-    cos, sin = x / radius, y / radius
-    a, b = a0 * x + a1 * (2 * z * z - 1), b0 * z * sin + 2 * b1 * sin * cos
+    cos = x / radius
+    sin = y / radius
+    a = a0 * x + a1 * (2 * z * z - 1)
+    b = b0 * z * sin + 2 * b1 * sin * cos
     v = jnp.stack([a * z * cos - b * sin, a * z * sin + b * cos, -a * radius], -1)
     return v / jnp.maximum(jnp.hypot(a, b), 1e-12)[:, None]
 
@@ -63,7 +65,8 @@ def sphere_flow(coefficients: np.ndarray, start: np.ndarray, horizon: float) -> 
 def so3_angles(start: Float[np.ndarray, "n 3 3"], horizon: float) -> Float[np.ndarray, " n"]:
     """The field always turns about (1, 1, 1), so one scalar equation gives the angle turned."""
     q = Rotation.from_matrix(start).as_quat()
-    along, w = q[:, :3].sum(1) / np.sqrt(3), q[:, 3]
+    along = q[:, :3].sum(1) / np.sqrt(3)
+    w = q[:, 3]
 
     def rate(_: float, angle: np.ndarray) -> np.ndarray:
         trace = 4 * (w * np.cos(angle / 2) - along * np.sin(angle / 2)) ** 2 - 1
@@ -82,7 +85,8 @@ def data_set(system: System, number: int, horizon: float, sizes: tuple[int, int,
     """``number`` draws the start points and, on the sphere, the field."""
     random = np.random.default_rng(number)
     if system == "sphere":
-        coefficients, start = random.uniform(-1, 1, 4), random.normal(size=(sum(sizes), 3))
+        coefficients = random.uniform(-1, 1, 4)
+        start = random.normal(size=(sum(sizes), 3))
         start /= np.linalg.norm(start, axis=1, keepdims=True)
         end = sphere_flow(coefficients, start, horizon)
     else:
@@ -94,7 +98,8 @@ def data_set(system: System, number: int, horizon: float, sizes: tuple[int, int,
 
 def authors_pairs(data: Path, system: System, exact: bool = False) -> Splits:
     """The pairs of the paper's follow-up (arXiv 2602.03082), or with ``exact`` labels on SO(3)."""
-    arrays, shape = np.load(data / "pairs" / f"{system}_pairs.npz"), MANIFOLDS[system].shape
+    arrays = np.load(data / "pairs" / f"{system}_pairs.npz")
+    shape = MANIFOLDS[system].shape
     x, y = (
         [arrays[f"{side}_{split}"].reshape(-1, 1, *shape) for split in ("train", "val", "test")]
         for side in "xy"
@@ -106,7 +111,8 @@ def authors_pairs(data: Path, system: System, exact: bool = False) -> Splits:
 
 def nearest_test_mse(splits: Splits) -> float:
     """The simple method: the end point of the training pair that starts nearest."""
-    (starts, ends), (x, y) = splits.train, splits.test
+    starts, ends = splits.train
+    x, y = splits.test
     neighbour = KDTree(starts.reshape(len(starts), -1)).query(x.reshape(len(x), -1))[1]
     return float(np.mean((ends[neighbour] - y) ** 2))
 

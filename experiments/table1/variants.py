@@ -99,7 +99,8 @@ def run(
     learned: LearnedProjection | None,
 ) -> list[dict[str, Any]]:
     """Train one variant on these data sets, together. Each gets its scores and its loss curve."""
-    began, own = time.process_time(), variant.model == "default"
+    began = time.process_time()
+    own = variant.model == "default"
     config = replace(_TABLE_3, epochs=settings.epochs, batch_size=settings.batch_size)
     options: dict[str, Any] = {"depth": settings.depth}
     if own:
@@ -134,9 +135,11 @@ def _predict(model: nn.Transformer, x: jax.Array) -> jax.Array:
 
 
 def _score(model: nn.Transformer, history: train.History, splits: Splits) -> dict[str, float]:
-    (x, y), test = splits.valid, splits.test
+    x, y = splits.valid
+    test = splits.test
     both = np.asarray(_predict(model, np.concatenate([x, test[0]])), np.float64)
-    predicted, on_sphere = both[: len(x)], x.ndim == 3
+    predicted = both[: len(x)]
+    on_sphere = x.ndim == 3
     size = np.linalg.norm(predicted, axis=-1) if on_sphere else np.linalg.det(predicted)
     return {
         "mse": np.mean((predicted - y) ** 2),

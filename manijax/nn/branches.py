@@ -22,7 +22,8 @@ def _attend(
 ) -> Heads:
     """One softmax over a branch's own keys, where ``sees`` allows, and all the shared ones."""
     wide = jnp.promote_types(q.dtype, jnp.float32)
-    q, count = q * q.shape[-1] ** -0.5, k.shape[3]
+    q = q * q.shape[-1] ** -0.5
+    count = k.shape[3]
     past = jnp.einsum("bqhtd,bmhd->bqhtm", q, shared_k, preferred_element_type=wide)
     own = jnp.matmul(q, k.mT, preferred_element_type=wide)
     weights = jax.nn.softmax(jnp.concatenate([jnp.where(sees, own, -jnp.inf), past], -1))

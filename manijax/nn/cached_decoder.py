@@ -64,7 +64,9 @@ class CachedDecoder(Decoder):
     def advance(
         self, state: Any, values: Sequences, place: Place, count: int
     ) -> tuple[Features, Any]:
-        trunk, h, after = self.model.trunk, self.model._embed(values, place, count), []
+        trunk = self.model.trunk
+        h = self.model._embed(values, place, count)
+        after = []
         for k, (block, memory, own) in enumerate(zip(trunk.blocks, self.memories, state)):
             key = None if self.key is None else jax.random.fold_in(self.key, k)
             h, own = block.extend(h, memory, own, place, key)

@@ -54,7 +54,8 @@ class Image:
     def tokens(self, context: Array) -> Pieces:
         expect((self.height, self.width, self.channels), image=context)
         image = context / 255 if context.dtype == jnp.uint8 else context
-        batch, p = image.shape[:-3], self.patch
+        batch = image.shape[:-3]
+        p = self.patch
         grid = image.reshape(*batch, self.height // p, p, self.width // p, p * self.channels)
         return 2 * grid.swapaxes(-2, -3).reshape(*batch, self.positions, self.size) - 1
 
@@ -87,7 +88,8 @@ class Features:
     def of(examples: Float[ArrayLike, "n size"]) -> "Features":
         """With the examples' mean and deviation. A constant column is only shifted."""
         rows = np.asarray(examples, float)
-        mean, deviation = rows.mean(0), rows.std(0)
+        mean = rows.mean(0)
+        deviation = rows.std(0)
         scale = np.where(deviation > 1e-6 * np.abs(mean) + 1e-30, deviation, np.abs(mean) + 1)
         return Features(rows.shape[1], tuple(mean.tolist()), tuple(scale.tolist()))
 
@@ -147,7 +149,8 @@ class Trunk(nnx.Module):
             raise ValueError(
                 f"this model's context is {self.context}, got {type(context).__name__}"
             )
-        places, start = self.places[:-1], self.places[-1:]
+        places = self.places[:-1]
+        start = self.places[-1:]
         if self.context is None or self.embed is None:
             return start
         h = self.embed(self.context.tokens(jnp.asarray(context)))
@@ -165,7 +168,9 @@ class Trunk(nnx.Module):
         self, h: Float[Array, "batch tokens width"], later: int, key: PRNGKeyArray | None
     ) -> tuple[Float[Array, "batch 1+later width"], list[Memory]]:
         """As a call, with ``later`` tokens after the start token, which no earlier token sees."""
-        count, sees, memories = h.shape[1], None, []
+        count = h.shape[1]
+        sees = None
+        memories = []
         if later:
             sees = (jnp.tri(count, dtype=bool) | (jnp.arange(count) < count - later))[None]
         for k, block in enumerate(self.blocks):

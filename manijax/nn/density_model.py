@@ -31,7 +31,8 @@ _DEFAULTS = {"bounded": Logistics, "angle": CircularLogistics, "real": StudentMi
 
 def _conditionals(given: Conditionals | None, kinds: tuple[Kind, ...], fixed: bool) -> Conditionals:
     """One for each kind of coordinate: those given, and defaults for the rest."""
-    found, needed = by_kind(given or ()), [kind for kind in _DEFAULTS if kind in kinds]
+    found = by_kind(given or ())
+    needed = [kind for kind in _DEFAULTS if kind in kinds]
     if spare := [one for kind, one in found.items() if kind not in needed]:
         raise ValueError(f"{spare[0]} serves none of this chart's coordinates, which are {needed}")
     # A short stride would keep one factor from following another.
@@ -82,9 +83,15 @@ class DensityModel(nnx.Module):
         self.chart: Chart = found
         self.kinds = kinds = tuple(map(kind_of, found.entries))
         fixed = context is None or isinstance(context, Category)
-        self.conditional, self.context = _conditionals(conditional, kinds, fixed), context
-        self.encoder, self.frequencies, self.dtype = encoder, frequencies, dtype
-        self.width, self.depth, self.heads, self.dropout = width, depth, heads, dropout
+        self.conditional = _conditionals(conditional, kinds, fixed)
+        self.context = context
+        self.encoder = encoder
+        self.frequencies = frequencies
+        self.dtype = dtype
+        self.width = width
+        self.depth = depth
+        self.heads = heads
+        self.dropout = dropout
 
         self.trunk = Trunk(context, width, depth, heads, dropout, dtype, rngs)
         choices = kinds[:-1].count("choice")
@@ -137,7 +144,8 @@ class DensityModel(nnx.Module):
     ) -> Distribution:
         """``known`` has the entries of the points that will be scored, if they are known."""
         opening = self.trunk.opening(context)
-        batch, keys = opening.shape[:-2], [None] * 2 if key is None else jax.random.split(key)
+        batch = opening.shape[:-2]
+        keys = [None] * 2 if key is None else jax.random.split(key)
         opening = opening.reshape(math.prod(batch), *opening.shape[-2:])
         decoder: CachedDecoder
         if known is not None and batch == known.shape[:1] and (later := len(self.kinds) - 1):
@@ -159,7 +167,8 @@ class DensityModel(nnx.Module):
         if self.encoder is None:
             return self._read(context, key, known)
         # Outside `jit`, whose copy of the encoder would keep the updates to its state to itself.
-        encoded, head = self.encoder(context), jax.tree.map(lambda leaf: leaf, self)  # type: ignore[operator]
+        encoded = self.encoder(context)
+        head = jax.tree.map(lambda leaf: leaf, self)
         head.encoder = None
         return head._read(encoded, key, known)
 

@@ -42,7 +42,11 @@ class Dinov2(nnx.Module):
         *,
         rngs: nnx.Rngs,
     ) -> None:
-        self.width, self.depth, self.heads, self.patch, self.grid = width, depth, heads, patch, grid
+        self.width = width
+        self.depth = depth
+        self.heads = heads
+        self.patch = patch
+        self.grid = grid
         self.embed = linear(3 * patch * patch, width, rngs)
         self.start = nnx.Param(jnp.zeros(width))
         self.places = nnx.Param(0.02 * jax.random.normal(rngs(), (grid, grid, width)))
@@ -54,7 +58,8 @@ class Dinov2(nnx.Module):
     @staticmethod
     def from_transformers(weights: Mapping[str, np.ndarray], heads: int) -> "Dinov2":
         """The network that has these weights, named as in Hugging Face's ``Dinov2Model``."""
-        embed, places = "embeddings.patch_embeddings.projection", "embeddings.position_embeddings"
+        embed = "embeddings.patch_embeddings.projection"
+        places = "embeddings.position_embeddings"
         width, _, patch, _ = weights[f"{embed}.weight"].shape
         depth = len({name.split(".")[2] for name in weights if name.startswith("encoder.layer.")})
         grid = math.isqrt(weights[places].shape[1] - 1)
@@ -101,12 +106,14 @@ class Dinov2(nnx.Module):
         patches = (
             images.reshape(n, rows, p, columns, -1).swapaxes(2, 3).reshape(n, rows * columns, -1)
         )
-        down, across = _cubic(self.grid, rows), _cubic(self.grid, columns)
+        down = _cubic(self.grid, rows)
+        across = _cubic(self.grid, columns)
         places = jnp.einsum("ri,cj,ijw->rcw", down, across, self.places[...]).reshape(
             -1, self.width
         )
         start = jnp.broadcast_to(self.start[...], (n, 1, self.width))
-        h, each = jnp.concatenate([start, self.embed(patches) + places], 1), []
+        h = jnp.concatenate([start, self.embed(patches) + places], 1)
+        each = []
         for block in self.blocks:
             h = block(h)
             each.append(h)

@@ -43,8 +43,14 @@ class IPDF(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         at_least(1, hidden=hidden, negatives=negatives)
-        self.context, self.hidden, self.negatives, self.dtype = context, hidden, negatives, dtype
-        self.width, self.depth, self.heads, self.dropout = width, depth, heads, dropout
+        self.context = context
+        self.hidden = hidden
+        self.negatives = negatives
+        self.dtype = dtype
+        self.width = width
+        self.depth = depth
+        self.heads = heads
+        self.dropout = dropout
         self.trunk = Trunk(context, width, depth, heads, dropout, dtype, rngs)
         self.features, self.query = (linear(n, hidden, rngs) for n in (width, 54))
         self.layers = nnx.List(linear(hidden, n, rngs) for n in (hidden, hidden, hidden, 1))
@@ -96,7 +102,8 @@ class IPDF(nnx.Module):
         self, key: PRNGKeyArray, context: ArrayLike, count: int, level: int = 5
     ) -> Rotations:
         """Rotations of the grid, of shape (count, batch, 3, 3)."""
-        grid, features = rotation_grid(level), self._encode(context)
+        grid = rotation_grid(level)
+        features = self._encode(context)
 
         def one(pair: tuple[Array, PRNGKeyArray]) -> Rotations:
             weights = jax.nn.softmax(self._on_grid(pair[0], grid))
@@ -107,7 +114,8 @@ class IPDF(nnx.Module):
     @functools.partial(jax.jit, static_argnames="level")
     def mode(self, context: ArrayLike, level: int = 3) -> Rotations:
         """The best rotation of the grid, refined by ever finer searches around it."""
-        grid, axis = rotation_grid(level), jnp.linspace(-1, 1, 5)
+        grid = rotation_grid(level)
+        axis = jnp.linspace(-1, 1, 5)
         nearby = jnp.stack(jnp.meshgrid(axis, axis, axis), -1).reshape(-1, 3)
 
         def one(features: Array) -> Rotations:

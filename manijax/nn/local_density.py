@@ -35,7 +35,9 @@ class LocalDensity(nnx.Module):
         width: int = 32,
         rngs: nnx.Rngs,
     ) -> None:
-        self.manifold, self.context, self.width = manifold, context, width
+        self.manifold = manifold
+        self.context = context
+        self.width = width
         self.size = jnp.asarray(size, jnp.float32)
         self.base = DensityModel(
             CubeChart(manifold),

@@ -23,8 +23,10 @@ class _Layer(nnx.Module):
         self.norm = nnx.BatchNorm(outputs, momentum=0.9, use_running_average=True, rngs=rngs)
 
     def __call__(self, x: Map) -> Map:
-        kernel, axes = self.kernel[...], ("NHWC", "HWIO", "NHWC")
-        strides, margins = (self.stride,) * 2, [(len(kernel) // 2,) * 2] * 2
+        kernel = self.kernel[...]
+        axes = ("NHWC", "HWIO", "NHWC")
+        strides = (self.stride,) * 2
+        margins = [(len(kernel) // 2,) * 2] * 2
         x = x.astype(kernel.dtype)
         return self.norm(
             jax.lax.conv_general_dilated(x, kernel, strides, margins, None, None, axes)
@@ -80,8 +82,11 @@ class ResNet(nnx.Module):
         *,
         rngs: nnx.Rngs,
     ) -> None:
-        self.depths, self.width, self.bottleneck = depths, width, bottleneck
-        self.stem, inputs = _Layer(3, width, 7, 2, rngs), width
+        self.depths = depths
+        self.width = width
+        self.bottleneck = bottleneck
+        self.stem = _Layer(3, width, 7, 2, rngs)
+        inputs = width
         self.stages: nnx.List[nnx.List[_Residual]] = nnx.List()
         for k, depth in enumerate(depths):
             blocks: nnx.List[_Residual] = nnx.List()
@@ -97,7 +102,8 @@ class ResNet(nnx.Module):
             len({name.split(".")[1] for name in weights if name.startswith(f"layer{k}.")})
             for k in (1, 2, 3)
         )
-        width, bottleneck = len(weights["conv1.weight"]), "layer1.0.conv3.weight" in weights
+        width = len(weights["conv1.weight"])
+        bottleneck = "layer1.0.conv3.weight" in weights
         network = nnx.eval_shape(lambda: ResNet(depths, width, bottleneck, rngs=nnx.Rngs(0)))
         network.stem.fill(weights, "conv1", "bn1")
         for i, blocks in enumerate(network.stages, 1):

@@ -18,7 +18,9 @@ class Units(nnx.Module):
     """
 
     def __init__(self, real: tuple[bool, ...]) -> None:
-        self.real, self.use_running_average, self.awaited = real, True, False
+        self.real = real
+        self.use_running_average = True
+        self.awaited = False
         self.centre = nnx.BatchStat(jnp.zeros(len(real)))
         self.spread = nnx.BatchStat(jnp.zeros(len(real)))
         self.batches = nnx.BatchStat(jnp.zeros(()))
@@ -40,7 +42,8 @@ class Units(nnx.Module):
             )
 
     def __call__(self) -> tuple[Float[Array, " entries"], Float[Array, " entries"]]:
-        centre, spread = self.centre[...], self.spread[...]
+        centre = self.centre[...]
+        spread = self.spread[...]
         # A number that never varies, such as a floor's height, takes the scale of the others.
         other = jnp.where(spread.max() > 0, spread.max(), jnp.abs(centre).max())
         scale = jnp.where(spread > 0, spread, jnp.where(other > 0, other, 1))

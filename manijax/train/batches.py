@@ -12,7 +12,7 @@ Rows = Int[Array, " rows"]
 
 
 @jax.tree_util.register_static
-class Stream:
+class Prefetcher:
     """Reads ``source[rows]`` for a compiled step, and the next step's rows while that one runs."""
 
     def __init__(self, source: Any) -> None:
@@ -47,7 +47,7 @@ class Stream:
 
 
 def _is_stream(leaf: Any) -> bool:
-    return isinstance(leaf, Stream)
+    return isinstance(leaf, Prefetcher)
 
 
 def leaves(data: PyTree) -> list[Any]:
@@ -60,7 +60,7 @@ def streamed(data: PyTree) -> PyTree:
     def wrap(leaf: Any) -> Any:
         loaded = isinstance(leaf, jax.Array | np.ndarray) and not isinstance(leaf, np.memmap)
         lazy = hasattr(leaf, "dtype") and not hasattr(leaf, "iloc") and np.shape(leaf) != ()
-        return Stream(leaf) if lazy and not loaded else leaf
+        return Prefetcher(leaf) if lazy and not loaded else leaf
 
     return jax.tree.map(wrap, data)
 

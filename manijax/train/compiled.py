@@ -8,10 +8,10 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr
 from jaxtyping import Array, PyTree
 
-from manijax.train.epoch import Best, Current, Epoch, Report, State
+from manijax.train.epoch import Best, Current, Epoch, EpochReport, State
 from manijax.train.stacking import Stacking
 
-Advance = Callable[[Current, Best, list[Array], PyTree, PyTree], tuple[State, Report]]
+Advance = Callable[[Current, Best, list[Array], PyTree, PyTree], tuple[State, EpochReport]]
 
 
 def _convolves(node: Any) -> bool:
@@ -36,7 +36,7 @@ def _by_steps(epoch: Epoch, stacking: Stacking, axes: Any) -> Advance:
 
     def advance(
         now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
-    ) -> tuple[State, Report]:
+    ) -> tuple[State, EpochReport]:
         planned = plan(now, frozen, data)
         losses = []
         for k in range(planned.rates.shape[-1]):

@@ -41,7 +41,7 @@ class Best(NamedTuple):
 
 
 State = tuple[Current, Best]
-# A compiled epoch. It gives a `Report` as a table, with a column for each model.
+# A compiled epoch. It gives a `EpochReport` as a table, with a column for each model.
 Step = Callable[[State], tuple[State, np.ndarray]]
 
 
@@ -53,7 +53,7 @@ class Plan(NamedTuple):
     rates: Array
 
 
-class Report(NamedTuple):
+class EpochReport(NamedTuple):
     train_loss: Array
     valid_loss: Array
     learning_rate: Array
@@ -198,7 +198,7 @@ class Epoch:
         valid: PyTree,
         losses: Array,
         rates: Array,
-    ) -> tuple[State, Report]:
+    ) -> tuple[State, EpochReport]:
         train_loss = losses.astype(float).mean()
         loss = train_loss if valid is None else self._validate(now.weights, frozen, valid)
         sound = [jnp.isfinite(a).all() for a in jax.tree.leaves((now.weights.params, train_loss))]
@@ -206,11 +206,11 @@ class Epoch:
         sound += [~jnp.isnan(a).any() for a in now.weights.carried if not is_key(a)]
         loss = jnp.where(jnp.stack(sound).all(), loss, jnp.nan)
         state = self._judge(now, best, loss)
-        return keep_replicated((state, Report(train_loss, loss, rates[-1], state[1].stopped)))
+        return keep_replicated((state, EpochReport(train_loss, loss, rates[-1], state[1].stopped)))
 
     def __call__(
         self, now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree
-    ) -> tuple[State, Report]:
+    ) -> tuple[State, EpochReport]:
         plan = self.plan(now, frozen, data)
         now, losses = lax.scan(
             lambda now, own: self.update(now, frozen, *self.fetch(data, own)), now, plan

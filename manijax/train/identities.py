@@ -25,7 +25,7 @@ def settings(config: Config) -> dict[str, Any]:
 
 
 def _sample(leaf: Any) -> np.ndarray:
-    if isinstance(leaf, batches.Stream):
+    if isinstance(leaf, batches.Prefetcher):
         leaf = leaf.source[np.unique(np.linspace(0, leaf.shape[0] - 1, _ROWS).astype(int))]
     values = devices.to_host(leaf).ravel()
     values = values[:: len(values) // _NUMBERS | 1]

@@ -20,7 +20,7 @@ _SETTLING = 1000
 
 
 def _sums(leaf: Any) -> list[float]:
-    values = np.ravel(leaf.source[np.arange(1)] if isinstance(leaf, batches.Stream) else leaf)
+    values = np.ravel(leaf.source[np.arange(1)] if isinstance(leaf, batches.Prefetcher) else leaf)
     values = values[:: len(values) // 2**20 | 1].astype(float)
     sizes = np.abs(np.nan_to_num(values, posinf=0, neginf=0))
     return [sizes.sum(), sizes @ (np.arange(len(sizes)) % 7)]
