@@ -135,23 +135,24 @@ class Ladder:
     ) -> Likelihoods:
         """Each of the ``queries`` sees only the rows of other folds."""
         sample = self.sample
-        order = len(self.vectors)
         class_count = (self.kinds.max() + 1) * cuts ** len(_NEIGHBOURS)
         terms = np.zeros((len(queries), _RUNGS, class_count))
         log_unit = np.zeros(len(queries))
         for fold in np.unique(sample.folds[queries]):
             rows = np.flatnonzero(sample.folds != fold)
             known = sample[rows]
-            vectors = np.concatenate(self.vectors[:, rows])
-            classes = np.eye(class_count, dtype=np.float32)[
-                np.tile(self.classes(rows, cuts), order)
-            ]
+            # In order of class, sums need no matrix product, whose threads stall on a busy machine.
+            classes = np.tile(self.classes(rows, cuts), len(self.vectors))
+            order = np.argsort(classes, kind="stable")
+            present, starts = np.unique(classes[order], return_index=True)
+            vectors = np.concatenate(self.vectors[:, rows])[order]
             own = np.flatnonzero(sample.folds[queries] == fold)
             chunks = min(len(own), len(own) * len(vectors) // _PAIRS + 1)
             for some in np.array_split(own, chunks):
                 weights = self._weights(sample.values[queries[some]], known, sharpness)
                 energy = cdist(self.vectors[0, queries[some]], vectors, "sqeuclidean")
-                terms[some], log_unit[some] = self._sums(energy, weights, classes)
+                sums, log_unit[some] = self._sums(energy, weights.take(order, -1), starts)
+                terms[np.ix_(some, np.arange(_RUNGS), present)] = sums
         total = terms.sum((1, 2))
         terms = np.maximum(terms / total[:, None, None], 1e-20).astype(np.float32)
         return Likelihoods(terms, log_unit + np.log(total))
@@ -173,7 +174,7 @@ class Ladder:
         self,
         energy: Float[np.ndarray, "q copies"],
         weights: Float[np.ndarray, "*#q copies"],
-        classes: Float[np.ndarray, "copies classes"],
+        starts: Int[np.ndarray, " classes"],
     ) -> tuple[Float[np.ndarray, "q rungs classes"], Float[np.ndarray, " q"]]:
         """The kernels of each rung and class, summed; and the log of the unit that they are in."""
         least = energy.min(1, keepdims=True)
@@ -186,6 +187,6 @@ class Ladder:
             # Products that underflow are a hundred times slower.
             np.exp(np.maximum(kernels, -50, out=kernels), out=kernels)
             kernels *= weights
-            sums.append(kernels @ classes)
+            sums.append(np.add.reduceat(kernels, starts, 1))
         heights = np.exp(log_heights - log_unit[:, None])
         return heights[..., None] * np.stack(sums, 1), log_unit
