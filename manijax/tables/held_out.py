@@ -1,4 +1,4 @@
-"""What a model keeps of its held-out rows: their scores, no point, and no exact number."""
+"""What a model keeps of its held-out rows: their scores and coarsened covariates, but no point."""
 
 from dataclasses import dataclass
 
@@ -45,6 +45,8 @@ def _bins(held: Sample) -> tuple[Values, Values]:
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Rows drawn by weight, each as its score and the bounds of what it was given.
+
+    The bounds are exact for a category, and for a number that fills its bin, as whole ones may.
 
     Attributes:
         keys: the `row_keys` of the rows that the kernel estimate holds, `in_halves`. No other row

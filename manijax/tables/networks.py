@@ -1,6 +1,7 @@
 """Small density networks, one for each fold, each with its chart turned another way."""
 
 import functools
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,7 +80,9 @@ def _frames(sample: Sample, homes: np.ndarray, rng: np.random.Generator) -> np.n
         return np.array([draw(local.frame_shape[0]) for _ in homes], np.float32)
     blocks = scales.blocks_of(sample.space, sample.points)
     spreads = scales.by_coordinate(blocks, list(map(scales.spread, blocks)))
-    noise = spreads / 4 * rng.standard_normal((len(homes), local.dim))
+    # From the rows' own hash, since noise from a known seed could be taken off again.
+    secret = np.random.default_rng(list(hashlib.sha256(sample.points.tobytes()).digest()))
+    noise = spreads / 4 * secret.standard_normal((len(homes), local.dim))
     return np.asarray(_shifted(sample.space, homes, noise.astype(np.float32)))
 
 
