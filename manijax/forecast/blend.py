@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Float
-from scipy.optimize import nnls
 
 from manijax.forecast.constant_velocity import ConstantVelocity
 from manijax.forecast.error_model import ErrorModel, Sizes, sizes_of
@@ -98,7 +98,7 @@ def _least_mean_error(misses: Float[np.ndarray, "parts windows 3"]) -> Float[np.
         values, vectors = np.linalg.eigh(misses * weights @ misses.T / len(weights))
         # The last row asks for a sum of 1, and scaling the answer makes that exact.
         rows = np.r_[(vectors * np.sqrt(np.maximum(values, 0))).T, np.ones((1, len(values)))]
-        shares, _ = nnls(rows, np.eye(len(rows))[-1])
+        shares, _ = scipy.optimize.nnls(rows, np.eye(len(rows))[-1])
         shares /= shares.sum()
     return shares if sizes(shares).mean() < 1 else best_alone
 
