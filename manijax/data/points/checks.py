@@ -76,7 +76,7 @@ def _check_right_hand_rule(rows: RowFilter, strikes: Values) -> None:
     table.doubt(f"{rule}. If not, give {option('columns', 'dipdir=COLUMN')}")
     for side in table.header.find_all(f"{directions.SPELLINGS['dipdir']}|(dip)?quad(rant)?"):
         bearings = table.map_text(side, compass_point).astype(float) * math.pi / 8
-        is_left = np.sin(bearings - strikes) < -0.1
+        is_left = np.sin(bearings - np.where(np.isfinite(strikes), strikes, np.nan)) < -0.1
         rows.reject(is_left, "the plane dips to the left of its strike", "add 180° to such")
 
 

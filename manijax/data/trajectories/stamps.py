@@ -14,9 +14,9 @@ TIME_OF_DAY = "a time of day"
 _UNITS = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}
 # Seconds since 1970, from 1998 to 2096.
 _OUR_TIME = (0.9e9, 4e9)
-# With no unit, a longer step is as likely to be in milliseconds. TUM's key frames may be sparse.
-_LONGEST_STEP = 1.5
-_LONGEST_IN_FORMAT = 8
+# With no unit, a longer step is rare in seconds; and past the second, it is a frame's milliseconds.
+_LONG_STEP = 1.5
+_LONGEST_STEP = 8
 
 
 def is_whole(values: Values, within: float = 0) -> bool:
@@ -109,9 +109,8 @@ def unit_of(
         ask("is not stated, and could be days", "days")
     if _is_hhmmss(ticks, step):
         ask("is not stated, and it leaps from 59 to 100 as hhmmss does, which is not read")
-    longest = _LONGEST_IN_FORMAT if usual == 1 else _LONGEST_STEP
-    if (is_counted and step > 0) or step > longest or ticks.max() > 1e10:
+    if (is_counted and step > 0) or step > _LONGEST_STEP or ticks.max() > 1e10:
         ask(f"is not stated, and steps of {step:g} leave it open")
-    if step > _LONGEST_STEP:
+    if step > _LONG_STEP:
         table.doubt(f"steps of {step:g} were taken as seconds: or give {option('time_unit', 'ms')}")
     return 1, "in seconds, as no unit is stated"
