@@ -134,7 +134,8 @@ def modes(belief: Belief, symmetry: Symmetry, k: int) -> Modes:
         weights = found.weights.at[count].set(jnp.sum(left * near, -1))
         return count + 1, jnp.where(near, 0, left), Modes(points, weights)
 
-    shares = belief.mixture.weights / jnp.sum(belief.mixture.weights, -1, keepdims=True)
+    shares = jnp.asarray(belief.mixture.weights)
+    shares /= shares.sum(-1, keepdims=True)
     none = Modes(jnp.zeros((most, n, 3, 3), widths.dtype), jnp.zeros((most, n), widths.dtype))
     found = lax.while_loop(is_unfinished, claim, (jnp.array(0), shares, none))[2]
     rank = jnp.argsort(-found.weights, 0)[:k]

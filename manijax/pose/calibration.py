@@ -121,7 +121,7 @@ def _fit_error_models(held: Sequence[HeldOut]) -> tuple[np.ndarray, np.ndarray]:
     start = np.tile(_START, len(METHODS))
 
     def likelihoods(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tuning = np.float32(flat.reshape(len(METHODS), -1))
+        tuning = np.asarray(flat.reshape(len(METHODS), -1), np.float32)
         return each_image(lambda *batch: _likelihoods(tuning, *batch[:3]), held)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -138,7 +138,7 @@ def _fit_error_models(held: Sequence[HeldOut]) -> tuple[np.ndarray, np.ndarray]:
     scores = likelihoods(found)[0].T.astype(float)
     # Each image counts many times, or the share that every method is granted would widen the radii.
     weights = mixing_weights(scores, np.full(scores.shape[1], 10.0))
-    return np.float32(found.reshape(len(METHODS), -1)), np.float32(weights)
+    return np.asarray(found.reshape(len(METHODS), -1), np.float32), np.asarray(weights, np.float32)
 
 
 def _excess(calibration: Calibration, held: Sequence[HeldOut], row: int) -> np.ndarray:
@@ -157,7 +157,7 @@ def _log_zoom(excess: Float[np.ndarray, "n masses"]) -> float:
     return np.mean([conformal_quantile(scores, mass) for scores, mass in zip(excess.T, MASSES)])
 
 
-def _novelty_limit(novelty: Float[np.ndarray, " n"]) -> float:
+def _novelty_limit(novelty: Float[Array, " n"]) -> float:
     """Well past the usual held-out image. Their largest would let one odd image decide."""
     usual = float(conformal_quantile(novelty, 0.95))
     return min(2 * usual, (1 + usual) / 2)
@@ -167,7 +167,7 @@ def _novelty_limit(novelty: Float[np.ndarray, " n"]) -> float:
 def calibrate(held: Sequence[HeldOut]) -> Calibration:
     """Fit the error models, then zoom the scales until the radii hold what they state."""
     objects = np.repeat(range(len(held)), [len(one.poses) for one in held])
-    limits = np.float32([_novelty_limit(one.raw.novelty) for one in held])
+    limits = np.asarray([_novelty_limit(one.raw.novelty) for one in held], np.float32)
     zooms = np.ones((len(ROWS), len(held)), np.float32)
     tuning, weights = _fit_error_models(held)
 
@@ -187,4 +187,4 @@ def calibrate(held: Sequence[HeldOut]) -> Calibration:
                 trust = len(own) / (len(own) + 40)
                 zooms[row, number] *= np.exp(trust * np.clip(_log_zoom(own), -1, 2))
     # The same images set the other numbers, so new ones fit a little worse, and the more so if few.
-    return zoomed(zooms * np.float32(1 + 4 / len(objects)))
+    return zoomed(zooms * np.asarray(1 + 4 / len(objects), np.float32))

@@ -88,7 +88,9 @@ def check(images: Pixels, photographs: Photographs, symmetry: Symmetry) -> None:
     errors = {}
     for convention in CONVENTIONS:
         seen = along_rays(photographs, convention)
-        apart = in_batches(symmetry.distance, seen, np.float32(turns @ seen[other]), size=BATCH)
+        apart = in_batches(
+            symmetry.distance, seen, np.asarray(turns @ seen[other], np.float32), size=BATCH
+        )
         errors[convention] = np.minimum(np.degrees(apart), 45)[angle > 0]
     best = min(errors, key=lambda convention: errors[convention].mean())
     gains = errors["opencv"] - errors[best]

@@ -22,8 +22,6 @@ Codes = Float[Array, "n size"]
 _ANCHORS = 512
 _STARTS = 2048
 _TRIES = 6
-# More of the second degree would resolve more between the known poses, and less beyond them.
-_WEIGHTS = {1: 1, 2: 1 / 3}
 # Finer symmetries are told apart by the network alone.
 _MOST_FOLD = 24
 
@@ -49,7 +47,7 @@ def _harmonics(
     for degree in range(1, max(degrees) + 1):
         previous, character = character, 2 * cosine * character - previous
         if degree in degrees:
-            total += _WEIGHTS.get(degree, 1 / 2) * character
+            total += character / min(degree, 2)
     return total.mean(1)
 
 
@@ -77,20 +75,20 @@ class Embedding:
     def fit(poses: np.ndarray, symmetry: Symmetry, rank: int) -> tuple["Embedding", np.ndarray]:
         """With the poses' codes. Only the first ``rank`` numbers of a code are other than 0."""
         rng = np.random.default_rng(0)
-        anchors = np.float32(Rotation.random(_ANCHORS, rng=rng).as_matrix())
+        anchors = np.asarray(Rotation.random(_ANCHORS, rng=rng).as_matrix(), np.float32)
         jitter = Rotation.from_rotvec(rng.normal(0, 0.15, (_STARTS, 3))).as_matrix()
-        starts = np.float32(rng.choice(poses, _STARTS) @ jitter)
+        starts = np.asarray(rng.choice(poses, _STARTS) @ jitter, np.float32)
         degrees = _degrees(symmetry)
 
         def harmonics(r: np.ndarray) -> Any:
             return in_batches(lambda r: _harmonics(r, anchors, symmetry, degrees), r, size=64)
 
-        known = harmonics(np.float32(poses))
+        known = harmonics(np.asarray(poses, np.float32))
         unit = np.array(np.linalg.norm(known) / len(known) ** 0.5, np.float32)
         basis = np.zeros((_ANCHORS, SIZE), np.float32)
         basis[:, :rank] = np.linalg.eigh(known.T @ known)[1][:, -rank:]
-        arrays: Any = anchors, basis, starts, harmonics(starts) @ basis / unit, unit
-        return Embedding(*arrays, degrees=degrees), known @ basis / unit
+        fields: Any = anchors, basis, starts, harmonics(starts) @ basis / unit, unit, degrees
+        return Embedding(*fields), known @ basis / unit
 
     @jax.jit
     def encode(self, poses: Rotations, symmetry: Symmetry) -> Codes:
@@ -112,7 +110,7 @@ class Embedding:
             return gap, gap
 
         def improve(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            pose, _ = state
+            pose = state[0]
             slope, gap = jax.jacfwd(residual, has_aux=True)(jnp.zeros(3, code.dtype), pose)
             normal = matmul(slope.T, slope)
             # A turn about an axis of the symmetry changes nothing, so it needs damping.

@@ -191,7 +191,7 @@ def _regress(
     # The images, then up to four rolled copies of each.
     copy, which = np.divmod(np.arange(min(len(rows) * (5 if roll else 1), most)), len(rows))
     angles = roll / 2 * ((copy + 1) // 2) * (-1) ** (copy + which)
-    rolls = np.float32(np.column_stack([angles, 0 * angles]))
+    rolls = np.asarray(np.column_stack([angles, 0 * angles]), np.float32)
     depths = in_batches(
         lambda k, view: look(network, images[k], number, view)[1], which, rolls, size=BATCH
     )
@@ -287,7 +287,7 @@ def fit(
             checkpoint=checkpoint,
             identity=(arrays, size, str(roll)),
         )
-        views = np.float32([[0, 0], [min(roll, 0.15), 1.5 / size]])
+        views = np.asarray([[0, 0], [min(roll, 0.15), 1.5 / size]], np.float32)
         each = [
             _regress(network, examples, held, *one, views, roll) for one in enumerate(symmetries)
         ]

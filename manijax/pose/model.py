@@ -155,7 +155,7 @@ class Estimator:
     def __call__(self, photographs: Photographs) -> Density:
         symmetries, which = beliefs.distinct(self.symmetries)
         which = which[self._numbers(photographs)]
-        rays = np.float32(photographs.rays)
+        rays = np.asarray(photographs.rays, np.float32)
 
         def believe(batch: Batch) -> Belief:
             return self.calibration.apply(batch.raw, batch.number, 0).turned(rays[batch.rows])

@@ -41,7 +41,9 @@ def detail(images: Pixels) -> Float[np.ndarray, "n 2"]:
     green = x[..., 1]
     colour = np.abs(np.diff(x, axis=-1)).mean((1, 2, 3))
     sharpness = sum(np.abs(np.diff(green, 2, axis)).mean((1, 2)) for axis in (1, 2))
-    return np.float32(np.stack([colour, sharpness], 1) / (green.std((1, 2))[:, None] + 1))
+    return np.asarray(
+        np.stack([colour, sharpness], 1) / (green.std((1, 2))[:, None] + 1), np.float32
+    )
 
 
 def checksums(images: Pixels) -> UInt32[np.ndarray, " n"]:

@@ -32,8 +32,11 @@ _IMAGES_PER_OUTPUT = 4
 @jax.jit
 def random_features(depths: Depths, means: tuple[Array, ...], signs: Signs | None) -> Array:
     """A sketch of the kernel's quadratic term; or with no ``signs``, its linear term."""
-    units = [sphere.project(x - mean) for x, mean in zip(depths, means)]
-    x = jnp.concatenate(units, 1) / len(units) ** 0.5
+    # Each depth counts half as much as the one before: the network's head reads the last already.
+    shares = 0.5 ** np.arange(len(depths))
+    lengths = np.sqrt(shares / shares.sum()).tolist()
+    parts = [length * sphere.project(x - mean) for length, x, mean in zip(lengths, depths, means)]
+    x = jnp.concatenate(parts, 1)
     if signs is None:
         return x / 3**0.5
     product = jnp.fft.rfft(x * signs[0]) * jnp.fft.rfft(x * signs[1])
@@ -76,7 +79,7 @@ class Regression:
         targets = np.column_stack([codes, np.ones(len(codes))])
         means = tuple(x.mean(0) for x in depths)
         shape = _SKETCHES, 2, sum(map(len, means))
-        signs = None, *np.random.default_rng(0).choice(np.int8([-1, 1]), shape)
+        signs = None, *np.random.default_rng(0).choice(np.asarray([-1, 1], np.int8), shape)
 
         def features(signs: Signs | None) -> np.ndarray:
             return in_batches(lambda rows: random_features(rows, means, signs), depths, size=64)
@@ -87,9 +90,9 @@ class Regression:
             kernel += block @ block.T
         inverse = scipy.linalg.inv(kernel, overwrite_a=True, assume_a="pos")
         dual = inverse @ targets
-        weights = tuple(block.T @ np.float32(dual) for block in map(features, signs))
+        weights = tuple(block.T @ np.asarray(dual, np.float32) for block in map(features, signs))
 
-        left_out = np.float32(targets)
+        left_out = np.asarray(targets, np.float32)
         for group in np.unique(groups):
             rows = np.flatnonzero(groups == group)
             left_out[rows] -= np.linalg.solve(inverse[np.ix_(rows, rows)], dual[rows])

@@ -22,7 +22,7 @@ def _symmetries(padded: Node) -> list[Symmetry]:
     axes = padded["axis"].reshape(-1, 3)
     symmetries = []
     for turns, axis in zip(padded["turns"].reshape(len(axes), -1, 4), axes):
-        matrices = np.float32(Rotation.from_quat(turns[turns.any(1)]).as_matrix())
+        matrices = np.asarray(Rotation.from_quat(turns[turns.any(1)]).as_matrix(), np.float32)
         symmetries.append(Symmetry(matrices, axis if axis.any() else None))
     return symmetries
 

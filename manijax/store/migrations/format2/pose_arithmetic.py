@@ -35,7 +35,7 @@ def _spiral(count: int) -> Float[np.ndarray, "4 count"]:
     a = 2 * np.pi * s / 2**0.5
     b = 2 * np.pi * s / 1.533751168755204
     radii = np.sqrt([s / count, s / count, 1 - s / count, 1 - s / count])
-    return np.float32(radii * [np.sin(a), np.cos(a), np.sin(b), np.cos(b)])
+    return np.asarray(radii * [np.sin(a), np.cos(a), np.sin(b), np.cos(b)], np.float32)
 
 
 class PeakNetwork(nnx.Module):
@@ -76,9 +76,9 @@ class PeakNetwork(nnx.Module):
 
 
 def _components(poses: np.ndarray, distances: np.ndarray) -> Any:
-    distances = np.float32(distances + 1e-6)
+    distances = np.asarray(distances + 1e-6, np.float32)
     scales = np.repeat(0.2 * np.sqrt(distances)[..., None], 3, -1)
-    return Components(np.float32(poses), scales, -5 * np.log(distances))  # type: ignore[arg-type]
+    return Components(np.asarray(poses, np.float32), scales, -5 * np.log(distances))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ class ReferenceSet:
         pixels, least_detail, features, inverse, poses = self._on_host
         units = [np.asarray(x) - np.asarray(centre) for x, centre in zip(depths, self.centres)]
         units = [x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12) for x in units]
-        root = np.float32(len(units) ** 0.5)
+        root = np.asarray(len(units) ** 0.5, np.float32)
         kernel = np.exp(np.concatenate(units, 1) / root @ features.T - 1)
         weights = kernel @ inverse
         is_rich = (detail(images) >= 0.5 * least_detail).all(1)
@@ -129,7 +129,7 @@ class ReferenceSet:
         by_pixels = self._nearest(standardised(shrunk(images)) @ pixels.T)
         last = features[: len(pixels), -units[-1].shape[1] :]
         by_features = self._nearest(root * units[-1] @ last.T)
-        return (regression, by_pixels, by_features), np.float32(novelty)
+        return (regression, by_pixels, by_features), np.asarray(novelty, np.float32)
 
 
 @jax.jit
@@ -149,7 +149,7 @@ def _sampled_radius_deg(belief: Belief, symmetry: Symmetry, poses: Array) -> Arr
         v = z[:, :3] * chosen.scale
         if symmetry.axis is not None:
             v = z[:, :3] * chosen.scale.mean(-1, keepdims=True)
-            v -= matmul(v, jnp.outer(symmetry.axis, symmetry.axis))
+            v -= matmul(v, symmetry.axis[:, None] * symmetry.axis)
         samples = matmul(chosen.centre, quaternion.to_matrix(jnp.column_stack([v, size])))
         samples = jnp.where(
             u[3, :, None, None] < one.uniform, quaternion.to_matrix(z[:, 3:]), samples
