@@ -1,6 +1,7 @@
 """A pose as a few smooth numbers that its symmetry does not change, for a regression to predict."""
 
 import functools
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,8 +75,9 @@ class Embedding:
     @staticmethod
     def fit(poses: np.ndarray, symmetry: Symmetry, rank: int) -> tuple["Embedding", np.ndarray]:
         """With the poses' codes. Only the first ``rank`` numbers of a code are other than 0."""
-        rng = np.random.default_rng(0)
-        anchors = np.asarray(Rotation.random(_ANCHORS, rng=rng).as_matrix(), np.float32)
+        anchors = np.asarray(Rotation.random(_ANCHORS, rng=0).as_matrix(), np.float32)
+        # From a known seed the jitter could be undone, and the poses read off the starts.
+        rng = np.random.default_rng(int.from_bytes(hashlib.sha256(poses.tobytes()).digest()))
         jitter = Rotation.from_rotvec(rng.normal(0, 0.15, (_STARTS, 3))).as_matrix()
         starts = np.asarray(rng.choice(poses, _STARTS) @ jitter, np.float32)
         degrees = _degrees(symmetry)

@@ -39,6 +39,13 @@ def test_a_code_tells_a_pose_up_to_its_symmetry_and_no_more(name):
     assert np.quantile(errors, 0.98) < 0.5 and np.median(misfit) < 0.01
 
 
+def test_the_stored_starts_have_no_jitter_that_another_fit_could_undo():
+    jitters = []
+    for pose in np.float32(photos.poses(2, 0)):
+        jitters.append(pose.T @ Embedding.fit(np.tile(pose, (64, 1, 1)), NONE, SIZE)[0].starts)
+    assert np.median(Rotation.from_matrix(jitters[0].mT @ jitters[1]).magnitude()) > 0.2
+
+
 def test_leaving_a_group_out_is_fitting_without_it():
     poses, pixels, _ = photographed(64, 0)
     regression, left_out = fitted(poses, pixels, np.arange(64) // 3)
