@@ -38,7 +38,7 @@ class RawPredictions(NamedTuple):
     novelty: Float[Array, " n"]
 
 
-class HeldOut(NamedTuple):
+class CalibrationSet(NamedTuple):
     """The held-out images of one object."""
 
     raw: RawPredictions
@@ -104,10 +104,10 @@ def _likelihoods(
     return jax.tree.map(lambda *arrays: jnp.stack(arrays, 1), *each)
 
 
-def each_image(function: Callable[..., Any], held: Sequence[HeldOut]) -> Any:
+def each_image(function: Callable[..., Any], held: Sequence[CalibrationSet]) -> Any:
     """``function(raw, poses, symmetry, number)`` in batches, of one object after another."""
 
-    def of_object(number: int, one: HeldOut) -> Any:
+    def of_object(number: int, one: CalibrationSet) -> Any:
         def of_batch(raw: RawPredictions, poses: np.ndarray) -> Any:
             return function(raw, poses, one.symmetry, number)
 
@@ -116,7 +116,7 @@ def each_image(function: Callable[..., Any], held: Sequence[HeldOut]) -> Any:
     return concatenate([of_object(*numbered) for numbered in enumerate(held)])
 
 
-def _fit_error_models(held: Sequence[HeldOut]) -> tuple[np.ndarray, np.ndarray]:
+def _fit_error_models(held: Sequence[CalibrationSet]) -> tuple[np.ndarray, np.ndarray]:
     """By maximum likelihood: each method's tuning, and then their weights."""
     start = np.tile(_START, len(METHODS))
 
@@ -141,7 +141,7 @@ def _fit_error_models(held: Sequence[HeldOut]) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(found.reshape(len(METHODS), -1), np.float32), np.asarray(weights, np.float32)
 
 
-def _excess(calibration: Calibration, held: Sequence[HeldOut], row: int) -> np.ndarray:
+def _excess(calibration: Calibration, held: Sequence[CalibrationSet], row: int) -> np.ndarray:
     """The conformal scores: the log of each error over its radius, at each of `MASSES`."""
 
     def of_batch(raw: RawPredictions, true: np.ndarray, symmetry: Symmetry, number: int) -> Any:
@@ -164,7 +164,7 @@ def _novelty_limit(novelty: Float[Array, " n"]) -> float:
 
 
 @doing("calibrating")
-def calibrate(held: Sequence[HeldOut]) -> Calibration:
+def calibrate(held: Sequence[CalibrationSet]) -> Calibration:
     """Fit the error models, then zoom the scales until the radii hold what they state."""
     objects = np.repeat(range(len(held)), [len(one.poses) for one in held])
     limits = np.asarray([_novelty_limit(one.raw.novelty) for one in held], np.float32)

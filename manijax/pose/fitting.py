@@ -24,7 +24,14 @@ from manijax.data import Photographs
 from manijax.geometry.symmetry import Symmetry
 from manijax.pose import beliefs, conventions, pixels
 from manijax.pose.augment import augment
-from manijax.pose.calibration import METHODS, ROWS, HeldOut, RawPredictions, calibrate, each_image
+from manijax.pose.calibration import (
+    METHODS,
+    ROWS,
+    CalibrationSet,
+    RawPredictions,
+    calibrate,
+    each_image,
+)
 from manijax.pose.conventions import Convention
 from manijax.pose.evaluation import Measures, measure
 from manijax.pose.model import BLOCK, Estimator, framing_of
@@ -171,7 +178,7 @@ def _regress(
     symmetry: Symmetry,
     views: np.ndarray,
     roll: float,
-) -> tuple[Regression, HeldOut, Measures]:
+) -> tuple[Regression, CalibrationSet, Measures]:
     """An object's regression; its held-out images' raw predictions; and their nearest images.
 
     The regression is fitted to those images too. Each is predicted without its own group, so none
@@ -205,10 +212,14 @@ def _regress(
     predictions = in_batches(raw, images[first], left_out[first], detail[first], size=BATCH)
     nearest = pixels.nearest(images[first], images, groups[first, None] != groups)
     errors = in_batches(symmetry.distance, poses[nearest], poses[first], size=BATCH)
-    return regression, HeldOut(predictions, poses[first], symmetry), Measures(np.degrees(errors))
+    return (
+        regression,
+        CalibrationSet(predictions, poses[first], symmetry),
+        Measures(np.degrees(errors)),
+    )
 
 
-def _held_out_scores(model: Estimator, held: Sequence[HeldOut], nearest: Measures) -> Any:
+def _held_out_scores(model: Estimator, held: Sequence[CalibrationSet], nearest: Measures) -> Any:
     measures = each_image(lambda raw, true, _, number: measure(model, raw, number, true), held)
     scores = {name: measures[name].summary() for name in ROWS}
     return scores | {"nearest_pixels": nearest.summary()}

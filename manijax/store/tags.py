@@ -159,7 +159,9 @@ _FORECASTER = {
 
 _TABLE_MODEL = {
     "ConditionalKernels": Stored(
-        ConditionalKernels, "points values weights rungs widths sharpness covariates manifold"
+        ConditionalKernels,
+        "points values weights rungs widths sharpness covariates manifold",
+        {"rungs": "bandwidth_index", "widths": "bandwidths"},
     ),
     "ConditionalStudents": Stored(
         ConditionalStudents,

@@ -11,14 +11,14 @@ from manijax._core.errors import option
 from manijax.density.estimators import scales
 from manijax.density.estimators.bandwidths import many_repeats
 from manijax.density.estimators.sample import Sample, Scores
-from manijax.geometry.coordinates.protocol import Block
+from manijax.geometry.coordinates.protocol import CoordinateBlock
 from manijax.tables.held_out import row_keys
 from manijax.tables.stacking import MIXTURE, Comparison
 
 Flags = Bool[np.ndarray, " n"]
 
 
-def _near_copies(held: Sample, blocks: Sequence[Block]) -> Flags:
+def _near_copies(held: Sample, blocks: Sequence[CoordinateBlock]) -> Flags:
     """Rows whose nearest in another fold is far nearer than the tenth. By chance, 1% are."""
     spreads = np.array(list(map(scales.spread, blocks)))
     vectors = scales.embedded(blocks, spreads)

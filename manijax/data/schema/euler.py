@@ -6,7 +6,7 @@ from dataclasses import replace
 from manijax._core.errors import option
 from manijax.data.schema import rotations
 from manijax.data.schema.comments import Comments
-from manijax.data.schema.header import Header, Units
+from manijax.data.schema.header import ColumnUnits, Header
 from manijax.data.schema.rotations import BUNGE, BY_AXIS, ROLL_PITCH_YAW, RotationColumns
 from manijax.data.schema.units import DEGREES
 
@@ -62,7 +62,7 @@ def with_convention(header: Header, rotation: RotationColumns) -> RotationColumn
         raise header.error(f"{bare[0]} states no unit, where another angle does: {advice}")
     usual = rotation.per_radian or (DEGREES,) * len(rotation.used)
     name = {1: "radians", DEGREES: "degrees"}.get(usual[0], "the model's unit")
-    units = stated or Units(usual, f"in {name}, as no unit is stated")
+    units = stated or ColumnUnits(usual, f"in {name}, as no unit is stated")
     rotation = replace(
         rotation,
         per_radian=units.per_base,

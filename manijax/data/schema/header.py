@@ -53,7 +53,7 @@ class Role(NamedTuple):
     why: str
 
 
-class Units(NamedTuple):
+class ColumnUnits(NamedTuple):
     """How many of each column's unit make a second, a metre or a radian; and who says so."""
 
     per_base: tuple[float, ...]
@@ -224,7 +224,7 @@ class Header:
         """The columns that the user gives a role."""
         return frozenset(k for columns in self.given.values() for k in columns)
 
-    def units(self, columns: Sequence[int], dimension: Dimension) -> Units | None:
+    def units(self, columns: Sequence[int], dimension: Dimension) -> ColumnUnits | None:
         """By the options, the names or the comments. Columns that state none share the others'."""
         names = [self.names[k] for k in columns]
         own = [name.angle_unit if dimension == "angle" else name.unit for name in names]
@@ -248,7 +248,7 @@ class Header:
             raise self.error(f"{cause}: {advice}")
         why = f"in {' and '.join(spelled)}, {who}"
         if len(set(sizes.values())) == 1:
-            return Units((sizes[spelled[0]],) * len(columns), why)
+            return ColumnUnits((sizes[spelled[0]],) * len(columns), why)
         if not all(own):
             raise self.error(f"the file gives both {' and '.join(spelled)}: {advice}")
-        return Units(tuple(sizes[unit] for unit in own), why)
+        return ColumnUnits(tuple(sizes[unit] for unit in own), why)

@@ -162,7 +162,7 @@ def from_roles(header: Header, roles: Roles, why: str, usual: str = "") -> Rotat
     return replace(found[0], frame=frames.pop() if len(frames) == 1 else ())
 
 
-class Candidate(NamedTuple):
+class RotationCandidate(NamedTuple):
     """A family that is named as a rotation. The lowest ``rank`` is the surest form."""
 
     rank: int
@@ -170,7 +170,7 @@ class Candidate(NamedTuple):
     family: Family
 
 
-def _candidate(family: Family) -> Candidate | None:
+def _candidate(family: Family) -> RotationCandidate | None:
     words = {family.quantity} if family.quantity else {"unknown", "".join(family.frame)}
     for rank, quantities, spellings, roles in _SPELLINGS:
         for axes in map(str.split, spellings.split("|") if words & {*quantities.split()} else ()):
@@ -178,12 +178,14 @@ def _candidate(family: Family) -> Candidate | None:
             is_whole = len(axes) == len(family.columns) or not axes[-1].isdecimal()
             if is_whole and (columns := family.pick(axes)):
                 if isinstance(roles, str):
-                    return Candidate(rank, {roles: columns}, family)
-                return Candidate(rank, {role: (k,) for role, k in zip(roles, columns)}, family)
+                    return RotationCandidate(rank, {roles: columns}, family)
+                return RotationCandidate(
+                    rank, {role: (k,) for role, k in zip(roles, columns)}, family
+                )
     return None
 
 
-def candidates(header: Header, taken: Collection[int] = ()) -> list[Candidate]:
+def candidates(header: Header, taken: Collection[int] = ()) -> list[RotationCandidate]:
     """The families that are named as rotations in the surest form, less any set points."""
     groups = families(header, {*taken, *header.taken})
     named = [candidate for group in groups if (candidate := _candidate(group))]
@@ -213,7 +215,7 @@ def candidates(header: Header, taken: Collection[int] = ()) -> list[Candidate]:
     return found
 
 
-def from_candidate(header: Header, candidate: Candidate) -> RotationColumns:
+def from_candidate(header: Header, candidate: RotationCandidate) -> RotationColumns:
     roles = candidate.roles
     if "rx" in roles and header.format and header.format.is_rotvec:
         roles = {"rotvec": tuple(k for part in roles.values() for k in part)}

@@ -1,7 +1,7 @@
-"""A ladder of bandwidths, and the held-out rows' density from each rung of it.
+"""A grid of bandwidths, and the held-out rows' density from each.
 
 Rows fall into classes by the distance to their neighbours, and held-out rows set each class's share
-of each rung. Fixed bandwidths, and those that follow the neighbours, are both special cases.
+of each bandwidth. Fixed bandwidths, and those that follow the neighbours, are special cases.
 """
 
 import bisect
@@ -22,12 +22,12 @@ from manijax.density.estimators.sample import EVIDENCE, Sample, Scores
 from manijax.geometry import coordinates_of
 
 MOST_CLASSES = 36
-_RUNGS = 16
+_BANDWIDTHS = 16
 # A row's crowding is told by the distances to these of its neighbours.
 _NEIGHBOURS = (2, 16)
 # Pairs of a held-out row and a known one, in one chunk.
 _PAIRS = 2**17
-Shares = Float[np.ndarray, "rungs classes"]
+Shares = Float[np.ndarray, "bandwidths classes"]
 
 
 def many_repeats(repeats: float, rows: float) -> bool:
@@ -36,29 +36,31 @@ def many_repeats(repeats: float, rows: float) -> bool:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _log_peaks(space: Any, widths: Float[Array, "rungs dim"]) -> Float[Array, " rungs"]:
-    return coordinates_of(space).log_peak(widths)
+def _log_peaks(
+    space: Any, bandwidths: Float[Array, "bandwidths dim"]
+) -> Float[Array, " bandwidths"]:
+    return coordinates_of(space).log_peak(bandwidths)
 
 
 @dataclass(frozen=True)
 class Likelihoods:
-    """For each held-out row, the density from each rung and class, over ``exp(log_unit)``."""
+    """For each held-out row, the density from each bandwidth and class, over ``exp(log_unit)``."""
 
-    terms: Float[np.ndarray, "n rungs classes"]
+    terms: Float[np.ndarray, "n bandwidths classes"]
     log_unit: Scores
 
     def scores(self, shares: Shares) -> Scores:
         return np.log(np.tensordot(self.terms, shares)) + self.log_unit
 
     def likeliest_shares(self, counts: Weights, first: int = 0) -> Shares:
-        """Of the rungs from ``first`` on. Each class leans a little toward the classes' mean."""
+        """Of the bandwidths from ``first`` on. Each class leans a little toward their mean."""
         terms = self.terms.reshape(len(self.terms), -1)
-        shares = np.full(self.terms.shape[1:], 1 / _RUNGS, np.float32)
+        shares = np.full(self.terms.shape[1:], 1 / _BANDWIDTHS, np.float32)
         shares[:first] = 0
         for _ in range(150):
             pull = counts.astype(np.float32) / (terms @ shares.ravel())
             rows = shares * (pull @ terms).reshape(shares.shape)
-            # One row on the widest rung leaves no place without density.
+            # One row on the widest bandwidth leaves no place without density.
             rows[-1] += 1 / len(rows[-1])
             rows += 2 * rows.sum(1, keepdims=True) / rows.sum() + 1e-12
             rows[:first] = 0
@@ -66,7 +68,7 @@ class Likelihoods:
         return shares
 
     def smoothest_shares(self, counts: Weights) -> Shares:
-        """Without narrow rungs that the rows do not call for, which would be spikes on each row."""
+        """Without narrow bandwidths that the rows do not call for: those are spikes on each row."""
         pooled = Likelihoods(self.terms.sum(2, keepdims=True), self.log_unit)
 
         def cost(first: int) -> float:
@@ -74,17 +76,17 @@ class Likelihoods:
 
         repeats = pooled.likeliest_shares(counts)[0, 0] * counts.sum()
         first = 0 if many_repeats(repeats, counts.sum()) else 1
-        first = bisect.bisect(range(1, _RUNGS), cost(first) + EVIDENCE, first, key=cost)
+        first = bisect.bisect(range(1, _BANDWIDTHS), cost(first) + EVIDENCE, first, key=cost)
         return self.likeliest_shares(counts, first)
 
 
-class Ladder:
-    """The widths that follow from one unit for each block, and the rows as those see them.
+class BandwidthGrid:
+    """The bandwidths that follow from one unit for each block, and the rows in those units.
 
     Attributes:
         vectors: the rows' copies under the symmetry, embedded in the units.
         kinds: each row's combination of categories, if those are few. Their spreads may differ.
-        factors: each rung's width, in the units.
+        factors: each bandwidth, in the units.
     """
 
     def __init__(
@@ -108,11 +110,13 @@ class Ladder:
         narrowest = np.quantile(np.minimum(gaps, 1), 0.01) / np.sqrt(2 * dim)
         narrowest = np.clip(narrowest, least, 0.2 + least)
         widest = max(scales.reach(block) / unit for block, unit in zip(blocks, units))
-        rest = np.geomspace(narrowest, max(widest, 2 * least), _RUNGS - 1)
-        # The first rung is for rows that repeat, which would otherwise have no finite best width.
+        rest = np.geomspace(narrowest, max(widest, 2 * least), _BANDWIDTHS - 1)
+        # The first is for rows that repeat, which would otherwise have no best bandwidth.
         self.factors = np.r_[np.clip(1e-4, least, rest[0]), rest]
-        self.widths = scales.by_coordinate(blocks, self.factors[:, None] * units).astype(np.float32)
-        self.log_peaks = np.asarray(_log_peaks(sample.space, self.widths), float)
+        self.bandwidths = scales.by_coordinate(blocks, self.factors[:, None] * units).astype(
+            np.float32
+        )
+        self.log_peaks = np.asarray(_log_peaks(sample.space, self.bandwidths), float)
 
     def classes(self, rows: Rows, cuts: int) -> Int[np.ndarray, " m"]:
         """Each kind of row, cut in ``cuts`` equal parts by each of the `_NEIGHBOURS`."""
@@ -136,7 +140,7 @@ class Ladder:
         """Each of the ``queries`` sees only the rows of other folds."""
         sample = self.sample
         class_count = (self.kinds.max() + 1) * cuts ** len(_NEIGHBOURS)
-        terms = np.zeros((len(queries), _RUNGS, class_count))
+        terms = np.zeros((len(queries), _BANDWIDTHS, class_count))
         log_unit = np.zeros(len(queries))
         for fold in np.unique(sample.folds[queries]):
             rows = np.flatnonzero(sample.folds != fold)
@@ -152,7 +156,7 @@ class Ladder:
                 weights = self._weights(sample.values[queries[some]], known, sharpness)
                 energy = cdist(self.vectors[0, queries[some]], vectors, "sqeuclidean")
                 sums, log_unit[some] = self._sums(energy, weights.take(order, -1), starts)
-                terms[np.ix_(some, np.arange(_RUNGS), present)] = sums
+                terms[np.ix_(some, np.arange(_BANDWIDTHS), present)] = sums
         total = terms.sum((1, 2))
         terms = np.maximum(terms / total[:, None, None], 1e-20).astype(np.float32)
         return Likelihoods(terms, log_unit + np.log(total))
@@ -175,8 +179,8 @@ class Ladder:
         energy: Float[np.ndarray, "q copies"],
         weights: Float[np.ndarray, "*#q copies"],
         starts: Int[np.ndarray, " classes"],
-    ) -> tuple[Float[np.ndarray, "q rungs classes"], Float[np.ndarray, " q"]]:
-        """The kernels of each rung and class, summed; and the log of the unit that they are in."""
+    ) -> tuple[Float[np.ndarray, "q bandwidths classes"], Float[np.ndarray, " q"]]:
+        """The kernels of each bandwidth and class, summed; and the log of their unit."""
         least = energy.min(1, keepdims=True)
         shortfall = (least - energy).astype(np.float32)
         log_heights = self.log_peaks - least / np.square(self.factors)

@@ -1,4 +1,4 @@
-"""Fitting an adaptive kernel estimate: each row's kernels have widths to suit its crowding."""
+"""Fitting an adaptive kernel estimate: each row's kernels have bandwidths to suit its crowding."""
 
 import functools
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from manijax.density.estimators import scales
-from manijax.density.estimators.bandwidths import MOST_CLASSES, Ladder
+from manijax.density.estimators.bandwidths import MOST_CLASSES, BandwidthGrid
 from manijax.density.estimators.kernels import ConditionalKernels
 from manijax.density.estimators.resampling import effective_counts, thinned
 from manijax.density.estimators.sample import EVIDENCE, Sample, Scores, fitting_rng
@@ -35,7 +35,7 @@ def _steps(blocks: int, columns: int) -> Iterator[Float[np.ndarray, " blocks+col
     axes = np.eye(blocks + columns)
     directions = [axes[blocks:].sum(0)] if columns > 1 else []
     directions += list(axes[blocks:])
-    # The ladder finds the common scale, so of one or two units the last need not move.
+    # The grid of bandwidths finds the common scale, so of one or two units the last need not move.
     directions += list(axes[: blocks if blocks > 2 else blocks - 1])
     for size in (1.0, 0.5):
         for direction in directions:
@@ -57,7 +57,7 @@ def _best_metric(sample: Sample, copies: np.ndarray, rng: np.random.Generator) -
     @functools.cache
     def score(logs: tuple[float, ...]) -> float:
         units, sharpness = metric(np.array(logs))
-        held = Ladder(sample, copies, units).likelihoods(queries, sharpness, 1)
+        held = BandwidthGrid(sample, copies, units).likelihoods(queries, sharpness, 1)
         return float(counts @ held.scores(held.likeliest_shares(counts)))
 
     best = np.zeros(len(spreads) + len(sample.covariates.sizes))
@@ -73,27 +73,27 @@ def fit_kernels(sample: Sample, rng: np.random.Generator) -> tuple[ConditionalKe
     """The estimate before its symmetry, and the score of each held-out row under that."""
     copies = sample.symmetry.copies(sample.points)
     units, sharpness = _best_metric(sample, copies, rng)
-    ladder = Ladder(sample, copies, units)
+    grid = BandwidthGrid(sample, copies, units)
     held = sample.held
-    classes = min(held.counts.sum() / _ROWS_IN_CLASS, MOST_CLASSES) / (ladder.kinds.max() + 1)
+    classes = min(held.counts.sum() / _ROWS_IN_CLASS, MOST_CLASSES) / (grid.kinds.max() + 1)
     cuts = max(int(np.sqrt(classes)), 1)
-    found = ladder.likelihoods(np.flatnonzero(sample.folds >= 0), sharpness, cuts)
+    found = grid.likelihoods(np.flatnonzero(sample.folds >= 0), sharpness, cuts)
     scores = held.cross_fitted(lambda counts: found.scores(found.smoothest_shares(counts)))
 
     rows = np.flatnonzero(sample.is_trained_on)
-    shares = found.smoothest_shares(held.counts)[:, ladder.classes(rows, cuts)]
+    shares = found.smoothest_shares(held.counts)[:, grid.classes(rows, cuts)]
     weights = np.where(shares > 1e-7, shares, 0) * sample.weights[rows]
-    # Rungs of little weight still need enough kernels to cover the data.
+    # Bandwidths of little weight still need enough kernels to cover the data.
     claims = weights / np.sqrt(weights.sum(1, keepdims=True) + 1e-30)
     most = _KERNELS // int(np.sqrt(len(copies)))
     kept, weights = thinned(weights.ravel(), most, rng, claims.ravel())
-    rungs, places = np.divmod(kept, len(rows))
+    bandwidth_index, places = np.divmod(kept, len(rows))
     estimate = ConditionalKernels(
         points=sample.points[rows[places]].astype(np.float32),
         values=sample.values[rows[places]].astype(np.float32),
         weights=(weights / weights.sum()).astype(np.float32),
-        rungs=rungs.astype(np.int32),
-        widths=ladder.widths,
+        bandwidth_index=bandwidth_index.astype(np.int32),
+        bandwidths=grid.bandwidths,
         sharpness=sharpness.astype(np.float32),
         covariates=sample.covariates,
         manifold=sample.space,
@@ -111,7 +111,7 @@ def adaptive_kernels(
 ) -> KernelEstimate:
     """A kernel estimate that is sharp where the points crowd, and broad where they are few.
 
-    Each point has kernels of 16 widths, in the shares that suit five held-out folds. The result
+    Each point has kernels of 16 bandwidths, in the shares that suit five held-out folds. The result
     holds up to 24,000 of the points.
 
     Args:

@@ -22,13 +22,17 @@ def unlikeness(
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ConditionalKernels:
-    """Given covariates, each kernel counts by the likeness of its own row's ``values`` to them."""
+    """Given covariates, each kernel counts by the likeness of its own row's ``values`` to them.
+
+    Attributes:
+        bandwidth_index: each kernel's row of ``bandwidths``.
+    """
 
     points: Float[Any, "kernels *point"]
     values: Float[Any, "kernels columns"]
     weights: Float[Any, " kernels"]
-    rungs: Int[Any, " kernels"]
-    widths: Float[Any, "rungs dim"]
+    bandwidth_index: Int[Any, " kernels"]
+    bandwidths: Float[Any, "bandwidths dim"]
     sharpness: Float[Any, " columns"]
     covariates: Covariates = field(metadata={"static": True})
     manifold: Any = field(metadata={"static": True})
@@ -38,4 +42,6 @@ class ConditionalKernels:
         wanted = as_values(context)[..., None, :]
         penalty = unlikeness(self.covariates, self.sharpness, wanted, self.values)
         weights = jax.nn.softmax(jnp.log(self.weights) - penalty)
-        return KernelEstimate(self.points, self.widths, self.manifold, weights, self.rungs)
+        return KernelEstimate(
+            self.points, self.bandwidths, self.manifold, weights, self.bandwidth_index
+        )

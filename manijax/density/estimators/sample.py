@@ -45,7 +45,7 @@ class Sample:
     """Rows in folds. A fit is made without each fold in turn, and is then scored on it.
 
     Attributes:
-        floors: for each block of the space's coordinates, the least width of a peak.
+        floors: for each block of the space's coordinates, the least bandwidth or scale.
         values: of the covariates.
         folds: from 0; or -1 for a row that is never held out.
     """

@@ -7,24 +7,24 @@ import numpy as np
 from jaxtyping import Float
 
 from manijax.geometry import coordinates_of
-from manijax.geometry.coordinates.protocol import Block, HostPoints
+from manijax.geometry.coordinates.protocol import CoordinateBlock, HostPoints
 
 # float32 tells no finer angles apart.
 _FINEST = 3e-7
 
 
-def blocks_of(space: Any, x: HostPoints) -> list[Block]:
+def blocks_of(space: Any, x: HostPoints) -> list[CoordinateBlock]:
     """In the order of the space's coordinates."""
     return coordinates_of(space).blocks(np.asarray(x, float))
 
 
-def _precision(block: Block) -> float:
+def _precision(block: CoordinateBlock) -> float:
     if block.is_round:
         return _FINEST
     return _FINEST * (float(np.median(np.abs(block.vectors))) + 1e-12)
 
 
-def spread(block: Block) -> float:
+def spread(block: CoordinateBlock) -> float:
     """The usual size of a coordinate between two rows that differ."""
     some = np.random.default_rng(0).permutation(block.vectors[:: len(block.vectors) // 4096 + 1])
     sizes = np.linalg.norm(some - np.roll(some, 1, 0), axis=1) / np.sqrt(block.dim)
@@ -32,7 +32,7 @@ def spread(block: Block) -> float:
     return max(float(np.median(sizes)), _precision(block)) if len(sizes) else 1.0
 
 
-def reach(block: Block) -> float:
+def reach(block: CoordinateBlock) -> float:
     """The width of a kernel that covers all the rows."""
     radius = float(np.linalg.norm(block.vectors - block.vectors.mean(0), axis=1).max())
     return min(4 * radius, 2.0) if block.is_round else 4 * radius
@@ -53,21 +53,23 @@ def _lattice_step(column: Float[np.ndarray, " n"], precision: float) -> float:
     return float(step) if np.mean(misfits < 0.1) >= 0.8 else 0.0
 
 
-def rounding(block: Block) -> float:
+def rounding(block: CoordinateBlock) -> float:
     """The step that the rows were rounded to, if they repeat and lie on a lattice; or 0."""
     return min(_lattice_step(column, _precision(block)) for column in block.written.T)
 
 
-def floor(block: Block) -> float:
-    """The least width of a peak. Peaks of half a step leave no ripple between rounded rows."""
+def floor(block: CoordinateBlock) -> float:
+    """The least bandwidth or scale. Half a step leaves no ripple between rounded rows."""
     return max(rounding(block) / 2, _precision(block))
 
 
-def by_coordinate(blocks: Sequence[Block], values: Any) -> Float[np.ndarray, "*batch dim"]:
+def by_coordinate(
+    blocks: Sequence[CoordinateBlock], values: Any
+) -> Float[np.ndarray, "*batch dim"]:
     """One value for each block, on a last axis, repeated for each of its coordinates."""
     return np.repeat(values, [block.dim for block in blocks], -1)
 
 
-def embedded(blocks: Sequence[Block], widths: Any) -> Float[np.ndarray, "n size"]:
+def embedded(blocks: Sequence[CoordinateBlock], widths: Any) -> Float[np.ndarray, "n size"]:
     """Vectors whose squared distance is the energy of a kernel with one width for each block."""
     return np.hstack([block.vectors / (np.sqrt(2) * width) for block, width in zip(blocks, widths)])

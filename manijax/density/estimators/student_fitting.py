@@ -28,19 +28,19 @@ from manijax.geometry import coordinates_of
 _MOST_ROWS = 2**15
 _CHUNK = 256
 _STEPS = 30
-_MOST_PEAKS = 256
-# The relative width that the peaks of a tight mixture fall back on.
+_MOST_COMPONENTS = 256
+# The relative width that the components of a tight mixture fall back on.
 _TIGHT = 0.03
-# A peak's covariance is drawn toward its own diagonal, as if by this many rows.
+# A component's covariance is drawn toward its own diagonal, as if by this many rows.
 _PRIOR_ROWS = 2.0
-# A peak that owns fewer rows is a copy of one, which the model should not hold.
+# A component that owns fewer rows is a copy of one, which the model should not hold.
 _LEAST_ROWS = 1.5
 
 Shares = Float[np.ndarray, " mixtures"]
 
 
 class _Plan(NamedTuple):
-    """For each mixture: its number of peaks, the relative width they fall back on, their tails."""
+    """For each mixture: its size, the relative scale that it falls back on, and its tails."""
 
     sizes: Int[np.ndarray, " mixtures"]
     widths: Float[np.ndarray, " mixtures"]
@@ -50,7 +50,7 @@ class _Plan(NamedTuple):
 def _plan(sample: Sample) -> _Plan:
     dim = coordinates_of(sample.space).dim
     affordable = nearest_power_of_2(sample.counts.sum()) / (4 + 3 * dim)
-    most = np.clip(affordable, 3, _MOST_PEAKS / np.sqrt(sample.symmetry.order))
+    most = np.clip(affordable, 3, _MOST_COMPONENTS / np.sqrt(sample.symmetry.order))
     sizes = np.unique(np.geomspace(1, most, 7).round().astype(int))
     mixtures = [(size, size ** (-1 / dim), 4) for size in sizes]
     # Small mixtures cost little, so they are also tried for clusters that are tight and Gaussian.
@@ -74,7 +74,7 @@ def _chunks(sample: Sample, points: np.ndarray) -> Chunks:
 
 
 def _fitted(sample: Sample, plan: _Plan, rng: np.random.Generator) -> ConditionalStudents:
-    """The plan's mixtures, started at random rows. A peak to leave out has no weight."""
+    """The plan's mixtures, started at random rows. A component to leave out has no weight."""
     mixture = np.repeat(np.arange(len(plan.sizes)), plan.sizes)
     covariates = sample.covariates
     starts = rng.choice(len(sample), len(mixture), p=sample.counts / sample.counts.sum())
@@ -116,7 +116,7 @@ def _mixture_scores(
     symmetry: FactorSymmetry, model: ConditionalStudents, x: Array, values: Array
 ) -> Float[Array, "n mixtures"]:
     logits, gaps = model.gates(values)
-    each = symmetry.symmetrised(model.peaks(gaps)).log_prob(x[:, None])
+    each = symmetry.symmetrised(model.components(gaps)).log_prob(x[:, None])
     return model.softmax(each + logits)[1] - model.softmax(logits)[1]
 
 
@@ -139,14 +139,14 @@ def _shares(plan: _Plan, scores: Float[np.ndarray, "mixtures n"], counts: Weight
 
 
 def _averaged(fits: Sequence[ConditionalStudents], shares: Shares) -> ConditionalStudents:
-    """All the folds' mixtures as one model, without those and the peaks that have no weight."""
+    """All the folds' mixtures as one model, less the mixtures and components of no weight."""
     joined = concatenate(fits)
     mixture = np.concatenate([fit.mixture + k * len(shares) for k, fit in enumerate(fits)])
     shares = np.tile(shares / len(fits), len(fits))
     kept = (shares[mixture] > 0) & (joined.log_weight > -np.inf)
-    by_peak = jax.tree.map(lambda a: a[kept], replace(joined, shares=None))
+    by_component = jax.tree.map(lambda a: a[kept], replace(joined, shares=None))
     used, mixture = np.unique(mixture[kept], return_inverse=True)
-    return _in_float32(replace(by_peak, mixture=mixture, shares=shares[used]))
+    return _in_float32(replace(by_component, mixture=mixture, shares=shares[used]))
 
 
 def fit_students(
@@ -177,9 +177,9 @@ def student_mixture(
     groups: ArrayLike | None = None,
     seed: int = 0,
 ) -> MixtureSameFamily:
-    """A mixture of `StudentT` peaks of any shapes, by expectation-maximisation.
+    """A mixture of `StudentT` components of any shapes, by expectation-maximisation.
 
-    Mixtures of 1 to 256 peaks are fitted, and averaged in the shares that suit five held-out folds.
+    Mixtures of 1 to 256 components are averaged, in the shares that suit five held-out folds.
 
     Args:
         weights: how much each point counts.

@@ -24,14 +24,14 @@ class Chunks(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """What a peak with few rows falls back on: a scale, and the covariates' mean."""
+    """What a component with few rows falls back on: a scale, and the covariates' mean."""
 
     scale: student_em.ScalePrior
     mean: Float[Array, " size"]
 
 
 class _Sums(NamedTuple):
-    """Over each peak's share of the rows."""
+    """Over each component's share of the rows."""
 
     rows: Float[Array, " k"]
     counts: Float[Array, " k"]
@@ -95,7 +95,7 @@ def _maximised(
 def improved(
     model: ConditionalStudents, prior: Prior, chunks: Chunks, used: int
 ) -> tuple[ConditionalStudents, Float[Array, " k"]]:
-    """After a step on the first ``used`` chunks; and how many of the rows each peak owned."""
+    """After a step on the first ``used`` chunks; and how many of the rows each component owned."""
     whitening = Whitening.of(model.scale[:, None])
 
     def sums_of(index: Array | int) -> _Sums:

@@ -1,7 +1,7 @@
 """Student-t mixtures that depend on covariates: a cluster-weighted mixture of experts.
 
-Given covariates, each peak counts by how usual they are among its own rows, and moves in line with
-their numbers. So a mixture of one peak is a ridge regression with heavy tails.
+Given covariates, each component counts by how usual they are among its own rows, and moves in line
+with their numbers. So a mixture of one component is a ridge regression with heavy tails.
 """
 
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from manijax.density.simple.student import StudentT
 from manijax.density.simple.whitening import exact_einsum
 from manijax.geometry import coordinates_of
 
-# The degrees of freedom of a number among a peak's rows.
+# The degrees of freedom of a number among a component's rows.
 _GATE_FREEDOM = 5.0
 Gaps = Float[Array, "*batch k numbers"]
 
@@ -27,13 +27,13 @@ Gaps = Float[Array, "*batch k numbers"]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ConditionalStudents:
-    """The average of several mixtures, whose peaks lie on one axis.
+    """The average of several mixtures, whose components lie on one axis.
 
     Attributes:
         slope: how the numbers move each centre, in its own coordinates.
-        mean: among each peak's rows, a number's mean or a category's chance.
+        mean: among each component's rows, a number's mean or a category's chance.
         variance: of each number, likewise.
-        mixture: which one each peak is of, in rising order.
+        mixture: which one each component is of, in rising order.
         shares: of the mixtures.
     """
 
@@ -50,7 +50,7 @@ class ConditionalStudents:
     manifold: Any = field(metadata={"static": True})
 
     def gates(self, values: Array) -> tuple[Float[Array, "*batch k"], Gaps]:
-        """Each peak's log-weight with that of the covariates, and the numbers less its means."""
+        """Each component's log-weight given the covariates, and the numbers less its means."""
         codes = self.covariates.one_hot(values)
         numbers = self.covariates.number_places
         categories = np.setdiff1d(np.arange(self.covariates.size), numbers)
@@ -61,7 +61,7 @@ class ConditionalStudents:
         logits = each.sum(-1) + exact_einsum("...c,kc->...k", codes[..., categories], chances)
         return self.log_weight + logits, gaps
 
-    def peaks(self, gaps: Gaps) -> StudentT:
+    def components(self, gaps: Gaps) -> StudentT:
         """All of them as one batch, moved by the numbers."""
         centre = self.centre
         if self.covariates.numbers:
@@ -72,7 +72,7 @@ class ConditionalStudents:
     def softmax(
         self, logits: Float[Array, "*batch k"]
     ) -> tuple[Float[Array, "*batch k"], Float[Array, "*batch mixtures"]]:
-        """Among each mixture's own peaks; and the logarithm of what it divides by."""
+        """Among each mixture's own components; and the logarithm of what it divides by."""
         count = len(self.shares)
         logits = jnp.moveaxis(logits, -1, 0)
         top = jax.lax.stop_gradient(jax.ops.segment_max(logits, self.mixture, count, True))
@@ -85,4 +85,4 @@ class ConditionalStudents:
     def __call__(self, context: ArrayLike | None = None) -> MixtureSameFamily:
         logits, gaps = self.gates(as_values(context))
         weights, _ = self.softmax(logits)
-        return MixtureSameFamily(self.peaks(gaps), weights * self.shares[self.mixture])
+        return MixtureSameFamily(self.components(gaps), weights * self.shares[self.mixture])

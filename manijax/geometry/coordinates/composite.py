@@ -15,7 +15,12 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from manijax._core.arrays import matmul
 from manijax.geometry import _lanes as lanes
 from manijax.geometry import _rigid
-from manijax.geometry.coordinates.protocol import Block, HostPoints, LocalCoordinates, Vectors
+from manijax.geometry.coordinates.protocol import (
+    CoordinateBlock,
+    HostPoints,
+    LocalCoordinates,
+    Vectors,
+)
 from manijax.geometry.coordinates.round import STRAY
 from manijax.geometry.protocols import Points, Scalars
 
@@ -40,8 +45,8 @@ class Length(LocalCoordinates):
     def log_jacobian(self, v: Vectors) -> Scalars:
         return jnp.zeros_like(v[..., 0])
 
-    def blocks(self, x: HostPoints) -> list[Block]:
-        return [Block(1, x[:, None], x[:, None], is_round=False)]
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
+        return [CoordinateBlock(1, x[:, None], x[:, None], is_round=False)]
 
 
 class Repeated(LocalCoordinates):
@@ -109,7 +114,7 @@ class Repeated(LocalCoordinates):
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
         return self.base.strays(x).any(-1)
 
-    def blocks(self, x: HostPoints) -> list[Block]:
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
         return [block for part in x.swapaxes(0, 1) for block in self.base.blocks(part)]
 
 
@@ -173,7 +178,7 @@ class Joined(LocalCoordinates):
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
         return jnp.stack(self._each("strays", self._split(x))).any(0)
 
-    def blocks(self, x: HostPoints) -> list[Block]:
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
         *cuts, _ = itertools.accumulate(math.prod(part.shape) for part in self.parts)
         found = []
         for part, own in zip(self.parts, np.split(x, cuts, 1)):
@@ -220,6 +225,9 @@ class Pose(Joined):
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
         return self.space.violation(x) > STRAY
 
-    def blocks(self, x: HostPoints) -> list[Block]:
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
         position = x[:, :3, 3]
-        return [Block(3, position, position, is_round=False), *self.parts[1].blocks(x[:, :3, :3])]
+        return [
+            CoordinateBlock(3, position, position, is_round=False),
+            *self.parts[1].blocks(x[:, :3, :3]),
+        ]

@@ -18,7 +18,7 @@ Vectors = Float[Array, "*batch dim"]
 HostPoints = Float[np.ndarray, "n *point"]
 
 
-class Block(NamedTuple):
+class CoordinateBlock(NamedTuple):
     """Coordinates that share a kernel's width, at many points: an angle, a rotation, a position.
 
     Attributes:
@@ -124,7 +124,7 @@ class LocalCoordinates(ABC):
         gain = self.log_jacobian(v) - self.log_jacobian(v / scale) - jnp.log(scale).sum(-1)
         return self.shift(self.origin(v.dtype), v / scale), gain
 
-    def blocks(self, x: HostPoints) -> list[Block]:
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
         """The kernel as plain distances, in NumPy, for the neighbour searches of a table's fit.
 
         Only a kernel whose energy is a squared distance has them.

@@ -21,7 +21,7 @@ from manijax.geometry import _lanes as lanes
 from manijax.geometry import quaternion
 from manijax.geometry._angles import wrap
 from manijax.geometry.coordinates.protocol import (
-    Block,
+    CoordinateBlock,
     HasCoordinates,
     HostPoints,
     LocalCoordinates,
@@ -174,8 +174,8 @@ class Angle(_Round):
     def shift(self, centre: Points, v: Vectors) -> Points:
         return wrap(centre + 2 * jnp.arctan(v[..., 0] / 2))
 
-    def blocks(self, x: HostPoints) -> list[Block]:
-        return [Block(1, np.c_[np.cos(x), np.sin(x)], x[:, None], is_round=True)]
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
+        return [CoordinateBlock(1, np.c_[np.cos(x), np.sin(x)], x[:, None], is_round=True)]
 
 
 class UnitVectors(_Round):
@@ -245,13 +245,13 @@ class Rotation(UnitVectors):
         turn = jnp.concatenate([v / 2, jnp.ones_like(v[..., :1])], -1)
         return self.from_unit(quaternion.multiply(self.to_unit(centre), turn))
 
-    def blocks(self, x: HostPoints) -> list[Block]:
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
         euler = np.c_[
             np.arctan2(np.hypot(x[:, 0, 2], x[:, 1, 2]), x[:, 2, 2]),
             np.arctan2(x[:, 0, 2], x[:, 1, 2]),
             np.arctan2(x[:, 2, 0], x[:, 2, 1]),
         ]
-        return [Block(3, x.reshape(-1, 9) / np.sqrt(2), euler, is_round=True)]
+        return [CoordinateBlock(3, x.reshape(-1, 9) / np.sqrt(2), euler, is_round=True)]
 
 
 class Direction(UnitVectors):
@@ -319,11 +319,11 @@ class Direction(UnitVectors):
         gain = -jnp.log(scale).sum(-1) - self.shape[0] * jnp.log(norm(vector))
         return self.from_unit(vector), gain
 
-    def blocks(self, x: HostPoints) -> list[Block]:
+    def blocks(self, x: HostPoints) -> list[CoordinateBlock]:
         angles = [np.arctan2(x[:, 1], x[:, 0])]
         for k in range(2, self.dim + 1):
             angles.append(np.arctan2(x[:, k], np.linalg.norm(x[:, :k], axis=1)))
-        return [Block(self.dim, x, np.stack(angles, 1), is_round=True)]
+        return [CoordinateBlock(self.dim, x, np.stack(angles, 1), is_round=True)]
 
 
 def unit_vectors_of(space: Any, chart: str) -> UnitVectors:
