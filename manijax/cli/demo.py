@@ -36,7 +36,7 @@ def demo(out: Path = Path("manijax-demo"), steps: int = 1000, overwrite: bool = 
         model, history = forecast.fit(bodies[20:], steps=steps)
         if history.ended == "interrupted":
             raise KeyboardInterrupt
-        folder.save(model)
+        folder.finish(model)
         result = forecast.evaluate(model, unseen)
         write_tum(poses, unseen[0])
         with doing("drawing"):

@@ -143,7 +143,7 @@ def fit(
             layout=read.layout,
             seed=seed,
         )
-        folder.save(model)
+        folder.finish(model)
     _show_comparison(model)
     if [factor["kind"] for factor in read.layout["factors"]] == ["crystal"]:
         _show_texture(model)

@@ -57,7 +57,7 @@ def fit(
         steps: The network's training steps. By default they grow with the data, up to 4,000.
         overwrite: Replace a model that is already in the folder.
     """
-    with claim(out, overwrite) as folder:
+    with claim(out, overwrite, resumes=True) as folder:
         with doing("loading JAX"):
             import rich
 

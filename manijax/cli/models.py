@@ -83,12 +83,15 @@ class _Unfinished:
 
     def is_empty(self) -> bool:
         """Whether it has neither a state to resume from nor a stamp."""
+        if not self.record.exists():
+            return True
         from manijax.train.checkpoint import OWN_FOLDER
 
-        has_stamp = self.record.exists() and self.record.stat().st_size > 0
-        return not has_stamp and not any(self.folder.glob(f"{OWN_FOLDER}/*"))
+        return not self.record.stat().st_size and not any(self.folder.glob(f"{OWN_FOLDER}/*"))
 
     def remove(self) -> None:
+        if not self.record.exists():
+            return
         self.discard_state()
         self.record.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
@@ -103,18 +106,29 @@ class ModelFolder:
     overwrite: bool
 
     @property
-    def _unfinished(self) -> _Unfinished:
+    def unfinished(self) -> _Unfinished:
         return _Unfinished(self.path / "checkpoint-manijax")
 
     def may_replace(self) -> bool:
-        return self.overwrite or self._unfinished.is_stamped()
+        return self.overwrite or self.unfinished.is_stamped()
 
     def _holds_finished_model(self) -> bool:
         from manijax.store.folder import files_of
 
-        return bool(files_of(self.path)) and not self._unfinished.is_stamped()
+        return bool(files_of(self.path)) and not self.unfinished.is_stamped()
 
-    def save(self, model: Any) -> None:
+    def refusal(self, reason: str) -> FileExistsError:
+        return FileExistsError(
+            f"{self.path} holds an unfinished fit that this one cannot resume ({reason}): "
+            f"name another folder, or start again and replace any model with {option('overwrite')}"
+        )
+
+    def finish(self, model: Any) -> None:
+        """Save the model, and remove what an unfinished fit left."""
+        self._save(model)
+        self.unfinished.remove()
+
+    def _save(self, model: Any) -> None:
         """If the folder can no longer take it, the model goes to a new temporary one."""
         from manijax import save
 
@@ -131,14 +145,14 @@ class ModelFolder:
 
     def fit(self, job: Callable[[Path], tuple[Model, "History"]]) -> Model:
         """Run a job that takes a checkpoint's folder, and save its model. A stopped one resumes."""
-        unfinished = self._unfinished
+        unfinished = self.unfinished
         unfinished.begin()
         try:
             model, history = self._resumed(job)
             if history.ended == "interrupted" and self._holds_finished_model():
                 print(f"Kept the model in {self.path}. The same command resumes the new fit.")
                 raise KeyboardInterrupt
-            self.save(model)
+            self._save(model)
         except BaseException:
             if unfinished.is_empty():
                 unfinished.remove()
@@ -154,24 +168,28 @@ class ModelFolder:
         from manijax.train.checkpoint import UnusableCheckpoint
 
         try:
-            return job(self._unfinished.folder)
+            return job(self.unfinished.folder)
         except UnusableCheckpoint as error:
             if not self.overwrite:
-                raise FileExistsError(
-                    f"{self.path} holds an unfinished fit that this one cannot resume "
-                    f"({error.reason}): name another folder, or start again with "
-                    f"{option('overwrite')}"
-                ) from None
-        self._unfinished.discard_state()
-        return job(self._unfinished.folder)
+                raise self.refusal(error.reason) from None
+        self.unfinished.discard_state()
+        return job(self.unfinished.folder)
 
 
 @contextlib.contextmanager
-def claim(path: Path, overwrite: bool) -> Iterator[ModelFolder]:
-    """Check that a model may be saved in a folder, and keep other runs out of it meanwhile."""
+def claim(path: Path, overwrite: bool, *, resumes: bool = False) -> Iterator[ModelFolder]:
+    """Check that a model may be saved in a folder, and keep other runs out of it meanwhile.
+
+    A command that ``resumes`` goes on with `ModelFolder.fit`, and any other ends with `finish`.
+    """
     from manijax.store.folder import CONFIG, check_free
+    from manijax.store.migrations.unfinished_fits import unfinished_fit
 
     folder = ModelFolder(path, overwrite)
+    if not overwrite and (earlier := unfinished_fit(path)):
+        raise folder.refusal(f"only manijax 0.2 can finish {earlier.name}")
     check_free(path, folder.may_replace())
     with files.locked(path / CONFIG):
+        if not (resumes or overwrite or folder.unfinished.is_empty()):
+            raise folder.refusal("it is another command's")
         yield folder

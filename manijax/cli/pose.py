@@ -87,7 +87,7 @@ def fit(
         seed: The same seed gives the same model.
         overwrite: Replace a model that is already in the folder.
     """
-    with claim(out, overwrite) as target:
+    with claim(out, overwrite, resumes=True) as target:
         from manijax import pose
         from manijax.pose.evaluation import table
 

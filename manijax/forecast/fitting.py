@@ -127,6 +127,11 @@ def fit(
     at_least(0, seed=seed)
     if steps is not None:
         at_least(1, steps=steps)
+    if checkpoint is not None:
+        # Orbax takes a second to import.
+        from manijax.train.upgrade import refuse_earlier_forecaster
+
+        refuse_earlier_forecaster(checkpoint)
     trajectories = listed(trajectories)
     valid = listed(valid)
     warn_of_mixtures([*trajectories, *valid])

@@ -76,6 +76,18 @@ def _augmented(split: Split, simple: Candidate) -> list[_Batch]:
     return batches
 
 
+def _identity(split: Split) -> tuple[Any, ...]:
+    """What the user gave, and nothing that was fitted to it.
+
+    An array is compared as a whole, so each holds one unit, or the largest would hide the others.
+    """
+    timing = split.timing
+    motion = split.motion
+    totals = motion.totals - motion.totals[motion.first]
+    arrays = motion.steps(), motion.rotations, totals[:, :3], *totals[:, 6:].T, split.fold
+    return timing.rate, timing.history, timing.horizon, arrays
+
+
 def train_network(
     split: Split,
     simple: Candidate,
@@ -118,10 +130,6 @@ def train_network(
     # Shuffled, so that each batch of them is a fair sample.
     checked = np.random.default_rng(0).permutation(len(simple.valid.targets))[:_VALIDATION_ROWS]
     valid = _Batch.of(take(simple.valid, checked), simple.parts.ridge)
-    # What the user gave, and nothing that was fitted to it, tells this run from another.
-    motion = split.motion
-    given = motion.steps(), motion.rotations, np.diff(motion.totals, axis=0), split.fold
-    timing = split.timing
     return train.fit(
         Network.untrained(plain.window, plain.targets, plain.ridge_errors, config.seed),
         loss,
@@ -131,5 +139,5 @@ def train_network(
         valid_loss=valid_loss,
         trainable=nnx.PathContains("mlp"),
         checkpoint=checkpoint,
-        identity=(timing.rate, timing.history, timing.horizon, given),
+        identity=_identity(split),
     )

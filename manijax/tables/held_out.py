@@ -1,4 +1,7 @@
-"""What a model keeps of its held-out rows: their scores and coarsened covariates, but no point."""
+"""What a model keeps of each held-out row: its score, and bounds on what it was given.
+
+It keeps no point. But the bounds give away each category, and each number that many rows share.
+"""
 
 from dataclasses import dataclass
 
@@ -46,7 +49,8 @@ def _bins(held: Sample) -> tuple[Values, Values]:
 class HeldOut:
     """Rows drawn by weight, each as its score and the bounds of what it was given.
 
-    The bounds are exact for a category, and for a number that fills its bin, as whole ones may.
+    A number's bounds are the least and the largest value in its bin, one of up to 32 quantile
+    ranges. They are equal where tied values fill the bin, and for a category.
 
     Attributes:
         keys: the `row_keys` of the rows that the kernel estimate holds, `in_halves`. No other row

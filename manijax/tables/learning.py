@@ -28,6 +28,8 @@ from manijax.tables.stacking import Stack, fit_stack
 Context = nn.Category | nn.Features | None
 # Contexts, or None, and their points.
 Pairs = tuple[Any, np.ndarray]
+# Raise it when the networks' frames or rows are drawn otherwise. Old weights would still fit.
+_RECIPE = 2
 
 
 def _values(kind: Context, context: Any) -> Float[Array, "*batch columns"]:
@@ -185,5 +187,5 @@ def learn_density(
             return _from_images(space, data, held, config, checkpoint=checkpoint)
         members = 4 if members is None else members
         at_least(1, members=members)
-        options = {"checkpoint": checkpoint, "identity": (data, held, members)}
+        options = {"checkpoint": checkpoint, "identity": (_RECIPE, data, held, members)}
         return _from_rows(space, data, held, members, config or default_config(count), **options)

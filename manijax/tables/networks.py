@@ -37,8 +37,10 @@ def default_config(rows: int, seed: int = 0) -> train.Config:
 
 
 @functools.partial(jax.jit, static_argnames=("space", "covariates"))
-def _network(space: Any, covariates: Covariates, seed: np.uint32, x: Array) -> nn.DensityModel:
-    """Untrained, in the units of ``x``. Outside `jit`, each layer would compile a few programs."""
+def untrained_network(
+    space: Any, covariates: Covariates, seed: np.uint32, x: Array
+) -> nn.DensityModel:
+    """In the units of ``x``. Outside `jit`, each layer would compile a few programs."""
     entries = chart_of(space).entries
     heads = {"bounded": Logistics, "angle": CircularLogistics}
     # Many narrow components, which move slowly, suit few coordinates and fixed contexts.
@@ -116,7 +118,9 @@ def fit_networks(
     data = [seen_by(k, sample[sample.folds != fold], train_size) for k, fold in enumerate(folds)]
     valid = [seen_by(k, held[held.folds == fold], valid_size) for k, fold in enumerate(folds)]
     seeds = (config.seed * count + np.arange(count)).astype(np.uint32)
-    models = [_network(space, sample.covariates, seed, x) for seed, (_, x) in zip(seeds, data)]
+    models = [
+        untrained_network(space, sample.covariates, seed, x) for seed, (_, x) in zip(seeds, data)
+    ]
     fitted = train.fit_many(models, nn.DensityModel.loss, data, valid, config, **options)
     models, histories = map(list, zip(*fitted))
 

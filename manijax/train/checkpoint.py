@@ -16,6 +16,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 from jaxtyping import PyTree
 
+from manijax import __version__
 from manijax.train import devices, identities
 
 FORMAT = 2
@@ -47,8 +48,10 @@ class UnusableCheckpoint(ValueError):
         return f"{self.args[0]}: {self.reason}: delete it, or name another folder"
 
 
-def refusal(folder: Folder, difference: str) -> UnusableCheckpoint:
+def refusal(folder: Folder, difference: str, *, other_release: bool) -> UnusableCheckpoint:
     reason = f"the checkpoint is of a run with other settings, weights or data; {difference}"
+    if other_release:
+        reason += " (another release wrote it, and may be needed to finish it)"
     return UnusableCheckpoint(folder, reason)
 
 
@@ -102,10 +105,13 @@ class Checkpoint:
             newer = about["format"] > FORMAT
         if newer:
             raise ValueError(f"{self._folder}: the checkpoint is from a newer manijax: upgrade it")
-        if difference := identities.difference(about["run"], self._run):
-            raise refusal(self._folder, difference)
-        if about["shapes"] != self._shapes:
-            raise refusal(self._folder, "the model or the optimiser differs")
+        difference = identities.difference(about["run"], self._run)
+        if not difference and about["shapes"] != self._shapes:
+            difference = "the model or the optimiser differs"
+        if difference:
+            raise refusal(
+                self._folder, difference, other_release=about.get("manijax") != __version__
+            )
         with reading(self._folder):
             arrays = self._read(state=ocp.args.PyTreeRestore())["state"]
             if _checksum(arrays) != about["checksums"]:
@@ -127,7 +133,7 @@ class Checkpoint:
         arrays = {
             str(k): devices.to_host(a) for k, a in enumerate(jax.tree.leaves(state)) if a.size
         }
-        about = {"format": FORMAT, "run": self._run, "shapes": self._shapes}
+        about = {"format": FORMAT, "manijax": __version__, "run": self._run, "shapes": self._shapes}
         about["checksums"] = _checksum(arrays)
         about["histories"] = [dataclasses.asdict(history) for history in histories]
         items = {"state": ocp.args.PyTreeSave(arrays), "about": ocp.args.JsonSave(about)}

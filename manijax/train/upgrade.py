@@ -1,4 +1,4 @@
-"""Resuming a checkpoint of format 1, which lay in a numbered folder and held no Flax state."""
+"""Checkpoints in earlier places. Format 1 lay in a numbered folder, and held no Flax state."""
 
 import json
 from collections.abc import Callable
@@ -17,6 +17,12 @@ from manijax.train.layout import Weights
 
 # With Flax's default momentum, BatchNorm forgets its starting statistics in this many steps.
 _SETTLING = 1000
+
+
+def refuse_earlier_forecaster(folder: checkpoint.Folder) -> None:
+    """That of manijax 0.2 lay in a folder of its own, so it would be passed over in silence."""
+    if (checkpoint.locate(folder) / "blend" / checkpoint.OWN_FOLDER).exists():
+        raise checkpoint.refusal(folder, "the network differs", other_release=True)
 
 
 def _sums(leaf: Any) -> list[float]:
@@ -52,7 +58,7 @@ def restore(
     run = {"settings": identities.settings(epoch.config), "shapes": [list(a.shape) for a in arrays]}
     same = epoch.optimizer is None and not epoch.grow and about["run"] == run
     if not (same and np.allclose(about["sums"], [_sums(a) for a in arrays], 1e-4, 0)):
-        raise checkpoint.refusal(path, "in format 1")
+        raise checkpoint.refusal(path, "in format 1", other_release=True)
 
     now, best = devices.collect(like)
     params, carried = now.weights

@@ -279,6 +279,37 @@ def test_an_interrupted_fit_replaces_no_finished_model(job, fitting):
     assert len(contents("runs")) == 2
 
 
+def test_a_killed_fit_is_kept_from_a_command_that_resumes_nothing(fitting, refusal):
+    def kill(checkpoint):
+        train_briefly(checkpoint)
+        raise KeyboardInterrupt
+
+    fitting("forecast", kill)
+    with pytest.raises(SystemExit, match="130"):
+        run(FITS["forecast"])
+    before = contents("runs")
+    fitting("density", never)
+    assert "unfinished fit" in refusal(FITS["density"]) and contents("runs") == before
+    fitting("density")
+    run(f"{FITS['density']} --overwrite")
+    assert len(contents("runs")) == 2
+
+
+@pytest.mark.parametrize(
+    ("job", "inner", "identity"), [("forecast", "blend", 0), ("pose", "", "0.4")]
+)
+def test_a_fit_that_the_last_release_left_is_refused_and_kept(
+    job, inner, identity, fitting, refusal
+):
+    train_briefly(f"runs/checkpoint-0123456789ab/{inner}", identity)
+    before = contents("runs")
+    fitting(job, never)
+    assert "only manijax 0.2" in refusal(FITS[job]) and contents("runs") == before
+    fitting(job)
+    run(f"{FITS[job]} --overwrite")
+    assert before.items() < contents("runs").items()
+
+
 def test_a_fit_succeeds_though_its_checkpoint_was_deleted(fitting):
     fitting("forecast", shutil.rmtree)
     run(FITS["forecast"])

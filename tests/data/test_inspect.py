@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,15 @@ def test_a_refusal_ends_with_status_2(flight, capsys):
     with pytest.raises(SystemExit) as stop:
         main(["inspect", str(flight)])
     assert stop.value.code == 2 and "--euler ZYX" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("frame", ["map", ""])
+def test_the_format_of_ros_2_is_named(inspect, file, capsys, frame):
+    path = file("\n".join(f"17,{k}00000000,{frame},{k},2,3,0,0,0.6,0.8" for k in range(1, 9)))
+    with pytest.raises(SystemExit):
+        inspect(path)
+    assert re.search("--format.*ros2", capsys.readouterr().err)
+    assert inspect(path, "--json", "--format", "ros2")[0]["rate_hz"] == pytest.approx(10)
 
 
 def test_a_users_text_stays_text(inspect, tmp_path):

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
+from manijax import train
 from manijax.data import Trajectory, tumbling_body
 from manijax.forecast import evaluate, fit, timing
 from manijax.forecast.recordings import warn_of_mixtures
 from manijax.forecast.training import default_config
-from tests.forecast.bodies import resting, screw, steered
+from tests.forecast.bodies import buffeted, resting, screw, steered, with_wheel
 
 
 def test_what_is_shipped_is_what_was_validated(head_model):
@@ -20,6 +21,42 @@ def test_settings_out_of_range():
         fit(screw(50), history=0.1)
     with pytest.raises(ValueError, match="too short to train"):
         fit(screw(50))
+
+
+def test_a_large_signal_hides_no_change_of_the_positions_from_a_checkpoint(monkeypatch, tmp_path):
+    def train_briefly(*arguments, checkpoint, identity, **options):
+        config = train.Config(epochs=1, batch_size=1)
+        rows = np.ones(1, "f")
+        real(
+            rows,
+            lambda w, x, key: w @ x,
+            rows,
+            None,
+            config,
+            checkpoint=checkpoint,
+            identity=identity,
+        )
+        raise InterruptedError
+
+    def fit_in(unit):
+        body = buffeted(0)
+        body.poses[:, :3, 3] *= unit
+        body = with_wheel(body, 1e6 + np.arange(len(body)))
+        fit(body, history=0.2, horizon=0.1, checkpoint=tmp_path)
+
+    real = train.fit
+    monkeypatch.setattr(train, "fit", train_briefly)
+    for _ in range(2):
+        with pytest.raises(InterruptedError):
+            fit_in(1)
+    with pytest.raises(ValueError, match="the data differ"):
+        fit_in(2)
+
+
+def test_a_checkpoint_of_the_last_release_is_refused(tmp_path):
+    (tmp_path / "blend/manijax-checkpoint").mkdir(parents=True)
+    with pytest.raises(ValueError, match="another release wrote it"):
+        fit(screw(50), checkpoint=tmp_path)
 
 
 def test_a_repeated_file_is_named(caplog):

@@ -26,6 +26,14 @@ class Own(nnx.Module):
         return self.head(self.free(self.norm(self.body(x))))
 
 
+class Holder(nnx.Module):
+    """A user's module around a result of `learn_density`."""
+
+    def __init__(self, density, seed):
+        self.body = nnx.Linear(2, 2, rngs=nnx.Rngs(seed))
+        self.density = density
+
+
 def wave(*shape):
     return np.float32(np.sin(np.arange(1, 1 + np.prod(shape))).reshape(shape))
 

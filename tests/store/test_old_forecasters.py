@@ -1,6 +1,7 @@
 """Saved forecasters keep their answers. Each answers.json is from the version that saved it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,17 @@ def test_forecasts_of_format_2():
     found = forecast(manijax.load(folder), head, rolling=True, radius=True)
     np.testing.assert_allclose(found.poses[:, :3, :3], wanted["poses"], atol=2e-6)
     np.testing.assert_allclose(found.radius_deg, wanted["radius_deg"], 1e-3)
+
+
+def test_format_2_is_saved_again_without_its_folders(tmp_path):
+    old = shutil.copytree(FOLDER.parents[1] / "format2/forecaster", tmp_path / "old")
+    text = (old / "config.json").read_text()
+    text = text.replace("head 1", "/home/ann/a.csv").replace("head 2", r"C:\\ann\\b.csv")
+    (old / "config.json").write_text(text)
+    model = manijax.load(old)
+    manijax.save(tmp_path / "new", model)
+    assert model.about["trained_on"] == ("a.csv", "b.csv")
+    assert "ann" not in (tmp_path / "new/config.json").read_text()
 
 
 def test_format_1_is_saved_again_and_refuses_to_adapt(old, body, tmp_path):

@@ -60,6 +60,15 @@ def test_a_checkpoint_of_the_first_recipe_is_refused_and_left_whole(tmp_path):
     assert {path: path.read_bytes() for path in before} == before
 
 
+def test_a_checkpoint_of_the_second_recipe_is_refused_though_its_weights_would_fit(tmp_path):
+    """Its networks saw the points in other frames."""
+    x, config = first_releases_run(tmp_path / "unused")
+    archive = Path(__file__).parents[1] / "fixtures/checkpoints/2-learn-density.tar.gz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    with pytest.raises(ValueError, match="another release wrote it"):
+        manijax.learn_density(x, members=2, config=config, checkpoint=tmp_path)
+
+
 def test_that_recipe_written_out_ends_as_it_would_have(tmp_path, caplog):
     x, config = first_releases_run(tmp_path)
     x = x[np.random.default_rng(0).permutation(20)[2:]]

@@ -212,6 +212,11 @@ class Header:
             raise self.error(f"{option('columns')} gives column {twice[0] + 1} two roles")
         return roles
 
+    def fits(self, found: Format) -> bool:
+        """Whether it ends where a format does, and has no text where that has numbers."""
+        used = {k for columns in found.roles.values() for k in columns}
+        return max(used, default=-1) + 1 == self.width and used.isdisjoint(self.words)
+
     def roles_of(self, found: Format) -> Roles:
         """The roles of a format, whose columns this table must have."""
         needed = max((columns[-1] + 1 for columns in found.roles.values()), default=0)

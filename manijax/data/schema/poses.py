@@ -138,7 +138,8 @@ def holds_motion(header: Header) -> bool:
     if given & {"lat", "direction", "trend", "dip"}:
         return False
     if not header.is_named:
-        return header.width > 4 and header.width != 9 and not (header.words - {0} or given)
+        has_labels = header.words - {0} and not any(map(header.fits, FORMATS.values()))
+        return header.width > 4 and header.width != 9 and not (has_labels or given)
     quantities = {name.quantity for name in header.names}
     if given or rotations.candidates(header):
         return bool(quantities & {"time", "counter", "position"}) or header.find("x") is not None

@@ -32,7 +32,9 @@ def check_columns(table: Table, schema: PoseSchema) -> None:
     rotation = schema.rotation
     cause = ""
     if rotation.form in ("quaternion", "matrix") and len(rotation.used) > 1:
-        rows = some.take(~np.any([some.missing([k]) for k in rotation.used], 0))
+        missing = np.array([some.missing([k]) for k in rotation.used])
+        # Where only the width speaks for these columns, an empty one speaks against them.
+        rows = some.take(~(missing.all(0) if schema.is_by_width else missing.any(0)))
         errors = distance_from_rotation(np.stack([rows.values(k) for k in rotation.used], 1))
         if (errors > WRONG).sum() > len(errors) / 2:
             cause = NO_ROTATION[rotation.form]

@@ -25,7 +25,8 @@ def parse(config: dict[str, Any], arrays: Arrays) -> Node:
     return parse_model(config["model"], arrays, config["modes"])
 
 
-def upgrade(tree: Node, version: int) -> Node:
+def upgrade(tree: Node, version: int, like: Any) -> tuple[Node, Any]:
+    """Today's tree; and ``like``, or a copy of it that the tree fits."""
     if version < 2:
         tree = format1.upgrade(tree)
     if version < 3:
@@ -33,4 +34,6 @@ def upgrade(tree: Node, version: int) -> Node:
         from manijax.store.migrations import format2
 
         tree = format2.upgrade(tree)
-    return tree
+        if tree.own and like is not None:
+            return format2.tables.in_own_module(tree, like)
+    return tree, like

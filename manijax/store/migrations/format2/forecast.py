@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any
 
 from manijax.store.tree import Node
@@ -58,7 +59,10 @@ def _predictor(node: Node, positions: bool) -> Node:
 
 def _forecaster(node: Node) -> Node:
     predictors = tuple(_predictor(one, node["positions"]) for one in node["predictors"])
-    return replace(node, fields=node.fields | {"predictors": predictors})
+    # It had whole paths. This splits one at either kind of slash.
+    files = (PureWindowsPath(path).name for path in node["about"]["trained_on"])
+    about = node["about"] | {"trained_on": tuple(dict.fromkeys(files))}
+    return replace(node, fields=node.fields | {"predictors": predictors, "about": about})
 
 
 def _first_forecaster(node: Node) -> Node:

@@ -4,11 +4,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 
-from manijax.store.tree import Node
+from manijax import nn
+from manijax.density.estimators.kernels import ConditionalKernels
+from manijax.density.estimators.students import ConditionalStudents
+from manijax.store.tree import Arrays, Node, under
 from manijax.tables.held_out import in_halves, row_keys
+from manijax.tables.learning import LearnedDensity
+from manijax.tables.networks import untrained_network
+from manijax.tables.stacking import Stack
 
+_KERNEL_FIELDS = ("points", "values", "weights", "rungs", "widths", "sharpness")
 _PEAK_FIELDS = ("centre", "scale", "freedom", "slope", "log_weight", "mean", "variance")
 
 
@@ -23,8 +33,7 @@ def _part(node: Node) -> Node:
         return node["ensemble"]
     shared = {"covariates": node["columns"], "manifold": node["symmetry"]["space"]}
     if node.tag == "Kernels":
-        names = "points", "values", "weights", "rungs", "widths", "sharpness"
-        return Node("ConditionalKernels", {name: node[name] for name in names} | shared)
+        return Node("ConditionalKernels", {name: node[name] for name in _KERNEL_FIELDS} | shared)
     fields = dict(zip(_PEAK_FIELDS, node["peaks"]))
     fields |= {"mixture": node["members"], "shares": node["shares"]}
     return Node("ConditionalStudents", fields | shared)
@@ -91,6 +100,44 @@ def _ensemble(node: Node) -> Node:
         _in_stack(node.weights, with_rest=not is_stack),
         _in_stack(node.modes, with_rest=not is_stack),
     )
+
+
+def _stack_of(arrays: Arrays, like: Stack) -> Stack:
+    """From a result's arrays alone. Its covariates and its networks' share were not saved."""
+    students = next(part for part in like.parts if isinstance(part, ConditionalStudents))
+    shared = students.covariates, students.manifold
+    network = untrained_network(like.symmetry.space, shared[0], np.uint32(0), students.centre)
+    members = [nnx.clone(network) for _ in arrays["frames"]]
+    parts: list[Any] = [nn.Ensemble(members, arrays["frames"], arrays["weights"])]
+    rest = arrays["rest.shares"]
+    for k in range(len(rest)):
+        own = jax.device_put(under(f"rest.parts.{k}.", arrays))
+        if "rungs" in own:
+            parts.append(ConditionalKernels(*(own[name] for name in _KERNEL_FIELDS), *shared))
+        else:
+            peaks = (own[f"peaks.{place}"] for place in range(len(_PEAK_FIELDS)))
+            parts.append(ConditionalStudents(*peaks, own["members"], own["shares"], *shared))
+    share = sum(one for part, one in zip(like.parts, like.shares) if isinstance(part, nn.Ensemble))
+    return Stack(tuple(parts), jnp.append(share, (1 - share) * rest), like.symmetry)
+
+
+def in_own_module(saved: Node, like: nnx.Module) -> tuple[Node, nnx.Module]:
+    """A user's module had the arrays of any result of ``learn_density`` by their paths alone.
+
+    So that result is built in a copy of ``like``, and its weights move to their places there.
+    """
+    like = nnx.clone(like)
+    weights = dict(saved.weights)
+    for path, module in list(nnx.iter_modules(like)):
+        prefix = "".join(f"{part}." for part in path)
+        arrays = under(prefix, saved.weights)
+        if isinstance(module, LearnedDensity) and "rest.shares" in arrays:
+            module.stack = nnx.data(_stack_of(arrays, module.stack))
+            for name in arrays:
+                del weights[prefix + name]
+            moved = _in_stack(arrays, with_rest=False)
+            weights |= {prefix + name: array for name, array in moved.items()}
+    return replace(saved, weights=weights), like
 
 
 def _components(node: Node) -> Node:
