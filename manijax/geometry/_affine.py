@@ -19,11 +19,11 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import identity_like, matmul, norm, unit_scale
+from manijax._core.primitive import Rule
 from manijax.geometry import _closed_form
 from manijax.geometry import _eigenfunctions as functions
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._angles import chord
-from manijax.geometry._primitive import Rule
 from manijax.geometry._spectral import Matrices, compose, lapack_eigh
 from manijax.geometry.protocols import Scalars
 

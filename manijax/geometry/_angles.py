@@ -9,9 +9,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray
+from manijax._core.primitive import Rule
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._lanes import Lane
-from manijax.geometry._primitive import Rule
 from manijax.geometry._rodrigues import arctan_of_root, cos_of_root, less_turns, sinc_of_root
 
 # A fixed scale saves a pass over the data. In float32 it serves lengths from 1e-28 to 1e10.

@@ -16,8 +16,8 @@ import numpy as np
 from jaxtyping import Array
 
 from manijax._core.arrays import matmul, symmetric
+from manijax._core.primitive import Rule
 from manijax.geometry import _lanes as lanes
-from manijax.geometry._primitive import Rule
 from manijax.geometry._rodrigues import series
 from manijax.geometry._spectral import Matrices, Values, compose
 

@@ -9,10 +9,10 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, expect, norm, unit_scale
+from manijax._core.primitive import Rule
 from manijax._core.sharding import broadcast, spec_of, vary_alike, with_auto_axes
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._polar import polar, square_tangent
-from manijax.geometry._primitive import Rule
 from manijax.geometry._products import product
 from manijax.geometry._rodrigues import half_angle
 from manijax.geometry.protocols import PointsLike, Scalars, Weights

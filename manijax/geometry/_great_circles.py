@@ -8,9 +8,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, identity_like
+from manijax._core.primitive import Rule
 from manijax._core.sharding import broadcast, spec_of, with_auto_axes
 from manijax.geometry import _lanes as lanes
-from manijax.geometry._primitive import Rule
 from manijax.geometry._rodrigues import arc_over_sine, half_angle_of
 
 Vectors = Float[Array, "*batch d"]

@@ -16,8 +16,8 @@ from manijax._core.arrays import (
     nan_unless_finite,
     symmetric,
 )
+from manijax._core.primitive import Rule
 from manijax._core.sharding import broadcast, spec_of, with_auto_axes
-from manijax.geometry._primitive import Rule
 from manijax.geometry._spectral import Matrices, MatricesLike, compose, eigh
 
 Coefficients = Float[Array, "*batch m"]

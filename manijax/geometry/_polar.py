@@ -13,9 +13,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, identity_like, matmul, symmetric, unit_scale
+from manijax._core.primitive import Rule
 from manijax.geometry import _closed_form
 from manijax.geometry import _lanes as lanes
-from manijax.geometry._primitive import Rule
 
 Frames = Float[Array, "*batch d p"]
 FramesLike = Float[AnyArray, "*batch d p"]

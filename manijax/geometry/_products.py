@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray
+from manijax._core.primitive import Rule
 from manijax._core.sharding import broadcast
 from manijax.geometry import _lanes as lanes
-from manijax.geometry._primitive import Rule
 
 
 def _value(a: Array, b: Array) -> Array:

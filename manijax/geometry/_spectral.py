@@ -13,9 +13,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, expect, identity_like, matmul, symmetric, unit_scale
+from manijax._core.primitive import Rule
 from manijax.geometry import _closed_form
 from manijax.geometry import _lanes as lanes
-from manijax.geometry._primitive import Rule
 
 Matrices = Float[Array, "*batch n n"]
 MatricesLike = Float[AnyArray, "*batch n n"]

@@ -19,6 +19,7 @@ from manijax._core.arrays import (
     orthonormality_error,
     scaled,
 )
+from manijax._core.primitive import Rule
 from manijax._core.sharding import broadcast
 from manijax.geometry import (
     _euler,
@@ -33,7 +34,6 @@ from manijax.geometry import (
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._angles import angle, chord
 from manijax.geometry._polar import polar
-from manijax.geometry._primitive import Rule
 from manijax.geometry._products import transformed
 from manijax.geometry.charts.cube import CubeChart
 from manijax.geometry.charts.protocol import Chart
