@@ -1,6 +1,7 @@
-"""Text for messages."""
+"""Text for messages, and the order of names."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -17,3 +18,8 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     if len(names) <= most:
         return ", ".join(names)
     return f"{', '.join(names[:most])}, and {len(names) - most:,} more"
+
+
+def naturally_sorted(names: Iterable[str]) -> list[str]:
+    """As a person would, with run2 before run10."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))

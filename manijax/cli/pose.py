@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tyro.conf import Positional
 
+from manijax._core.text import counted
 from manijax.cli import outputs
 from manijax.cli.models import claim, load_as
 from manijax.cli.reading import AS_LABELLED, ImageFlags, Reading
@@ -96,8 +97,7 @@ def fit(
         settings |= {"steps": steps, "split": split, "roll_deg": roll}
         settings |= {"convention": convention, "seed": seed}
         count = len(set(photographs.objects))
-        of_what = "1 object" if count == 1 else f"{count} objects"
-        print(f"{folder}: {len(photographs):,} poses of {of_what}", flush=True)
+        print(f"{folder}: {len(photographs):,} poses of {counted(count, 'object')}", flush=True)
         model = target.fit(lambda state: pose.fit(photographs, checkpoint=state, **settings))
     about = model.about
     print(f"Images: {about['images']}.")

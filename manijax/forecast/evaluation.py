@@ -19,7 +19,7 @@ from manijax.forecast.compiled import BATCH
 from manijax.forecast.model import Forecaster
 from manijax.forecast.prediction import Factors
 from manijax.forecast.predictor import METHODS, Ahead, Predictor
-from manijax.forecast.recordings import Trajectories, file_of, listed, usable
+from manijax.forecast.recordings import Trajectories, as_list, file_of, usable
 from manijax.forecast.relative_poses import RelativePoses, pose_errors, to_matrices
 from manijax.forecast.windows import SLACK, Motion, Rows, Window
 from manijax.geometry import SE3
@@ -186,7 +186,7 @@ def evaluate(
     """
     last = model.seconds_ahead(ahead)
     needed = model.span + last
-    recordings = usable(listed(trajectories), needed, model.rate, model.gap, model.signals)
+    recordings = usable(as_list(trajectories), needed, model.rate, model.gap, model.signals)
     motion = model.motion(recordings)
     rows = motion.moments(model.span, last, model.rate)
     files = [file_of(recording[0]) for recording in recordings]

@@ -18,9 +18,9 @@ from manijax.forecast.model import Forecaster
 from manijax.forecast.predictor import Predictor
 from manijax.forecast.recordings import (
     Trajectories,
+    as_list,
     duration,
     file_of,
-    listed,
     usable,
     warn_of_mixtures,
 )
@@ -132,8 +132,8 @@ def fit(
         from manijax.train.upgrade import refuse_earlier_forecaster
 
         refuse_earlier_forecaster(checkpoint)
-    trajectories = listed(trajectories)
-    valid = listed(valid)
+    trajectories = as_list(trajectories)
+    valid = as_list(valid)
     warn_of_mixtures([*trajectories, *valid])
     times = timing.choose(trajectories, rate, history, horizon)
     signals = tuple(dict.fromkeys(name for one in trajectories for name in one.signals))

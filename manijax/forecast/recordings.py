@@ -14,7 +14,7 @@ log = logging.getLogger("manijax")
 Trajectories = Trajectory | Sequence[Trajectory]
 
 
-def listed(trajectories: Trajectories) -> list[Trajectory]:
+def as_list(trajectories: Trajectories) -> list[Trajectory]:
     return [trajectories] if isinstance(trajectories, Trajectory) else list(trajectories)
 
 

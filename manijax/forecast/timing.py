@@ -18,7 +18,7 @@ _LAGS = 20
 _KNOTS = 12
 
 
-def spaced(span: float, step: float, count: int) -> Float[np.ndarray, " times"]:
+def _growing_times(span: float, step: float, count: int) -> Float[np.ndarray, " times"]:
     """From 0 to ``span`` in ``count`` intervals or fewer, which grow from ``step``.
 
     All but the last time are whole steps, so that evenly sampled files need no interpolation.
@@ -67,12 +67,14 @@ class Timing:
     def lags(self, fine: bool) -> Float[np.ndarray, " lags"]:
         # A longer history gets more intervals, so that as many of them lie within the last horizon.
         count = round(_LAGS * np.clip(self.before / self.after / 2, 1, 6) ** (1 / 3))
-        return spaced(self.before, self.step if fine or not self.fine else 1 / self.rate, count)
+        return _growing_times(
+            self.before, self.step if fine or not self.fine else 1 / self.rate, count
+        )
 
     @property
     def knots(self) -> Float[np.ndarray, " knots"]:
         """The times ahead that are predicted. Others are interpolated."""
-        return spaced(self.after, self.step, _KNOTS)[1:]
+        return _growing_times(self.after, self.step, _KNOTS)[1:]
 
 
 def _count(name: str, seconds: float, rate: float, least: int) -> int:

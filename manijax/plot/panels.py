@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from manijax._core.text import counted
 from manijax.plot.canvas import is_formula
 from manijax.plot.relief import Image, Plane
 
@@ -88,8 +89,9 @@ def regions(
 
 def note_outside(axes: Any, mass: float, rows: int) -> None:
     """Say what the view leaves out."""
-    parts = [f"{mass:.1%} of the fit"] * bool(mass >= 0.005)
-    parts += [f"{rows:,} row{'s' * bool(rows > 1)}"] * bool(rows)
+    parts = [f"{mass:.1%} of the fit"] if mass >= 0.005 else []
+    if rows:
+        parts.append(counted(rows, "row"))
     if parts:
         text = "outside the view: " + ", ".join(parts)
         axes.text(0.985, 0.015, text, transform=axes.transAxes, ha="right", size=7, **_ON_WHITE)
@@ -146,7 +148,7 @@ def page(panels: Sequence[Panel], title: str | None, figure: Any = None) -> Figu
         cell += 1 + panel.wide
     rows = starts[-1][0] + 1
     inches = _INCHES * (1.5 if len(panels) == 1 else 1)
-    size = columns * inches, rows * inches + 0.3 + 0.3 * bool(title)
+    size = columns * inches, rows * inches + (0.6 if title else 0.3)
     figure = figure or Figure(figsize=size, dpi=150, layout="constrained")
     grid = figure.add_gridspec(rows, columns)
     for panel, (row, column) in zip(panels, starts):

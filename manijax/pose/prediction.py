@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from manijax._core.arrays import at_least
 from manijax._core.progress import reporting
+from manijax._core.text import listed
 from manijax.data import Photographs
 from manijax.data.tabular import write_csv
 from manijax.density import Modes
@@ -71,7 +72,7 @@ def warn_of_novelty(photographs: Photographs, unfamiliar: np.ndarray) -> None:
             "so their radii are widened by a guess: %s",
             len(names),
             len(photographs),
-            ", ".join(names if len(names) <= 5 else [*names[:5], "..."]),
+            listed(names, 5),
         )
 
 
@@ -91,10 +92,10 @@ def predict(
         poses, radius, unfamiliar, found = model._each(photographs, of_batch)
     warn_of_novelty(photographs, unfamiliar)
     rays = photographs.rays
-    listed = []
+    each = []
     for points, weights, ray in zip(*found, rays) if modes else ():
         count = max(np.sum(weights >= beliefs.LEAST_WEIGHT), 1)
         turned: Any = conventions.to_file(ray @ points[:count], model.convention)
-        listed.append(Modes(turned, weights[:count].copy()))
+        each.append(Modes(turned, weights[:count].copy()))
     poses = conventions.to_file(rays @ poses, model.convention)
-    return Predictions(photographs, poses, radius.astype(float), unfamiliar, tuple(listed))
+    return Predictions(photographs, poses, radius.astype(float), unfamiliar, tuple(each))

@@ -1,6 +1,5 @@
 """The groups that images are held out in, to choose the best epoch and to calibrate."""
 
-import re
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from manijax._core.errors import option
+from manijax._core.text import naturally_sorted
 from manijax.data import Photographs
 from manijax.evaluation import consecutive_blocks, group_hold_out
 from manijax.pose.pixels import standardised
@@ -31,8 +31,7 @@ class Held(NamedTuple):
 
 def _in_order(paths: np.ndarray) -> Int[np.ndarray, " n"]:
     """Each file's place by name, with 2 before 10, however a table lists them."""
-    names = sorted(set(paths), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
-    places = {name: k for k, name in enumerate(names)}
+    places = {name: k for k, name in enumerate(naturally_sorted(set(paths)))}
     return np.array([places[path] for path in paths])
 
 

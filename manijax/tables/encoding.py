@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.special import ndtri
 
-from manijax._core.text import printable
+from manijax._core.text import listed, printable
 from manijax.density.estimators.covariates import Covariates
 
 Named = Mapping[str, Any]
@@ -107,9 +107,8 @@ class CovariateEncoder:
         known = self.categories[name] or ()
         codes = pd.Index(known).get_indexer(column.astype(str))
         if (codes < 0).any():
-            listed = ", ".join([*known[:20], "..."] if len(known) > 20 else known)
             value = str(column[codes.argmin()])
-            raise ValueError(f"{name} was never {value!r} in training: it was {listed}")
+            raise ValueError(f"{name} was never {value!r} in training: it was {listed(known, 20)}")
         return codes
 
     def _scaled(self, name: str, column: np.ndarray) -> np.ndarray:

@@ -8,16 +8,12 @@ from os import PathLike
 from pathlib import Path
 
 from manijax._core.errors import DataError
+from manijax._core.text import naturally_sorted
 from manijax.data.trajectories.bags import is_bag
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 _TABLES = re.compile(r"(?!readme|licen[cs]e).*\.(csv|tsv|txt|tum|kitti|dat)(\.gz)?", re.IGNORECASE)
-
-
-def _in_order(paths: Iterable[str]) -> list[str]:
-    """Sorted as a person would, with run2 before run10."""
-    return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path), path))
 
 
 def _in_folder(folder: str) -> list[str]:
@@ -31,7 +27,7 @@ def _in_folder(folder: str) -> list[str]:
     if others := len(entries) - len(files):
         message = "%s: left out %d other file(s) or folder(s)"
         logging.getLogger("manijax").warning(message, folder, others)
-    return _in_order(files)
+    return naturally_sorted(files)
 
 
 def expand(paths: Paths) -> list[str]:
@@ -40,7 +36,7 @@ def expand(paths: Paths) -> list[str]:
     for path in map(str, [paths] if isinstance(paths, str | PathLike) else paths):
         matches = [path]
         if not Path(path).exists() and re.search(r"[*?\[]", path):
-            matches = _in_order(glob.glob(path, recursive=True))
+            matches = naturally_sorted(glob.glob(path, recursive=True))
             if not matches:
                 raise DataError(path, "cannot be read: no file matches")
         found = [_in_folder(m) if Path(m).is_dir() and not is_bag(m) else [m] for m in matches]
