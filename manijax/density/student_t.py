@@ -46,10 +46,16 @@ def mass_within(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
 def log_density_at(whitened: list[Array], freedom: ArrayLike) -> Scalars:
     """`log_density` of residuals in units of the scale, one array a coordinate, however far out."""
     dim = len(whitened)
-    is_far = functools.reduce(jnp.maximum, map(jnp.abs, whitened)) > _FAR
-    shrunk = [jnp.where(is_far, _SHRINK * lane, lane) for lane in whitened]
-    square = functools.reduce(jnp.add, map(jnp.square, shrunk))
-    correction = jnp.where(is_far, jnp.add(freedom, dim) * math.log(_SHRINK), 0)
+    largest = functools.reduce(jnp.maximum, map(jnp.abs, whitened))
+    shrink = jnp.ones_like(largest)
+    log_shrink = jnp.zeros_like(largest)
+    # Two steps reach the largest float32.
+    for steps in (1, 2):
+        is_far = largest > _FAR / _SHRINK ** (steps - 1)
+        shrink = jnp.where(is_far, _SHRINK**steps, shrink)
+        log_shrink = jnp.where(is_far, steps * math.log(_SHRINK), log_shrink)
+    square = functools.reduce(jnp.add, (jnp.square(shrink * lane) for lane in whitened))
+    correction = jnp.add(freedom, dim) * log_shrink
     return log_density(square, freedom, dim) + correction
 
 

@@ -67,9 +67,8 @@ class Timing:
     def lags(self, fine: bool) -> Float[np.ndarray, " lags"]:
         # A longer history gets more intervals, so that as many of them lie within the last horizon.
         count = round(_LAGS * np.clip(self.before / self.after / 2, 1, 6) ** (1 / 3))
-        return _growing_times(
-            self.before, self.step if fine or not self.fine else 1 / self.rate, count
-        )
+        step = self.step if fine or not self.fine else 1 / self.rate
+        return _growing_times(self.before, step, count)
 
     @property
     def knots(self) -> Float[np.ndarray, " knots"]:

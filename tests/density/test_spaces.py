@@ -46,7 +46,7 @@ def test_an_angle_has_no_seam_and_tails_are_heavy():
     scores = np.asarray(d.log_prob(np.r_[x, far]))
     np.testing.assert_allclose(scores[:3], scores[0], atol=2e-3)
     assert scores[3] - scores[4] == pytest.approx(5 * np.log(10), abs=0.01)
-    assert np.isfinite(scores[5])
+    assert scores[4] - scores[5] == pytest.approx(125 * np.log(10), abs=0.01)
 
 
 def test_factors_are_learned_together_whatever_their_unit():

@@ -108,7 +108,7 @@ def test_mistakes():
         model()
     with pytest.raises(ValueError, match="x must have shape"):
         model(context).log_prob(R[:2, :2])
-    with pytest.raises(ValueError, match="pass a density.Chart of it"):
+    with pytest.raises(ValueError, match="Stiefel.*pass a density.Chart"):
         nn.DensityModel(Stiefel(3, 2), rngs=nnx.Rngs(0))
     with pytest.raises(ValueError, match="serves none of this chart's coordinates"):
         nn.DensityModel(Torus(2), conditional=Bins(5), rngs=nnx.Rngs(0))
