@@ -6,6 +6,7 @@ import inspect
 from pathlib import Path
 
 from manijax.density import Conditional, Density
+from manijax.density.batching import Batched
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 PACKAGES = (
@@ -24,6 +25,8 @@ NOT_BUILT_BY_HAND |= {"PointTable"}
 INTERNAL_FIELDS = {"predictors", "row_rate", "stack", "encoder", "held_out"}
 INTERNAL_METHODS = {"index", "legal", "span"}
 INTERNAL_METHODS |= {"seconds_ahead", "motion", "last_stretch", "adaptation"}
+INTERNAL_METHODS |= {"parts", "rank", "own_batch", "pick", "statistics", "diagonalised"}
+INTERNAL_METHODS |= {"held_sample", "scored_sample"}
 
 
 def _is_public(field):
@@ -56,6 +59,9 @@ def describe(name, value):
     is_set = value.__module__.startswith("manijax.geometry") and built and hasattr(value, "shape")
     # Each conditional lists the `loss` that it inherits. Only a new density needs `take`.
     inherited = ["loss"] if Conditional in value.__mro__[1:] and "loss" not in vars(value) else []
+    # A density lists what it has from a base that is not public.
+    if Batched in value.__mro__[2:]:
+        inherited = [key for key in vars(value.__base__) if key not in vars(value)]
     for key in [k for k in vars(value) if k != "take" or value is Density] + inherited:
         member = getattr(value, key, None)
         shared = is_set and key not in ("exp", "log", "split", "join", "hat")

@@ -13,13 +13,15 @@ import pytest
 from flax import nnx
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
+from scipy import stats
 
-from manijax import nn
+from manijax import density, nn
 from manijax.geometry import (
     SE2,
     SE3,
     SO3,
     SPD,
+    Euclidean,
     MatrixGroup,
     Sphere,
     psd,
@@ -73,7 +75,7 @@ KERNELS = {
     "psd.project_nearest": (psd.project_nearest, (2, 2), ()),
     "spd.distance": (spd.distance, SPD(4), SPD(4)),
     "spd.log_euclidean_distance": (spd.log_euclidean_distance, SPD(2), SPD(2)),
-    "MatrixGroup.log": (SHEAR.log, SHEAR),
+    "MatrixGroup.log or density": (SHEAR.log, SHEAR),
     "quaternion.apply": (quaternion.apply, (4,), (3,)),
     "quaternion.interpolate": (quaternion.interpolate, (4,), (4,), ()),
     "Projected": (nn.Projected(SE2()), SE2(), (9,)),
@@ -152,9 +154,45 @@ def test_a_transformer_and_its_gradient(axes, dtype, tokens):
     chex.assert_trees_all_close(got, wanted, atol=1e-5 if dtype == "float32" else 2e-2)
 
 
+@four_devices
+@pytest.mark.parametrize("axes", ["auto", "explicit", "shard_map"])
+@pytest.mark.parametrize("head", [nn.DensityModel, nn.MixtureDensity])
+def test_a_density_model_and_its_gradient(head, axes):
+    model = head(Sphere(2), nn.Features(2), width=4, depth=1, rngs=nnx.Rngs(0))
+    model = jax.device_get(shaken(model))
+    given = batch((2,), 0), batch(Sphere(2), 1)
+
+    def loss(model, contexts, x):
+        return model.loss((contexts, x))
+
+    wanted = jax.device_get(quickly(jax.value_and_grad(loss))(model, *given))
+    mesh = mesh_of(axes)
+    if axes == "shard_map":
+        specs = P(), P("batch"), P("batch")
+        loss = jax.shard_map(
+            lambda model, *given: jax.lax.pmean(model.loss(given), "batch"),
+            in_specs=specs,
+            out_specs=P(),
+        )
+    given = jax.device_put(given, NamedSharding(mesh, P("batch")))
+    with jax.set_mesh(mesh):
+        got = jax.device_get(run_without_gathers(jax.value_and_grad(loss), model, *given))
+    chex.assert_trees_all_close(got, wanted, atol=1e-4)
+
+
+@four_devices
+def test_a_density_scores_sharded_queries_in_chunks(monkeypatch):
+    monkeypatch.setattr("manijax.density.simple.kernel._PAIRS", 12)
+    x = batch((1,), 0)
+    kernels = density.KernelEstimate(x[:4], 0.5, Euclidean(1))
+    with jax.set_mesh(mesh_of("explicit")):
+        got = run_without_gathers(kernels.log_prob, jax.device_put(x, P("batch")))
+    np.testing.assert_allclose(got, np.log(stats.norm(x[:4, 0], 0.5).pdf(x).mean(1)), atol=1e-5)
+
+
 @pytest.mark.skipif(jax.device_count() >= 4, reason="the other tests ran on four devices")
 def test_on_four_cpu_devices():
-    chosen = "transformer or alignment or exp_step or spd.distance or caught or Group.log"
+    chosen = "transformer or density or alignment or exp_step or spd.dist or caught or Group.log"
     command = [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", chosen]
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from manijax._core.sharding import broadcast, spec_of
+from manijax._core.sharding import Function, broadcast, spec_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # What a public function takes. What it returns is always JAX's.
 AnyArray = Array | np.ndarray
 

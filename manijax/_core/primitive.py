@@ -95,7 +95,8 @@ def _jvp(arguments: Any, tangents: Any, *, rule: Rule) -> tuple[Array, Array]:
 
 def _transposed(cotangent: Any, _: Any, *others: Array, rule: Rule) -> list[Array | None]:
     assert rule.transpose is not None
-    return [rule.transpose(ad.instantiate_zeros(cotangent), *others), *(None for _ in others)]
+    pulled = None if type(cotangent) is ad.Zero else rule.transpose(cotangent, *others)
+    return [pulled, *(None for _ in others)]
 
 
 def _batched(arguments: Any, axes: Any, *, rule: Rule) -> tuple[Array, int]:

@@ -4,13 +4,15 @@ Under explicit axes and ``shard_map``, an array's type says how it is divided. A
 shape alone is not divided, so it no longer fits its batch. Hence three rules:
 
 - Give an array a batch by `broadcast`, or by ``zeros_like`` and its kin, never by a shape.
-- Pass the arguments of a primitive, and the first state of a loop, through `vary_alike`.
+- Pass the arguments of a primitive through `vary_alike`, and a loop's first state through that or
+  `varying_as`.
 - Run code that indexes or reshapes across a batch through `with_auto_axes`. So too QR, LU and
   Cholesky, whose own derivatives mistake the types.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +22,21 @@ from jaxtyping import Array, ArrayLike
 
 # For each axis of an array, the explicit axes of the mesh that divide it, or None.
 Spec = tuple[Any, ...]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def spec_of(a: ArrayLike) -> Spec:
     return tuple(jax.typeof(a).sharding.spec)
+
+
+def joined(*specs: Spec) -> Spec:
+    """Of what arrays broadcast to. An axis of the mesh divides the first axis that asks for it."""
+    found: list[Any] = [None] * max(map(len, specs))
+    for spec in specs:
+        for axis, names in enumerate(spec, -len(spec)):
+            if found[axis] is None and names not in found:
+                found[axis] = names
+    return tuple(found)
 
 
 def _explicit_mesh(arrays: Iterable[ArrayLike]) -> AbstractMesh | None:
@@ -45,10 +58,7 @@ def broadcast(*arrays: ArrayLike, ndim: int | Sequence[int] = 0) -> list[Array]:
     if mesh is None:
         return [jnp.broadcast_to(a, shape) for a, shape in zip(arrays, shapes)]
 
-    spec = [None] * len(batch)
-    for a, cut in zip(arrays, cuts):
-        for axis, names in enumerate(spec_of(a)[:cut], -cut):
-            spec[axis] = spec[axis] or names
+    spec = joined(*(spec_of(a)[:cut] for a, cut in zip(arrays, cuts)))
     results = []
     for a, cut, shape in zip(arrays, cuts, shapes):
         sharding = NamedSharding(mesh, PartitionSpec(*spec, *spec_of(a)[cut:]))
@@ -69,6 +79,21 @@ def vary_alike(*arrays: Any) -> list[Any]:
     ]
 
 
+def varying_as(tree: Any, *others: Any) -> Any:
+    """`vary_alike` for the arrays of a pytree, which vary wherever those of other pytrees do."""
+    leaves, structure = jax.tree.flatten(tree)
+    arrays = [a for a in jax.tree.leaves(others) if isinstance(a, jax.Array)]
+    return structure.unflatten(vary_alike(*leaves, *arrays)[: len(leaves)])
+
+
+def largest(a: Array, k: int) -> Sequence[Array]:
+    """``lax.top_k``. XLA gathers a batch for that, so with several devices this sorts."""
+    if jax.device_count() == 1:
+        return lax.top_k(a, k)
+    index = jnp.argsort(a, -1, descending=True)[..., :k]
+    return jnp.take_along_axis(a, index, -1), index
+
+
 def with_auto_axes(function: Callable[..., Any], *arguments: Any, spec: Spec) -> Any:
     """Call a function with explicit axes left to the compiler. Each result starts with ``spec``.
 
@@ -86,3 +111,19 @@ def with_auto_axes(function: Callable[..., Any], *arguments: Any, spec: Spec) ->
 
     sharding = NamedSharding(mesh, PartitionSpec(*spec))
     return jax.sharding.auto_axes(call, axes=mesh.explicit_axes, out_sharding=sharding)(arrays)
+
+
+def replicated(function: Function) -> Function:
+    """`with_auto_axes`, for a function whose results every device holds whole, such as a fit."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return with_auto_axes(lambda a, k: function(*a, **k), args, kwargs, spec=())
+
+    return cast(Function, call)
+
+
+def by_rows(method: Callable[..., Any], owner: Any, rows: Any, *others: Any) -> Any:
+    """`with_auto_axes`, for a method whose results start with the first axis of ``rows``."""
+    spec = spec_of(rows)[:1] if isinstance(rows, jax.Array) else ()
+    return with_auto_axes(method, owner, rows, *others, spec=spec)

@@ -1,6 +1,7 @@
 """Exact densities, in nats. SO(3) has volume π², S² has area 4π, and a circle has length 2π."""
 
 from manijax.density import ball, student_t
+from manijax.density.adapters import to_numpyro
 from manijax.density.autoregressive import Distribution
 from manijax.density.ball import BallChart
 from manijax.density.base import Density
@@ -9,6 +10,7 @@ from manijax.density.conditionals.logistics import CircularLogistics, Logistics
 from manijax.density.conditionals.protocol import Conditional
 from manijax.density.conditionals.students import StudentMixture
 from manijax.density.decoder import Decoder
+from manijax.density.expectations import entropy, expectation, kl_divergence
 from manijax.density.grid import rotation_grid, sphere_grid
 from manijax.density.mixture import Mixture
 from manijax.density.mixture_same_family import MixtureSameFamily
@@ -23,7 +25,6 @@ from manijax.density.summaries import (
     calibration,
     credible_radius,
     credible_radius_deg,
-    entropy,
     highest_density_region,
     modes,
 )
@@ -62,10 +63,13 @@ __all__ = [
     "credible_radius",
     "credible_radius_deg",
     "entropy",
+    "expectation",
     "highest_density_region",
+    "kl_divergence",
     "matrix_fisher",
     "modes",
     "rotation_grid",
     "sphere_grid",
     "student_t",
+    "to_numpyro",
 ]

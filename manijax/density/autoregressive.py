@@ -12,7 +12,17 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from manijax.density.base import Best, Density, Rows, as_queries, count_beams
+from manijax._core.sharding import largest, varying_as
+from manijax.density.base import Best, Rows, as_queries, count_beams
+from manijax.density.batching import (
+    Batch,
+    Batched,
+    batch_of,
+    drawing,
+    register,
+    scoring,
+    searching,
+)
 from manijax.density.chunks import by_chunks, query_rows
 from manijax.density.conditionals.choices import Choices
 from manijax.density.conditionals.protocol import Conditional, Options, Parameters
@@ -45,22 +55,37 @@ class _Written(NamedTuple):
     state: Any
 
 
-@jax.tree_util.register_dataclass
+@register
 @dataclass(frozen=True)
-class Distribution(Density):
+class Distribution(Batched):
     """One distribution for each of a batch of contexts. A ``DensityModel`` returns it.
 
     Attributes:
         network: what gives each entry's parameters.
         sheet_logits: of the choice that the sequence starts with, if it does.
         conditional: the law of each kind of coordinate that the chart has.
+        context_shape: the batch axes that the flat contexts stand for.
     """
 
     network: Decoder
     sheet_logits: Float[Array, "contexts sheets"]
     chart: Chart = field(metadata={"static": True})
     conditional: Conditionals = field(metadata={"static": True})
-    batch_shape: tuple[int, ...] = field(metadata={"static": True})
+    context_shape: tuple[int, ...] = field(metadata={"static": True})
+
+    first_rank = 0
+
+    def rank(self) -> int:
+        return len(batch_of(self.sheet_logits, 2).shape)
+
+    def own_batch(self, stack: int) -> Batch:
+        if not self.context_shape:
+            return Batch((), ())
+        # Under `shard_map`, each device has its share of the contexts.
+        (contexts,), spec = batch_of(self.sheet_logits, 1).cut(stack)
+        first, *rest = self.context_shape
+        first = contexts // math.prod(rest) if 0 not in rest else first
+        return Batch((first, *rest), (*spec, *[None] * len(rest)))
 
     @property
     def manifold(self) -> Any:
@@ -134,12 +159,13 @@ class Distribution(Density):
                 total += term(kind, decoder.parameters(_at(features, places), kind), places + 1)
         return total, log_jacobian
 
-    @jax.jit
+    @scoring
     def log_prob(self, x: Points) -> Scalars:
         """The log-density of points, whose leading axes broadcast with ``batch_shape``."""
         rows, restore = query_rows(self, as_queries(self.manifold, x))
         return restore(self._by_chunks(lambda x: jnp.add(*self._terms(x, "log_prob")), rows))
 
+    @scoring
     def loss(self, x: Points) -> Scalars:
         """Minus `log_prob`, less the terms that no weight changes. It is finite, to train on."""
         rows, restore = query_rows(self, as_queries(self.manifold, x))
@@ -185,14 +211,14 @@ class Distribution(Density):
         parameters = self._first(queries)[:, :, 0]
         written = put(0, written, propose(self._law(first), parameters, limit_at(0, written), 0))
         if later:
-            written = lax.fori_loop(1, len(self._kinds), step, written)
+            written = lax.fori_loop(1, len(self._kinds), step, varying_as(written, self))
         points = self.chart.read(self._unscaled(written.values))
         # A NaN context spoils the whole point, also the entries that were chosen by `argmax`.
         spoilt = jnp.isnan(written.values).any(-1) | jnp.isnan(parameters).any(-1)
         spoilt = spoilt[(..., *[None] * len(self.manifold.shape))]
         return jnp.where(spoilt, jnp.nan, points), written.score
 
-    @functools.partial(jax.jit, static_argnames="shape")
+    @drawing
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
         """Independent points. Each entry is drawn once, with no rejection."""
 
@@ -206,12 +232,11 @@ class Distribution(Density):
 
             return self._write(blank, propose, lambda so_far, options: (so_far, options[0]))[0]
 
-        count = shape if isinstance(shape, tuple) else (shape,)
-        blank = jnp.zeros((math.prod(count), self.sheet_logits.shape[0]), self.sheet_logits.dtype)
+        blank = jnp.zeros((math.prod(shape), self.sheet_logits.shape[0]), self.sheet_logits.dtype)
         drawn = self._by_chunks(draw, blank, key)
-        return drawn.reshape(*count, *self.batch_shape, *self.manifold.shape)
+        return drawn.reshape(*shape, *self.batch_shape, *self.manifold.shape)
 
-    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    @searching("k", "beams")
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """The k best points that a search of ``beams`` (``4 * k``) finds, and their log-scores.
 
@@ -229,7 +254,7 @@ class Distribution(Density):
         def keep(so_far: _Written, proposed: Options) -> tuple[_Written, Scalars]:
             options, gains = proposed
             flat = (options.shape[0], beams * beams)
-            score, chosen = lax.top_k((so_far.score[..., None] + gains).reshape(flat), beams)
+            score, chosen = largest((so_far.score[..., None] + gains).reshape(flat), beams)
             parents = _chosen(so_far, chosen // beams)
             value = jnp.take_along_axis(options.reshape(flat), chosen, 1)
             return parents._replace(score=score), value
@@ -246,11 +271,11 @@ class Distribution(Density):
         """The first of `top_k`. One beam is a greedy search."""
         return self.top_k(1, beams)[0][0]
 
-    def take(self, rows: Rows) -> Self:
+    def pick(self, rows: Rows) -> Self:
         flat = rows.ravel()
         network = self.network.take(flat)
         logits = self.sheet_logits[flat]
-        return replace(self, network=network, sheet_logits=logits, batch_shape=rows.shape)
+        return replace(self, network=network, sheet_logits=logits, context_shape=rows.shape)
 
 
 def _chosen(tree: Any, index: Int[Array, "contexts queries"]) -> Any:

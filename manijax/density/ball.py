@@ -5,25 +5,41 @@ A direction is a hemisphere and a point of the disc, and ``p = p(hemisphere) p(x
 The density is 0 where the dropped entry is: at half turns, and on the equator.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from manijax._core.arrays import expect, kernel
+from manijax._core.arrays import expect, expect_real, kernel
+from manijax._core.sharding import largest
+from manijax.density.base import count_beams
 from manijax.density.conditionals.bins import Bins
+from manijax.density.derivatives import undifferentiable
 from manijax.geometry import sphere
 from manijax.geometry.charts.protocol import Chart, Entry, Spelling, Values
 from manijax.geometry.coordinates.round import UnitVectors, unit_vectors_of
 from manijax.geometry.protocols import Points, Scalars
 
-__all__ = ["BallChart", "classification_loss", "from_quaternion", "log_prob", "to_quaternion"]
+__all__ = [
+    "BallChart",
+    "classification_loss",
+    "from_quaternion",
+    "log_prob",
+    "sample",
+    "to_quaternion",
+    "top_k",
+]
 
 Quaternions = Float[Array, "*batch 4"]
 # The coordinates, the log-Jacobian, and the coordinates' limits.
 Spelled = tuple[Values, Scalars, Values]
 Logits = Float[Array, "*batch 3 bins"]
+# From one point of the ball to its logits. Row i must read only the coordinates before i.
+Network = Callable[[Float[Array, " 3"]], Float[Array, "3 bins"]]
 
 
 def _root(square: Array) -> Array:
@@ -83,6 +99,66 @@ def classification_loss(logits: Logits, q: Quaternions) -> Scalars:
     expect((3, "bins"), logits=logits)
     values, _, limits = _spell_quaternion(q)
     return Bins(logits.shape[-1]).loss(logits, values, limits).sum(-1)
+
+
+def _next_row(
+    logits: Network | Logits, points: Float[Array, "n 3"], place: int
+) -> tuple[Bins, Float[Array, "n bins"], Float[Array, " n"]]:
+    """The law of each point's coordinate at ``place``, its logits, and its limit."""
+    rows = jax.vmap(logits if callable(logits) else lambda _: jnp.asarray(logits))(points)
+    if rows.ndim != 3 or rows.shape[1] != 3:
+        raise ValueError(
+            f"logits must have shape (3, bins), got {rows.shape[1:]}: map over a batch with vmap"
+        )
+    expect_real(logits=rows)
+    limit = _root(1 - jnp.sum(jnp.square(points[:, :place]), -1))
+    return Bins(rows.shape[2]), rows[:, place].astype(points.dtype), limit
+
+
+def _with(points: Float[Array, "*batch 3"], place: int, values: Scalars) -> Array:
+    return jnp.where(jnp.arange(3) == place, values[..., None], points)
+
+
+def sample(key: PRNGKeyArray, logits: Network | Logits, shape: tuple[int, ...] = ()) -> Quaternions:
+    """Unit quaternions that follow `log_prob`. They are not reparameterised.
+
+    Args:
+        logits: a function from one point of the ball to its logits, of shape (3, bins). Row i must
+            read only the coordinates before i, and the later ones are 0 when it is used. Or that
+            array itself, if it is the same at every point. For a batch of contexts, use ``vmap``.
+    """
+    points = jnp.zeros((math.prod(shape), 3))
+    used = []
+    for place, own_key in enumerate(jax.random.split(key, 3)):
+        bins, row, limit = _next_row(logits, points, place)
+        points = _with(points, place, bins.sample(own_key, jax.lax.stop_gradient(row), limit))
+        used.append(row)
+    message = (
+        "the samples of ball.sample are not reparameterised. Pass them through "
+        "jax.lax.stop_gradient, and take the score function from ball.log_prob; or use a "
+        "DensityModel with density.expectation"
+    )
+    return undifferentiable(to_quaternion(points), used, message).reshape(*shape, 4)
+
+
+def top_k(
+    logits: Network | Logits, k: int, beams: int | None = None
+) -> tuple[Float[Array, "k 4"], Float[Array, " k"]]:
+    """The centres of the k most probable cells that a beam search finds, and their log-chances.
+
+    ``logits`` is as for `sample`. The search keeps ``beams`` beginnings: ``4 * k`` by default, and
+    one is AQuaMaM's greedy search. Past the last cell, scores are -inf.
+    """
+    beams = count_beams(k, beams)
+    points = jnp.zeros((beams, 3))
+    scores = jnp.full(beams, -jnp.inf).at[0].set(0)
+    for place in range(3):
+        bins, row, limit = _next_row(logits, points, place)
+        options, gains = bins.best(row, limit, beams)
+        scores, chosen = largest((scores[:, None] + gains).ravel(), beams)
+        longer = _with(points[:, None], place, options).reshape(-1, 3)
+        points = jnp.take_along_axis(longer, chosen[:, None], 0)
+    return to_quaternion(points[:k]), scores[:k]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """What every density is and can do."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -11,11 +12,29 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
+from manijax.density.derivatives import held, increment, traced_floats, undifferentiable
 from manijax.geometry import HasCoordinates
 from manijax.geometry.protocols import Points, Scalars
 
 Rows = Int[Array, "*new_batch"]
 Best = tuple[Points, Float[Array, "k *batch"]]
+Scored = tuple[Points, Scalars]
+
+
+def _guarded(sample: Callable[..., Points]) -> Callable[..., Points]:
+    @functools.wraps(sample)
+    def guarded(self: "Density", *args: Any, **kwargs: Any) -> Points:
+        sources = [] if self.reparameterised else traced_floats(self)
+        if not sources:
+            return sample(self, *args, **kwargs)
+        message = (
+            f"the samples of this {type(self).__name__} are not reparameterised, so they have no "
+            "derivative in its parameters. For the gradient of a mean, use density.expectation. "
+            "To hold them fixed, sample from jax.lax.stop_gradient(density)"
+        )
+        return undifferentiable(sample(held(self), *args, **kwargs), sources, message)
+
+    return guarded
 
 
 class Density(ABC):
@@ -34,6 +53,11 @@ class Density(ABC):
     `top_k` then gives the mode, which is right for a single peak, and `take` works if every array
     starts with the batch axes. Override them where that is not so. Every summary, plot and
     combinator now takes your density. ``manijax.testing.check_density`` checks it.
+
+    Attributes:
+        reparameterised: whether samples have the right derivative in every parameter. If not,
+            differentiating them raises a ``TypeError``. Set it where `sample` is a smooth function
+            of the parameters and of noise that does not depend on them.
     """
 
     # Declared for type checkers alone, so that a subclass may make either a field.
@@ -44,6 +68,17 @@ class Density(ABC):
 
         @property
         def batch_shape(self) -> tuple[int, ...]: ...
+
+        @property
+        def reparameterised(self) -> bool: ...
+
+    else:
+        reparameterised = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "sample" in vars(cls):
+            cls.sample = _guarded(cls.sample)  # type: ignore[method-assign]
 
     @abstractmethod
     def log_prob(self, x: Points) -> Scalars:
@@ -66,8 +101,21 @@ class Density(ABC):
         count_beams(k, beams)
         peak = self.mode()
         score = self.log_prob(peak)
-        scores = jnp.full((k, *score.shape), -jnp.inf, score.dtype).at[0].set(score)
-        return jnp.broadcast_to(peak, (k, *peak.shape)), scores
+        return jnp.stack([peak] * k), jnp.stack(
+            [score, *[jnp.full_like(score, -jnp.inf)] * (k - 1)]
+        )
+
+    def held_sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Scored:
+        """Samples with no derivative, and their `log_prob`, which has one."""
+        x = held(self).sample(key, shape)
+        return x, self.log_prob(x)
+
+    def scored_sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Scored:
+        """Samples with what derivative they have, and the log-chance of their other draws."""
+        if not self.reparameterised:
+            return self.held_sample(key, shape)
+        x = self.sample(key, shape)
+        return x, jnp.zeros_like(x.sum(range(-len(self.manifold.shape), 0)))
 
     def take(self, rows: Rows) -> Self:
         """The densities at these places of the flattened batch, in the shape of ``rows``."""
@@ -106,15 +154,15 @@ def pick(array: ArrayLike, ndim: int, batch: tuple[int, ...], rows: Rows) -> Arr
     return jnp.broadcast_to(array, (*batch, *item)).reshape(math.prod(batch), *item)[rows]
 
 
-def sample_in(
-    batch: tuple[int, ...], density: Density, key: PRNGKeyArray, shape: tuple[int, ...]
-) -> Points:
-    """Independent samples for each place of a ``batch`` that the density's own broadcasts to."""
+def spread_over(
+    batch: tuple[int, ...], density: Density, shape: tuple[int, ...]
+) -> tuple[Density, tuple[int, ...]]:
+    """What to sample, in what shape, so that each place of a wider ``batch`` has its own."""
     own = density.batch_shape
     extra = batch[: len(batch) - len(own)]
     if extra + own != batch:
-        return density.take(own_rows(own, batch)).sample(key, shape)
-    return density.sample(key, (*shape, *extra) if extra else shape)
+        return density.take(own_rows(own, batch)), shape
+    return density, (*shape, *extra)
 
 
 def spread_to(batch: tuple[int, ...], best: Best) -> Best:
@@ -155,6 +203,23 @@ def as_queries(manifold: Any, x: ArrayLike) -> Points:
 def log_weights(weights: Array) -> Array:
     """The logarithm, with a finite gradient at 0."""
     return jnp.where(weights == 0, -jnp.inf, jnp.log(jnp.where(weights == 0, 1, weights)))
+
+
+def log_mixture(
+    scores: Float[Array, "*batch k"], weights: Float[ArrayLike, "*#batch k"]
+) -> Scalars:
+    """``log(sum(weights * exp(scores)))``, with the right gradient in a weight of 0 too."""
+    absent = jnp.equal(weights, 0)
+    terms = scores + jnp.log(jnp.where(absent, 1, weights))
+    top = jax.lax.stop_gradient(jnp.where(absent, -jnp.inf, terms).max(-1))
+    gaps = terms - jnp.where(jnp.isfinite(top), top, 0)[..., None]
+    # XLA may round a term anew after finding the largest, and far from a narrow peak that error
+    # alone would overflow. So would the slope in an absent member that is far likelier.
+    most = jnp.where(absent, 40, 0)
+    gaps = jax.lax.stop_gradient(jnp.where(gaps > most, most, gaps)) + increment(gaps)
+    total = jnp.sum(jnp.where(absent, weights, 1) * jnp.exp(gaps), -1)
+    # XLA's `maximum` may drop a NaN.
+    return top + jnp.log(jnp.where(total < 0.5, 0.5, total))
 
 
 def normalised(weights: Float[ArrayLike, "*batch k"]) -> Float[Array, "*batch k"]:

@@ -38,13 +38,22 @@ def by_chunks(function: Callable[..., Array], rows: Array, most: int, *key: PRNG
 
     Inside ``function``, the contexts come first. Each chunk gets its own ``key``, if one is given.
     """
-    if any(map(jax.export.is_symbolic_dim, rows.shape)):
+    symbolic = any(map(jax.export.is_symbolic_dim, rows.shape))
+    chunks = 1 if symbolic else max(-(-len(rows) // max(most // max(rows.shape[1], 1), 1)), 1)
+    if symbolic or (chunks == 1 and not key):
         return function(rows.swapaxes(0, 1), *key).swapaxes(0, 1)
-    queries = len(rows)
-    chunks = max(-(-queries // max(most // max(rows.shape[1], 1), 1)), 1)
-    size = -(-queries // chunks)
-    padded = jnp.concatenate([rows, jnp.repeat(rows[-1:], chunks * size - queries, 0)])
-    inputs = padded.reshape(chunks, size, *rows.shape[1:]).swapaxes(1, 2)
+    # Each chunk takes a part of every device's queries, so none moves. Samples lie on no device.
+    devices = 1 if key else math.gcd(len(rows), jax.device_count())
+    share = len(rows) // devices
+    chunks = max(min(chunks, share), 1)
+    size = -(-share // chunks)
+    item = rows.shape[1:]
+    blocks = rows.reshape(devices, share, *item)
+    blocks = jnp.concatenate([blocks, jnp.repeat(blocks[:, -1:], chunks * size - share, 1)], 1)
+    inputs = blocks.reshape(devices, chunks, size, *item).swapaxes(0, 1)
+    inputs = inputs.reshape(chunks, devices * size, *item).swapaxes(1, 2)
     keys = [jax.random.split(k, chunks) for k in key]
     result = lax.map(lambda given: function(*given), (inputs, *keys)).swapaxes(1, 2)
-    return result.reshape(chunks * size, *result.shape[2:])[:queries]
+    item = result.shape[2:]
+    result = result.reshape(chunks, devices, size, *item).swapaxes(0, 1)
+    return result.reshape(devices, chunks * size, *item)[:, :share].reshape(len(rows), *item)

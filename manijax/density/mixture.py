@@ -14,14 +14,26 @@ from manijax.density.base import (
     Best,
     Density,
     Rows,
-    as_points,
+    Scored,
     count_beams,
     gather,
     leading,
-    log_weights,
-    own_rows,
-    sample_in,
+    log_mixture,
+    spread_over,
     spread_to,
+)
+from manijax.density.batching import (
+    Batch,
+    Batched,
+    batch_of,
+    common,
+    drawing,
+    mapped,
+    register,
+    scoring,
+    searching,
+    taken,
+    without_axes,
 )
 from manijax.density.peaks import best_peaks
 from manijax.geometry.protocols import Points, Scalars
@@ -40,9 +52,9 @@ def mixing_weights(
     return weights
 
 
-@jax.tree_util.register_dataclass
+@register
 @dataclass(frozen=True)
-class Mixture(Density):
+class Mixture(Batched):
     """Each point comes from one of ``members``, with the chances ``weights``.
 
     Attributes:
@@ -67,23 +79,23 @@ class Mixture(Density):
     def _stacked(self) -> bool:
         return hasattr(self.members, "log_prob")
 
-    @property
-    def _kinds(self) -> Any:
-        """The members; or if they are stacked, the shapes of one."""
-        if not self._stacked:
-            return self.members
-        return [jax.tree.map(lambda a: jax.ShapeDtypeStruct(leading(a)[1:], float), self.members)]
+    def _kinds(self, stack: int) -> Any:
+        """Each kind of member, with shapes for arrays, and without the ``stack`` first axes."""
+        cut = stack + self._stacked
+        members = [self.members] if self._stacked else self.members
+        return without_axes(members, cut) if cut else members
 
     @property
     def manifold(self) -> Any:
-        if len(sets := {member.manifold for member in self._kinds}) != 1:
+        if len(sets := {member.manifold for member in self._kinds(self.stack)}) != 1:
             raise ValueError(f"a mixture's members must be on one set, got {sets}")
         return sets.pop()
 
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        batches = (member.batch_shape for member in self._kinds)
-        return jnp.broadcast_shapes(*batches, leading(self.weights)[1:])
+    def rank(self) -> int:
+        return len(leading(self.weights))
+
+    def own_batch(self, stack: int) -> Batch:
+        return common(*map(batch_of, self._kinds(stack)), batch_of(self.weights).cut(stack + 1))
 
     @property
     def _weights(self) -> Float[Array, "*batch members"]:
@@ -104,32 +116,49 @@ class Mixture(Density):
             raise ValueError(f"give a weight for each of {count} members, got {given}")
         return each
 
-    @jax.jit
+    @scoring
     def log_prob(self, x: Points) -> Scalars:
-        x = as_points(self.manifold, x)
         each = self._each(lambda member: member.log_prob(x))
-        return jax.nn.logsumexp(jnp.moveaxis(each, 0, -1) + log_weights(self._weights), -1)
+        return log_mixture(jnp.moveaxis(each, 0, -1), self._weights)
 
-    @functools.partial(jax.jit, static_argnames="shape")
-    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+    def _draw(self, key: PRNGKeyArray, shape: tuple[int, ...], method: str) -> tuple[Any, Array]:
+        """The result of a way to sample, from the chosen members; and which those are."""
         choice_key, key = jax.random.split(key)
-        # One key serves all, as each point is taken from one member.
-        each = self._each(lambda member: sample_in(self.batch_shape, member, key, shape))
-        total = jnp.cumsum(self._weights, -1)
-        axes = each.shape[1 : each.ndim - len(self.manifold.shape)]
-        share = total[..., -1] * (1 - jax.random.uniform(choice_key, axes, total.dtype))
-        chosen = gather(each, jnp.sum(total < share[..., None], -1)[None])[0]
-        spoilt = jnp.isnan(jnp.log(self._weights)).any(-1)
-        return jnp.where(spoilt[(..., *[None] * len(self.manifold.shape))], jnp.nan, chosen)
 
-    @jax.jit
+        # One key serves all, as each point is taken from one member.
+        def draw(member: Density) -> Any:
+            member, own_shape = spread_over(self.batch_shape, member, shape)
+            return getattr(member, method)(key, own_shape)
+
+        total = jnp.cumsum(self._weights, -1)
+        uniform = jax.random.uniform(choice_key, (*shape, *self.batch_shape), total.dtype)
+        index = jnp.sum(total < (total[..., -1] * (1 - uniform))[..., None], -1)
+        spoilt = jnp.isnan(jnp.log(self._weights)).any(-1)
+
+        def chosen(each: Array) -> Array:
+            own = gather(each, index[None])[0]
+            return jnp.where(spoilt[(..., *[None] * (own.ndim - index.ndim))], jnp.nan, own)
+
+        return jax.tree.map(chosen, self._each(draw)), index
+
+    @drawing
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        return self._draw(key, shape, "sample")[0]
+
+    @drawing
+    def scored_sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Scored:
+        (x, score), index = self._draw(key, shape, "scored_sample")
+        is_chosen = index[..., None] == jnp.arange(self._weights.shape[-1])
+        return x, score + jnp.log(jnp.where(is_chosen, self._weights, 0).sum(-1))
+
+    @searching()
     def mode(self) -> Points:
         """Of the members' modes, the one where the mixture is highest."""
         whole = (*self.batch_shape, *self.manifold.shape)
         each = self._each(lambda member: jnp.broadcast_to(member.mode(), whole))
         return gather(each, jnp.argmax(self.log_prob(each), 0)[None])[0]
 
-    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    @searching("k", "beams")
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """Of the members' peaks, the k distinct ones where the mixture is highest."""
         count_beams(k, beams)
@@ -137,13 +166,10 @@ class Mixture(Density):
         points, scores = (a.reshape(a.shape[0] * k, *a.shape[2:]) for a in each)
         return best_peaks(self, points, scores != -jnp.inf, k)
 
-    def take(self, rows: Rows) -> Self:
-        def taken(member: Any) -> Density:
-            own = own_rows(member.batch_shape, self.batch_shape).ravel()[rows]
-            return member.take(own) if member.batch_shape else member
-
+    def pick(self, rows: Rows) -> Self:
+        take = functools.partial(taken, batch=self.batch_shape, rows=rows)
         given: Any = self.members
-        members = jax.vmap(taken)(given) if self._stacked else tuple(map(taken, given))
+        members = mapped(take, given) if self._stacked else tuple(map(take, given))
         weights = jnp.broadcast_to(self._weights, (*self.batch_shape, self._weights.shape[-1]))
         weights = jnp.moveaxis(weights.reshape(-1, weights.shape[-1])[rows], -1, 0)
         return replace(self, members=members, weights=weights)

@@ -1,10 +1,8 @@
 """A density, zoomed and moved."""
 
-import functools
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -12,14 +10,12 @@ from manijax._core.arrays import expect
 from manijax.density.base import (
     Best,
     Density,
-    Rows,
+    Scored,
     as_queries,
-    leading,
-    own_rows,
-    pick,
-    sample_in,
+    spread_over,
     spread_to,
 )
+from manijax.density.batching import Batched, drawing, register, scoring, searching
 from manijax.density.peaks import best_peaks
 from manijax.geometry import LocalCoordinates, coordinates_of
 from manijax.geometry.protocols import Points, Scalars
@@ -27,9 +23,9 @@ from manijax.geometry.protocols import Points, Scalars
 Frames = Float[Array, "*batch_and_frame"]
 
 
-@jax.tree_util.register_dataclass
+@register
 @dataclass(frozen=True)
-class Placed(Density):
+class Placed(Batched):
     """``base``, shrunk about its origin by ``scale`` on each axis, then turned by ``frame``.
 
     The origin is the identity, zero, or on a sphere the last axis. The shrinking is a smooth map of
@@ -58,37 +54,38 @@ class Placed(Density):
         return local
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
-        frames = leading(self.frame, len(self._local.frame_shape))
-        return jnp.broadcast_shapes(self.base.batch_shape, frames, leading(self.scale, 1))
+    def reparameterised(self) -> bool:
+        return self.base.reparameterised
+
+    def parts(self) -> dict[str, int]:
+        return {"base": 0, "frame": len(self._local.frame_shape), "scale": 1}
 
     def _place(self, x: Points) -> Points:
         return self._local.place(x, self.frame, self.scale)
 
-    @jax.jit
+    @scoring
     def log_prob(self, x: Points) -> Scalars:
         local, gain = self._local.unplace(as_queries(self.manifold, x), self.frame, self.scale)
         return self.base.log_prob(local) + gain
 
-    @functools.partial(jax.jit, static_argnames="shape")
+    @drawing
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
-        return self._place(sample_in(self.batch_shape, self.base, key, shape))
+        base, shape = spread_over(self.batch_shape, self.base, shape)
+        return self._place(base.sample(key, shape))
 
-    @jax.jit
+    @drawing
+    def scored_sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Scored:
+        base, shape = spread_over(self.batch_shape, self.base, shape)
+        x, score = base.scored_sample(key, shape)
+        return self._place(x), score
+
+    @searching()
     def mode(self) -> Points:
         """The base's mode, placed."""
         return self._place(self.base.mode())
 
-    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    @searching("k", "beams")
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """The base's peaks, placed, and the log-density there."""
         points, scores = spread_to(self.batch_shape, self.base.top_k(k, beams))
         return best_peaks(self, self._place(points), scores != -jnp.inf, k)
-
-    def take(self, rows: Rows) -> Self:
-        base = self.base
-        batch = self.batch_shape
-        if base.batch_shape:
-            base = base.take(own_rows(base.batch_shape, batch).ravel()[rows])
-        frame = pick(self.frame, len(self._local.frame_shape), batch, rows)
-        return type(self)(base, frame, pick(self.scale, 1, batch, rows))

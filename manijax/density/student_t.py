@@ -13,6 +13,9 @@ from jax import lax
 from jax.scipy.special import betainc, gammaln
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from manijax._core.arrays import expect_real
+from manijax._core.sharding import varying_as
+from manijax.density.derivatives import implicit
 from manijax.geometry.protocols import Scalars
 
 __all__ = ["log_density", "mass_within", "precision_weight"]
@@ -24,8 +27,8 @@ _SHRINK = 1e-10
 
 def _log_gamma_ratio(a: Scalars, step: float) -> Scalars:
     """``log Γ(a + step) - log Γ(a)``. For large a the two would cancel, so Stirling's serves."""
-    small = jnp.minimum(a, 50)
-    large = jnp.maximum(a, 50)
+    small = jnp.where(a < 50, a, 50)
+    large = jnp.where(a < 50, 50, a)
     far = (large - 0.5) * jnp.log1p(step / large) + step * (jnp.log(large + step) - 1)
     far -= step / (12 * large * (large + step))
     return jnp.where(a < 50, gammaln(small + step) - gammaln(small), far)
@@ -33,6 +36,7 @@ def _log_gamma_ratio(a: Scalars, step: float) -> Scalars:
 
 def log_density(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
     """The log-density in ``dim`` dimensions at unit scale, where the log-determinant is 0."""
+    expect_real(square=square, freedom=freedom)
     freedom = jnp.asarray(freedom)
     peak = _log_gamma_ratio(freedom / 2, dim / 2) - dim / 2 * jnp.log(freedom * jnp.pi)
     return peak - (freedom + dim) / 2 * jnp.log1p(square / freedom)
@@ -40,6 +44,7 @@ def log_density(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
 
 def mass_within(square: ArrayLike, freedom: ArrayLike, dim: int) -> Scalars:
     """The mass of the ellipsoid that reaches a residual."""
+    expect_real(square=square, freedom=freedom)
     return betainc(dim / 2, freedom / 2, 1 / (1 + freedom / square))
 
 
@@ -61,11 +66,26 @@ def log_density_at(whitened: list[Array], freedom: ArrayLike) -> Scalars:
 
 def precision_weight(square: Any, freedom: Any, dim: int) -> Any:
     """How much a residual counts in a step of expectation-maximisation: less, the farther out."""
+    expect_real(square=square, freedom=freedom)
     return (freedom + dim) / (freedom + square)
 
 
+def _log_precision(u: Array, freedom: Array) -> Array:
+    u = jnp.minimum(u, 30)
+    return freedom / 2 * (u - jnp.expm1(u))
+
+
+_precision_shift = implicit(_log_precision, lambda n: jnp.maximum(2 / n, jnp.sqrt(2 / n)))
+
+
 def draw_precision(key: PRNGKeyArray, freedom: Scalars) -> Scalars:
-    """A chi-square over its degrees of freedom, by the method of Marsaglia and Tsang (2000).
+    """A chi-square over its degrees of freedom, with its derivative in those."""
+    precision = _draw_precision(key, lax.stop_gradient(freedom))
+    return precision * jnp.exp(_precision_shift(jnp.log(precision), freedom))
+
+
+def _draw_precision(key: PRNGKeyArray, freedom: Scalars) -> Scalars:
+    """By the method of Marsaglia and Tsang (2000).
 
     JAX's own gamma draws an item at a time on a CPU. This tries all at once, and 95% succeed.
     """
@@ -85,6 +105,7 @@ def draw_precision(key: PRNGKeyArray, freedom: Scalars) -> Scalars:
         count, found = state
         return (count < 30) & jnp.isnan(found).any()
 
-    _, gamma = lax.while_loop(unfinished, attempt, (jnp.zeros((), int), jnp.full_like(d, jnp.nan)))
+    start = varying_as((jnp.zeros((), int), jnp.full_like(d, jnp.nan)), key)
+    _, gamma = lax.while_loop(unfinished, attempt, start)
     boost = (1 - jax.random.uniform(boost_key, d.shape, d.dtype)) ** (2 / freedom)
     return jnp.maximum(gamma * boost * 2 / freedom, 1e-20)

@@ -17,6 +17,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
+from manijax._core.sharding import largest
 from manijax.density.base import Density, as_points, gather
 from manijax.density.peaks import uphill
 from manijax.geometry import SO3, HasCoordinates, coordinates_of
@@ -38,12 +39,6 @@ def _quantile(values: Float[Array, "count *batch"], share: ArrayLike) -> Scalars
     n = len(values)
     result = jnp.quantile(values, jnp.clip((share * (n + 1) - 1) / max(n - 1, 1), 0, 1), 0)
     return jnp.where((share < 0) | (share > 1), jnp.nan, result)  # type: ignore[operator]
-
-
-@_by_count
-def entropy(distribution: Density, key: PRNGKeyArray, count: int = 1024) -> Scalars:
-    """The differential entropy, in nats."""
-    return -_draw(distribution, key, count)[1].mean(0)
 
 
 class Region(NamedTuple):
@@ -160,7 +155,7 @@ def modes(distribution: Density, key: PRNGKeyArray, k: int = 8, count: int = 102
     for _ in range(count.bit_length()):
         root = jnp.take_along_axis(root, root, 0)
     tally = jax.vmap(lambda r: jnp.bincount(r, length=count), 1)(root.reshape(count, -1))
-    tally, chosen = (a.T.reshape(k, *batch) for a in lax.top_k(tally, k))
+    tally, chosen = (a.T.reshape(k, *batch) for a in largest(tally, k))
     return Modes(gather(x, chosen), tally / count + 0 * score[0])
 
 

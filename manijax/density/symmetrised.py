@@ -1,7 +1,7 @@
 """Densities that cannot tell apart the poses of a symmetric body."""
 
-import functools
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,16 +10,48 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, expect, matmul
-from manijax.density.base import Best, Density, Rows, as_points, as_queries, gather
+from manijax.density.base import Best, Density, Rows, Scored, as_queries, gather
+from manijax.density.batching import Batch, Batched, batch_of, drawing, register, scoring, searching
 from manijax.density.peaks import best_peaks
 from manijax.geometry import SO3, Product, Sphere, quaternion, so3
 from manijax.geometry.protocols import Points, Scalars
 from manijax.geometry.symmetry import Symmetry, act
 
 
-@jax.tree_util.register_dataclass
+class _Scattered(Batched):
+    """Its samples are those of ``base``, each turned at random."""
+
+    base: Density
+    first_rank = 0
+
+    @property
+    def reparameterised(self) -> bool:
+        return self.base.reparameterised
+
+    def own_batch(self, stack: int) -> Batch:
+        return batch_of(self.base).cut(stack)
+
+    @abstractmethod
+    def _scatter(self, key: PRNGKeyArray, x: Points) -> Points: ...
+
+    @drawing
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
+        turn_key, key = jax.random.split(key)
+        return self._scatter(turn_key, self.base.sample(key, shape))
+
+    @drawing
+    def scored_sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Scored:
+        turn_key, key = jax.random.split(key)
+        x, score = self.base.scored_sample(key, shape)
+        return self._scatter(turn_key, x), score
+
+    def pick(self, rows: Rows) -> Self:
+        return replace(self, base=self.base.take(rows))  # type: ignore[type-var]
+
+
+@register
 @dataclass(frozen=True)
-class Symmetrised(Density):
+class Symmetrised(_Scattered):
     """The mean of ``base`` at ``x @ s``, over the rotations s of ``group``. It stays exact.
 
     The result is a density on the whole set, with a copy of each peak for each rotation. So a
@@ -42,9 +74,8 @@ class Symmetrised(Density):
     def manifold(self) -> Any:
         return self.base.manifold
 
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return self.base.batch_shape
+    def rank(self) -> int:
+        return len(batch_of(jax.tree.leaves(self.group)[0], 3).shape)
 
     @property
     def _turns(self) -> Float[Array, "k 3 3"]:
@@ -58,21 +89,17 @@ class Symmetrised(Density):
     def _turned(self, x: Points, s: Float[Array, "*#batch 3 3"]) -> Points:
         return act(self.manifold, x, s, self.factor)
 
-    @jax.jit
+    @scoring
     def log_prob(self, x: Points) -> Scalars:
-        x = as_points(self.manifold, x)
         each = jax.lax.map(lambda s: self.base.log_prob(self._turned(x, s)), self._turns)
         return jax.nn.logsumexp(each, 0) - math.log(len(each))
 
-    @functools.partial(jax.jit, static_argnames="shape")
-    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
-        choice_key, key = jax.random.split(key)
-        x = self.base.sample(key, shape)
+    def _scatter(self, key: PRNGKeyArray, x: Points) -> Points:
         turns = self._turns
         leading = x.shape[: x.ndim - len(self.manifold.shape)]
-        return self._turned(x, turns[jax.random.randint(choice_key, leading, 0, len(turns))].mT)
+        return self._turned(x, turns[jax.random.randint(key, leading, 0, len(turns))].mT)
 
-    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    @searching("k", "beams")
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """The base's peaks and their copies, where the density is highest."""
         points, scores = self.base.top_k(k, beams)
@@ -85,19 +112,16 @@ class Symmetrised(Density):
         copies = copies.reshape(k * len(self._turns), *points.shape[1:])
         return best_peaks(self, copies, jnp.repeat(real, len(self._turns), 0), k)
 
-    @jax.jit
+    @searching()
     def mode(self) -> Points:
         """Of the base's peaks, the one where this density is highest."""
         points, _ = self.base.top_k(2)
         return gather(points, jnp.argmax(self.log_prob(points), 0)[None])[0]
 
-    def take(self, rows: Rows) -> Self:
-        return replace(self, base=self.base.take(rows))
 
-
-@jax.tree_util.register_dataclass
+@register
 @dataclass(frozen=True)
-class Axisymmetric(Density):
+class Axisymmetric(_Scattered):
     """On SO(3), for a body such as a cone: ``base`` says where its axis points, and no more.
 
     Every turn about the axis is as likely as another, so each peak is a ring.
@@ -112,9 +136,8 @@ class Axisymmetric(Density):
 
     manifold = SO3()
 
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return self.base.batch_shape
+    def rank(self) -> int:
+        return len(batch_of(self.axis, 1).shape)
 
     @property
     def _axis(self) -> Float[Array, " 3"]:
@@ -135,30 +158,24 @@ class Axisymmetric(Density):
         swing = quaternion.to_matrix(swing)
         return jnp.where(along[..., None] < 0, matmul(swing, half_turn), swing)
 
-    @jax.jit
+    @scoring
     def log_prob(self, x: Points) -> Scalars:
         directions = matmul(as_queries(self.manifold, x), self._axis)
         return self.base.log_prob(directions) + Sphere(3).log_volume - SO3().log_volume
 
-    @functools.partial(jax.jit, static_argnames="shape")
-    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
-        spin_key, key = jax.random.split(key)
-        directions = self.base.sample(key, shape)
+    def _scatter(self, key: PRNGKeyArray, directions: Points) -> Points:
         dtype = directions.dtype
-        angles = jax.random.uniform(spin_key, (*directions.shape[:-1], 1), dtype, -math.pi, math.pi)
+        angles = jax.random.uniform(key, (*directions.shape[:-1], 1), dtype, -math.pi, math.pi)
         return matmul(self._pointing(directions), so3.exp(angles * self._axis.astype(dtype)))
 
-    @jax.jit
+    @searching()
     def mode(self) -> Points:
         """A rotation on the highest ring."""
         return self._pointing(self.base.mode())
 
-    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    @searching("k", "beams")
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """A rotation on each of the highest rings."""
         directions, scores = self.base.top_k(k, beams)
         points = self._pointing(directions)
         return points, jnp.where(scores == -jnp.inf, scores, self.log_prob(points))
-
-    def take(self, rows: Rows) -> Self:
-        return replace(self, base=self.base.take(rows))

@@ -10,6 +10,7 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least
+from manijax._core.sharding import by_rows
 from manijax.density import CircularLogistics, Distribution, Logistics, StudentMixture
 from manijax.density.autoregressive import Conditionals, by_kind
 from manijax.density.base import as_points
@@ -17,7 +18,7 @@ from manijax.density.decoder import Features, Place, Sequences
 from manijax.geometry import chart_of
 from manijax.geometry.charts.protocol import Chart, Kind, kind_of
 from manijax.geometry.protocols import Points
-from manijax.nn.block import DType
+from manijax.nn.block import DType, Memory
 from manijax.nn.cached_decoder import CachedDecoder, TeacherForced, exact
 from manijax.nn.contexts import Category, Context, Trunk, check_encoder
 from manijax.nn.entries import CoordinateToken, code, coordinate_tokens, window
@@ -137,29 +138,41 @@ class DensityModel(nnx.Module):
             return self.output(features)[..., : by_kind(self.conditional)[kind].size]
         return 0 * features[..., :1] if self.sheet_output is None else self.sheet_output(features)
 
-    @jax.jit
     @exact("highest")
-    def _read(
-        self, context: ArrayLike | None, key: PRNGKeyArray | None, known: Array | None
-    ) -> Distribution:
-        """``known`` has the entries of the points that will be scored, if they are known."""
+    def _encode(
+        self, context: Array | None, key: PRNGKeyArray | None, known: Array | None
+    ) -> tuple[Array, tuple[Memory, ...], Features | None, Float[Array, "*batch sheets"]]:
+        """The start token's outputs; the memories, or else the known entries' features; logits."""
         opening = self.trunk.opening(context)
         batch = opening.shape[:-2]
-        keys = [None] * 2 if key is None else jax.random.split(key)
         opening = opening.reshape(math.prod(batch), *opening.shape[-2:])
-        decoder: CachedDecoder
+        memories: list[Memory] = []
+        features = None
         if known is not None and batch == known.shape[:1] and (later := len(self.kinds) - 1):
             # No context is shared, so one pass serves both: half the operations to compile and run.
             centre, scale = (0, 1) if self.units is None else self.units()
             entries = self._embed((known[:, None] - centre) / scale, 0, later)[:, 0]
-            h, _ = self.trunk.through(jnp.concatenate([opening, entries], 1), later, keys[0])
-            decoder = TeacherForced(self, h[:, 0], (), features=h[:, None, 1:])
+            h, _ = self.trunk.through(jnp.concatenate([opening, entries], 1), later, key)
+            start = h[:, 0]
+            features = h[:, None, 1:]
         else:
-            start, memories = self.trunk(opening, keys[0])
-            decoder = CachedDecoder(self, start, tuple(memories), keys[1])
-        logits = decoder.parameters(decoder.start, "choice")
-        logits = logits.astype(jnp.promote_types(decoder.start.dtype, "float32"))
-        return Distribution(decoder, logits, self.chart, self.conditional, batch)
+            start, memories = self.trunk(opening, key)
+        logits = self._read_out(start, "choice").astype(jnp.promote_types(start.dtype, "float32"))
+        return start, tuple(memories), features, logits.reshape(*batch, logits.shape[-1])
+
+    @jax.jit
+    def _read(
+        self, context: ArrayLike | None, key: PRNGKeyArray | None, known: Array | None
+    ) -> Distribution:
+        """``known`` has the entries of the points that will be scored, if they are known."""
+        keys = [None] * 2 if key is None else jax.random.split(key)
+        encoded = by_rows(DensityModel._encode, self, context, keys[0], known)
+        start, memories, features, logits = encoded
+        decoder = CachedDecoder(self, start, memories, keys[1])
+        if features is not None:
+            decoder = TeacherForced(self, start, (), features=features)
+        flat = logits.reshape(start.shape[0], logits.shape[-1])
+        return Distribution(decoder, flat, self.chart, self.conditional, logits.shape[:-1])
 
     def _distribution(
         self, context: Any, key: PRNGKeyArray | None = None, known: Array | None = None
@@ -179,8 +192,10 @@ class DensityModel(nnx.Module):
         return self._distribution(context)
 
     def _values(self, points: ArrayLike) -> Float[Array, "n entries"]:
-        x = as_points(self.chart.manifold, points, "points")
-        return self.chart.spell(x).values.reshape(-1, len(self.kinds))
+        def spell(model: DensityModel, x: Points) -> Array:
+            return model.chart.spell(x).values.reshape(-1, len(model.kinds))
+
+        return by_rows(spell, self, as_points(self.chart.manifold, points, "points"))
 
     def measure(self, points: ArrayLike) -> None:
         """Take the centre and the scale of each real coordinate from `points`, before training.

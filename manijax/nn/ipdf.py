@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect, matmul
+from manijax._core.sharding import replicated
 from manijax.density import rotation_grid
 from manijax.geometry import SO3, so3
 from manijax.nn.block import DType
@@ -74,11 +75,13 @@ class IPDF(nnx.Module):
 
         return lax.map(score, grid.reshape(-1, min(len(grid), _CHUNK), 3, 3)).ravel()
 
+    @replicated
     def loss(
         self, batch: tuple[ArrayLike, Rotations], key: PRNGKeyArray | None = None
     ) -> Float[Array, ""]:
         """For ``train.fit``: minus the log-likelihood, normalised over uniform negatives."""
         context, r = batch
+        expect((3, 3), r=r)
         keys = (None, jax.random.key(0)) if key is None else jax.random.split(key)
         features = self._encode(context, keys[0])
         others = self._score(features[:, None], SO3().sample(keys[1], (self.negatives,))[None])
@@ -86,6 +89,7 @@ class IPDF(nnx.Module):
         return math.log(math.pi**2 / scores.shape[1]) - jax.nn.log_softmax(scores)[:, 0].mean()
 
     @functools.partial(jax.jit, static_argnames="level")
+    @replicated
     def log_prob(self, context: ArrayLike, r: Rotations, level: int = 5) -> Float[Array, " batch"]:
         """As published: on a grid turned to contain ``r``, which flatters a sharp density."""
         expect((3, 3), r=r)
@@ -98,6 +102,7 @@ class IPDF(nnx.Module):
         return lax.map(one, (self._encode(context), r))
 
     @functools.partial(jax.jit, static_argnames=("count", "level"))
+    @replicated
     def sample(
         self, key: PRNGKeyArray, context: ArrayLike, count: int, level: int = 5
     ) -> Rotations:
@@ -112,6 +117,7 @@ class IPDF(nnx.Module):
         return lax.map(one, (features, jax.random.split(key, len(features)))).swapaxes(0, 1)
 
     @functools.partial(jax.jit, static_argnames="level")
+    @replicated
     def mode(self, context: ArrayLike, level: int = 3) -> Rotations:
         """The best rotation of the grid, refined by ever finer searches around it."""
         grid = rotation_grid(level)

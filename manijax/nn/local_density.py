@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from manijax._core.sharding import replicated
 from manijax.density import CubeChart, Logistics, Placed
 from manijax.density.placed import Frames
 from manijax.geometry import SO3, Sphere, coordinates_of
@@ -61,6 +62,7 @@ class LocalDensity(nnx.Module):
         """``frame`` is the predicted rotation. On the sphere, it takes z to the prediction."""
         return Placed(self.base(features), frame, self._scale(features))
 
+    @replicated
     def loss(
         self, batch: tuple[Array, Frames, Points], key: PRNGKeyArray | None = None
     ) -> Float[Array, ""]:

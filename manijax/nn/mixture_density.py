@@ -9,6 +9,7 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least
+from manijax._core.sharding import by_rows
 from manijax.density import MixtureSameFamily, StudentT
 from manijax.density.base import as_points
 from manijax.geometry import coordinates_of
@@ -109,8 +110,8 @@ class MixtureDensity(nnx.Module):
         stretched = centres * as_entries(spread * jnp.array(local.lengths)) + as_entries(middle)
         return jnp.where(is_length, stretched, centres), scales * spread
 
-    @jax.jit
-    def _mixture(self, context: ArrayLike | None) -> MixtureSameFamily:
+    def _components(self, context: ArrayLike | None) -> tuple[Points, Array, Array]:
+        """Their centres, scales and weights."""
         features = self._features(context)
         entries = self.anchors.shape[1]
         with jax.default_matmul_precision("highest"):
@@ -129,9 +130,13 @@ class MixtureDensity(nnx.Module):
         start = 1.15 * self.components ** (-1 / zooms.shape[-1])
         largest = math.log(max(2 / start, 1))
         scales = self.least_scale + start * jnp.exp(jnp.minimum(0.3 * (zoom + zooms), largest))
-        centres, scales = self._in_units(centres, scales)
+        return *self._in_units(centres, scales), jax.nn.softmax(logits[..., 0])
+
+    @jax.jit
+    def _mixture(self, context: ArrayLike | None) -> MixtureSameFamily:
+        centres, scales, weights = by_rows(MixtureDensity._components, self, context)
         members = StudentT(centres, scales, self.freedom, self.space, diagonal=True)
-        return MixtureSameFamily(members, jax.nn.softmax(logits[..., 0]))
+        return MixtureSameFamily(members, weights)
 
     def _density(self, context: Any) -> MixtureSameFamily:
         if self.encoder is None:
@@ -149,9 +154,11 @@ class MixtureDensity(nnx.Module):
         return self._density(context)
 
     def _coordinates(self, points: ArrayLike) -> Float[Array, "n dim"]:
-        local = coordinates_of(self.space)
-        x = as_points(self.space, points, "points")
-        return local.offset(local.origin(x.dtype), x).reshape(-1, local.dim)
+        def offsets(space: Any, x: Points) -> Array:
+            local = coordinates_of(space)
+            return local.offset(local.origin(x.dtype), x).reshape(-1, local.dim)
+
+        return by_rows(offsets, self.space, as_points(self.space, points, "points"))
 
     def measure(self, points: ArrayLike) -> None:
         """Take the centre and the scale of each length from `points`, before training.

@@ -7,6 +7,8 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Float
 
+from manijax._core.sharding import with_auto_axes
+
 # The first batches of training are averaged. After them, the units stay fixed.
 _BATCHES = 8
 
@@ -51,6 +53,8 @@ class Units(nnx.Module):
 
     def _add(self, values: Float[Array, "n entries"], share: Array | float) -> None:
         values = lax.stop_gradient(jnp.where(np.array(self.real), values, 0))
+        # A quantile needs all the rows on one device.
+        values = with_auto_axes(jnp.asarray, values, spec=())
         self.awaited = False
         centre = self.centre[...] + share * (jnp.median(values, 0) - self.centre[...])
         sizes = jnp.abs(values - centre)

@@ -12,6 +12,7 @@ from flax import nnx
 
 from manijax import __version__
 from manijax.density import Density
+from manijax.density.batching import Batched
 from manijax.store import modules
 from manijax.store.tags import TAGS
 from manijax.store.tree import Node
@@ -51,6 +52,8 @@ def to_tree(value: Any, in_module: bool = False) -> Any:
         in_module = True
     for name, attribute in _attributes(value).items():
         node.fields[name] = to_tree(getattr(value, attribute), in_module)
+    if isinstance(value, Batched) and value.stack:
+        node.fields["stack_axes"] = value.stack
     return node
 
 
@@ -113,10 +116,14 @@ class Builder:
         def construct() -> Any:
             fields = self.build(node.fields, in_module or is_module)
             spread = fields.pop(stored.fields[1:]) if stored.fields.startswith("*") else ()
+            stack = fields.pop("stack_axes", 0)
             keywords = {stored.keywords[name]: value for name, value in fields.items()}
             if "rngs" in inspect.signature(stored.cls.__init__).parameters:  # type: ignore[misc]
                 keywords["rngs"] = nnx.Rngs(0)
-            return stored.cls(*spread, **keywords)
+            value = stored.cls(*spread, **keywords)
+            if stack:
+                value.restack(stack)
+            return value
 
         if stored.traced and not in_module and not self.own:
             return nnx.eval_shape(construct)

@@ -10,6 +10,7 @@ from manijax.density.estimators.covariates import Covariates
 from manijax.density.estimators.kernels import ConditionalKernels
 from manijax.density.estimators.students import ConditionalStudents
 from manijax.density.estimators.symmetry import FactorSymmetry
+from manijax.density.simple.bingham import MatrixFisher
 from manijax.forecast.blend import Blend, Parts
 from manijax.forecast.constant_velocity import ConstantVelocity
 from manijax.forecast.error_model import ErrorModel
@@ -84,10 +85,13 @@ _DENSITIES = {
     "CircularLogistics": Stored(density.CircularLogistics, "components stride"),
     "CubeChart": Stored(density.CubeChart, "manifold"),
     "Distribution": Stored(
-        density.Distribution, "network sheet_logits chart conditional batch_shape"
+        density.Distribution,
+        "network sheet_logits chart conditional batch_shape",
+        {"batch_shape": "context_shape"},
     ),
     "KernelEstimate": Stored(density.KernelEstimate, "points bandwidth manifold weights rungs"),
     "Logistics": Stored(density.Logistics, "components stride"),
+    "MatrixFisher": Stored(MatrixFisher, "f"),
     "Mixture": Stored(density.Mixture, "members weights"),
     "MixtureSameFamily": Stored(density.MixtureSameFamily, "members weights"),
     "Placed": Stored(density.Placed, "base frame scale"),

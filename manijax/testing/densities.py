@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
 
 from manijax.density import Density, StudentT
 from manijax.geometry import HasCoordinates
-from manijax.testing.laws import require
+from manijax.testing.density_transformations import check_transformations
+from manijax.testing.laws import agree, require
 
 
 def _shapes(density: Density) -> None:
@@ -50,11 +50,6 @@ def _reference(
     return np.asarray(known.sample(key, (len(x),))), known.log_prob
 
 
-def _agree(ours: Float[np.ndarray, "n k"], theirs: Float[np.ndarray, "n k"]) -> bool:
-    noise = np.sqrt((ours.var(0) + theirs.var(0)) / len(ours))
-    return bool(np.all(np.abs(ours.mean(0) - theirs.mean(0)) <= 4.5 * noise + 1e-4))
-
-
 def check_density(
     density: Any, *, volume: float | None = None, count: int = 8192, seed: int = 0
 ) -> None:
@@ -63,6 +58,10 @@ def check_density(
     That it integrates to 1, and that its samples follow it, is checked with ``count`` samples
     against a Student-t fitted to them. On your own set, give its ``volume``: the set's ``sample``
     must then be uniform, and serves instead. Of a batch, the last density is checked so.
+
+    The derivatives of `log_prob`, in the point and in each array, must match finite differences in
+    float64. Those of reparameterised samples must match the score function's. The density must go
+    into and come out of ``vmap``, and keep a batch sharded.
     """
     require(isinstance(density, Density), "a density must subclass density.Density")
     leaves = jax.tree.leaves(density)
@@ -103,10 +102,10 @@ def check_density(
         theirs = 1 / (1 + np.exp(np.asarray(log_other(y)) - log_prob(y)))[:, None]
     require(ours.sum() > 20, "too few samples meet the reference density's: raise `count`")
     law = "log_prob must integrate to 1, and samples must follow it"
-    require(_agree(ours, theirs), f"{law}: the integral is near {theirs.sum() / ours.sum():.3g}")
+    require(agree(ours, theirs), f"{law}: the integral is near {theirs.sum() / ours.sum():.3g}")
     cuts = np.quantile(apart.reshape(each, -1), [0.2, 0.5, 0.8], axis=0)
     below_x, below_y = ((a.reshape(each, 1, -1) < cuts).reshape(each, -1) for a in (x, y))
-    require(_agree(ours * below_x, theirs * below_y), "samples must follow log_prob")
+    require(agree(ours * below_x, theirs * below_y), "samples must follow log_prob")
 
     points, best = (np.asarray(a)[last] for a in density.top_k(2))
     require(best[0] >= best[1], "top_k must give its best point first")
@@ -114,3 +113,4 @@ def check_density(
     require(np.max(space.violation(peaks)) < 1e-4, "peaks must lie on the set")
     likely = np.all(log_prob(peaks) >= np.quantile(score, 0.25) - 1e-3)
     require(likely, "mode and top_k must give points that are likelier than a poor sample")
+    check_transformations(density, key, count)

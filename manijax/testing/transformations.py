@@ -39,7 +39,8 @@ class Curve(NamedTuple):
 
 
 @contextlib.contextmanager
-def _law(law: str) -> Iterator[None]:
+def obeying(law: str) -> Iterator[None]:
+    """Report any error as a breach of ``law``."""
     try:
         yield
     except Exception as error:
@@ -86,7 +87,7 @@ class Differentiated:
         """Of a weighted sum for each item: the value, the slope in both modes, and its slope."""
         given = _weights(self.exactly(*curves)), [curve.derivatives() for curve in curves]
         given = jax.tree.map(lambda a: a.astype(jnp.result_type(float)), given)
-        with _law(f"{self.name} must work under jit, vmap and grad"):
+        with obeying(f"{self.name} must work under jit, vmap and grad"):
             return jax.device_get(self._measure(self.owner, *given))
 
     def check(self, *curves: Curve, singular: bool = False) -> None:
@@ -138,17 +139,30 @@ def _on_grid(
 def _with_gradients(f: Callable[..., Array]) -> Any:
     def both(*arguments: Array) -> list[Array]:
         result, pull = jax.vjp(f, *arguments)
-        return [result, *pull(jnp.sin(result))]
+        slopes = pull(jnp.sin(result))
+        return [result, *(a for a in slopes if a.dtype != jax.dtypes.float0)]
 
     return jax.jit(both, compiler_options=QUICK)
 
 
 def check_sharding(name: str, f: Callable[..., Array], *batches: np.ndarray) -> None:
-    """``f`` and its gradients keep a batch divided, under each kind of axis. It takes 32 items.
+    """`check_on_mesh` for a function of batches. It takes 32 items."""
+    check_on_mesh(name, f, *_on_grid(f, batches), _GRID)
+
+
+def check_on_mesh(
+    name: str,
+    f: Callable[..., Array],
+    arguments: list[np.ndarray],
+    specs: list[PartitionSpec],
+    result: PartitionSpec,
+    random: bool = False,
+) -> None:
+    """``f`` and its gradients keep a batch divided on a 2×2 mesh, under each kind of axis.
 
     With fewer than four devices it is only traced, which finds all but wrong values and gathers.
+    A ``random`` function's values are not compared under ``shard_map``, where each device draws.
     """
-    arguments, specs = _on_grid(f, batches)
     devices = np.array(jax.devices()[:4])
     runs = len(devices) == 4
     wanted = jax.device_get(_with_gradients(f)(*arguments)) if runs else []
@@ -162,13 +176,17 @@ def check_sharding(name: str, f: Callable[..., Array], *batches: np.ndarray) -> 
             jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=s) for a, s in zip(arguments, shardings)
         ]
         law = f"{name} must work on a sharded batch under {axes}"
-        with _law(law), jax.set_mesh(mesh) if runs else jax.sharding.use_abstract_mesh(mesh):
-            mapped = jax.shard_map(f, in_specs=tuple(specs), out_specs=_GRID)
+        with obeying(law), jax.set_mesh(mesh) if runs else jax.sharding.use_abstract_mesh(mesh):
+            mapped = jax.shard_map(f, in_specs=tuple(specs), out_specs=result)
             traced = _with_gradients(mapped if axes == "shard_map" else f).trace(*shapes)
             spec = traced.jaxpr.out_avals[0].sharding.spec
-            require(axes != "explicit axes" or spec[:2] == _GRID[:], f"the result has {spec}")
+            require(
+                axes != "explicit axes" or spec[: len(result)] == result[:],
+                f"the result has {spec}",
+            )
             if runs:
                 compiled = traced.lower().compile()
                 require(not _GATHERS.search(compiled.as_text()), "it gathers the batch")
-                for got, right in zip(compiled(*jax.device_put(arguments, shardings)), wanted):
+                results = compiled(*jax.device_put(arguments, shardings))
+                for got, right in zip(results, [] if random and axes == "shard_map" else wanted):
                     np.testing.assert_allclose(got, right, 0, 1e-3 * np.abs(right).max() + 1e-6)

@@ -63,3 +63,32 @@ def test_the_ball_and_back():
     np.testing.assert_allclose(ball.to_quaternion(inner[:, :3]), inner, atol=1e-5)
     with pytest.raises(ValueError, match=r"logits must have shape \(..., 3, bins\)"):
         ball.log_prob(np.zeros((4, 8)), Q[0])
+
+
+TABLE = np.float32(np.random.default_rng(1).normal(size=(3, 4)))
+
+
+def network(point):
+    earlier = jnp.cumsum(point) - point
+    return TABLE * (1 + 2 * earlier[:, None])
+
+
+def cell(point):
+    return np.floor(2 * np.asarray(point) + 2).astype(int) @ [16, 4, 1]
+
+
+def test_samples_from_a_users_logits_follow_log_prob():
+    q = Rotation.random(2**16, rng=1).as_quat(canonical=True).astype(np.float32)
+    mass = np.exp(ball.log_prob(jax.vmap(network)(q[:, :3]), q)) * np.pi**2 / len(q)
+    drawn = jax.jit(lambda key: ball.sample(key, network, (20_000,)))(jax.random.key(0))
+    found = np.bincount(cell(drawn[:, :3]), minlength=64) / len(drawn)
+    np.testing.assert_allclose(found, np.bincount(cell(q[:, :3]), mass, 64), atol=0.008)
+    with pytest.raises(TypeError, match="not reparameterised"):
+        jax.eval_shape(jax.grad(lambda a: ball.sample(jax.random.key(0), a)[0]), TABLE)
+
+
+def test_a_full_beam_lists_every_cell_of_a_users_logits():
+    q, scores = jax.jit(lambda: ball.top_k(network, 64))()
+    assert np.exp(scores).sum() == pytest.approx(1, abs=1e-5) and np.all(scores[:-1] >= scores[1:])
+    losses = ball.classification_loss(jax.vmap(network)(q[:8, :3]), q[:8])
+    np.testing.assert_allclose(scores[:8], -losses, atol=1e-5)

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import at_least, expect
+from manijax._core.sharding import largest
 from manijax.density.conditionals.protocol import Conditional, Parameters
 from manijax.geometry.protocols import Scalars
 
@@ -90,6 +91,6 @@ class Bins(Conditional):
     ) -> tuple[Float[Array, "*batch k"], Float[Array, "*batch k"]]:
         """The centres of the most probable bins' legal parts, and their log-probabilities."""
         log_mass = jax.nn.log_softmax(self._masked(logits, limit))
-        log_mass, index = lax.top_k(log_mass, min(count, self.size))
+        log_mass, index = largest(log_mass, min(count, self.size))
         start, width = self.span(self._clip(index, limit[..., None]), limit[..., None])
         return jnp.where(jnp.isnan(log_mass), jnp.nan, start + width / 2), log_mass

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import PRNGKeyArray
 
+from manijax._core.sharding import largest
 from manijax.density.conditionals.protocol import Conditional, Options, Parameters
 from manijax.geometry.protocols import Scalars
 
@@ -30,5 +30,5 @@ class Choices(Conditional):
 
     def best(self, logits: Parameters, limit: Scalars, count: int) -> Options:
         log_mass = jax.nn.log_softmax(self._masked(logits, limit))
-        log_mass, index = lax.top_k(log_mass, min(count, self.size))
+        log_mass, index = largest(log_mass, min(count, self.size))
         return jnp.minimum(index.astype(logits.dtype), limit[..., None] - 1), log_mass

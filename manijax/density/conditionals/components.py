@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from manijax._core.arrays import at_least
+from manijax._core.sharding import largest
 from manijax.density.conditionals.protocol import Options
 
 Components = Float[Array, "*batch components"]
@@ -60,10 +61,10 @@ def peaks(
 
     x = lax.fori_loop(0, 30, climb, legal(mean))
     term = terms(x)[0]
-    score, order = lax.top_k(jax.nn.logsumexp(term, -1), components)
+    score, order = largest(jax.nn.logsumexp(term, -1), components)
     width = jnp.sum(jax.nn.softmax(term) * scale, -1)
     x, width = (jnp.take_along_axis(a, order, -1) for a in (x, width))
     near = gap(x[..., None] - x[..., None, :]) < width[..., None, :]
     repeat = jnp.any(near & jnp.tri(components, k=-1, dtype=bool), -1)
-    score, order = lax.top_k(jnp.where(repeat, -jnp.inf, score), min(count, components))
+    score, order = largest(jnp.where(repeat, -jnp.inf, score), min(count, components))
     return jnp.take_along_axis(x, order, -1), score

@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from manijax._core.sharding import replicated, varying_as
 from manijax.density.base import (
     Best,
-    Density,
     Rows,
     as_points,
     as_queries,
@@ -20,9 +20,19 @@ from manijax.density.base import (
     count_beams,
     gather,
     leading,
+    log_mixture,
     log_weights,
     normalised,
     pick,
+)
+from manijax.density.batching import (
+    Batch,
+    Batched,
+    batch_of,
+    drawing,
+    register,
+    scoring,
+    searching,
 )
 from manijax.density.chunks import by_chunks, query_rows
 from manijax.density.peaks import best_peaks
@@ -40,20 +50,9 @@ _STEPS = 40
 _STEPS_WITH_RUNGS = 8
 
 
-def _log_sum(terms: Float[Array, "*batch n"]) -> Scalars:
-    """``logsumexp``. XLA may round a term anew after finding the largest, and far from a narrow
-    kernel that error alone would overflow."""
-    top = lax.stop_gradient(terms.max(-1))
-    gaps = terms - jnp.where(jnp.isfinite(top), top, 0)[..., None]
-    gaps -= lax.stop_gradient(jnp.maximum(gaps, 0))
-    total = jnp.exp(gaps).sum(-1)
-    # XLA's `maximum` may drop a NaN.
-    return top + jnp.log(jnp.where(total < 0.5, 0.5, total))
-
-
-@jax.tree_util.register_dataclass
+@register
 @dataclass(frozen=True)
-class KernelEstimate(Density):
+class KernelEstimate(Batched):
     """A kernel density estimate: the mean of one kernel around each of ``points``.
 
     The kernel is Gaussian on lengths. On a turn by θ it is ``exp((cos θ - 1) / bandwidth²)``: von
@@ -77,8 +76,11 @@ class KernelEstimate(Density):
     weights: Float[ArrayLike, "*batch points"] | None = None
     rungs: Int[ArrayLike, " points"] | None = None
 
+    first_rank = 0
+
     @staticmethod
     @functools.partial(jax.jit, static_argnames="manifold")
+    @replicated
     def fit(points: Points, manifold: Any, valid: Points | None = None) -> "KernelEstimate":
         """With the bandwidth under which ``valid`` is likeliest, or else each point given the rest.
 
@@ -98,15 +100,17 @@ class KernelEstimate(Density):
             energy = local.energy(x, query, unit) - fixed
             repeats = (energy <= 0) | (x == query).reshape(len(x), -1).all(1)
             energy = jnp.where(repeats, jnp.inf, energy)
-            return lax.map(lambda factor: _log_sum(-energy / factor**2 - fixed), factors)
+            return lax.map(lambda factor: log_mixture(-energy / factor**2 - fixed, 1.0), factors)
 
         total = lax.map(scores, queries[:: len(queries) // 512 + 1]).mean(0)
         best = jnp.argmax(total + local.log_peak(factors[:, None] * unit))
         return KernelEstimate(x, factors[best] * unit, manifold)
 
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        return () if self.weights is None else leading(self.weights, 1)
+    def rank(self) -> int:
+        return len(leading(self.points, 1 + len(self.manifold.shape)))
+
+    def own_batch(self, stack: int) -> Batch:
+        return Batch((), ()) if self.weights is None else batch_of(self.weights, 1).cut(stack)
 
     def _parameters(self) -> tuple[Points, Float[Array, "#points dim"], Float[Array, "c points"]]:
         """The points, the rows of widths, and the weights for each place of the flat batch."""
@@ -127,7 +131,7 @@ class KernelEstimate(Density):
         return rows if self.rungs is None else rows.at[jnp.asarray(self.rungs)].get(mode="fill")
 
     def _terms(self, heights: Float[Array, "c points"], x: Points) -> Float[Array, "c q points"]:
-        """Each kernel's log-density, with its weight, at queries of shape (c, q, *point)."""
+        """Each kernel's log-density, down from its height, at queries of shape (c, q, *point)."""
         known, width, _ = self._parameters()
         energy = coordinates_of(self.manifold).energy(known, x[:, :, None], self._spread(width))
         return heights[:, None] - energy
@@ -136,17 +140,18 @@ class KernelEstimate(Density):
         _, width, weights = self._parameters()
         return log_weights(weights) + self._spread(coordinates_of(self.manifold).log_peak(width))
 
-    @jax.jit
+    @scoring
     def log_prob(self, x: Points) -> Scalars:
         rows, restore = query_rows(self, as_queries(self.manifold, x))
-        heights = self._heights()
+        _, width, weights = self._parameters()
+        peaks = self._spread(coordinates_of(self.manifold).log_peak(width))[None]
 
         def score(x: Points) -> Scalars:
-            return _log_sum(self._terms(heights, x))
+            return log_mixture(self._terms(peaks, x), weights[:, None])
 
-        return restore(by_chunks(score, rows, _PAIRS // heights.shape[1]))
+        return restore(by_chunks(score, rows, _PAIRS // weights.shape[1]))
 
-    @functools.partial(jax.jit, static_argnames="shape")
+    @drawing
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
         known, width, weights = self._parameters()
         local = coordinates_of(self.manifold)
@@ -186,7 +191,7 @@ class KernelEstimate(Density):
             return self.manifold.project(x + jnp.sum(pull * way, 2))
 
         def climb(x: Points) -> Points:
-            return lax.fori_loop(0, steps, lambda _, x: step(x), x)
+            return lax.fori_loop(0, steps, lambda _, x: step(x), varying_as(x, self))
 
         rows = starts.reshape(len(starts), heights.shape[0], *local.shape)
         return by_chunks(climb, rows, _PAIRS // len(known)).reshape(starts.shape)
@@ -196,7 +201,7 @@ class KernelEstimate(Density):
         smooth = self._without_spikes()
         return smooth, smooth._starts(count if self.batch_shape else 8 * count)
 
-    @functools.partial(jax.jit, static_argnames=("k", "beams"))
+    @searching("k", "beams")
     def top_k(self, k: int, beams: int | None = None) -> Best:
         """The peaks that mean shift reaches from 256 of the points, or ``beams`` if more.
 
@@ -211,7 +216,7 @@ class KernelEstimate(Density):
         peaks, scores = best_peaks(smooth, starts, everywhere, k)
         return best_peaks(smooth, smooth._climbed(peaks, _STEPS_WITH_RUNGS), scores != -jnp.inf, k)
 
-    @jax.jit
+    @searching()
     def mode(self) -> Points:
         """The highest peak of a search as in `top_k`."""
         if self.rungs is None:
@@ -220,6 +225,6 @@ class KernelEstimate(Density):
         best = gather(starts, smooth.log_prob(starts).argmax(0)[None])
         return smooth._climbed(best, _STEPS_WITH_RUNGS)[0]
 
-    def take(self, rows: Rows) -> Self:
+    def pick(self, rows: Rows) -> Self:
         weights = jnp.ones(leading(self.points)[0]) if self.weights is None else self.weights
         return replace(self, weights=pick(weights, 1, self.batch_shape, rows))

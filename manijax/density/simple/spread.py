@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from manijax._core.arrays import expect_real
 from manijax.density.base import as_points, normalised
 from manijax.geometry import LocalCoordinates
 from manijax.geometry.protocols import Points
@@ -23,6 +24,7 @@ def as_weights(weights: ArrayLike | None, x: Points) -> Float[Array, " n"]:
     """One for each point of a sample, with a mean of 1."""
     if weights is None:
         return jnp.ones(len(x), x.dtype)
+    expect_real(weights=jnp.asarray(weights))
     weights = jnp.asarray(weights, x.dtype).ravel()
     if len(weights) != len(x):
         raise ValueError(f"give a weight for each of {len(x)} points, got {len(weights)}")

@@ -1,17 +1,25 @@
 """A single peak of any shape, with heavy tails, on any set."""
 
 import functools
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from manijax._core.arrays import expect
+from manijax._core.arrays import expect, expect_real
+from manijax._core.sharding import replicated
 from manijax.density import student_t
-from manijax.density.base import Density, Rows, as_points, as_queries, leading, pick
+from manijax.density.base import as_points, as_queries
+from manijax.density.batching import (
+    Batched,
+    drawing,
+    register,
+    scoring,
+    searching,
+)
 from manijax.density.simple import student_em
 from manijax.density.simple.spread import as_sample, as_weights, medoid, usual_offsets
 from manijax.density.simple.whitening import Lanes, Whitening, dot, lanes
@@ -21,9 +29,9 @@ from manijax.geometry.protocols import Points, Scalars
 _FREEDOMS = (1, 2, 4, 8, 32, 1000)
 
 
-@jax.tree_util.register_dataclass
+@register
 @dataclass(frozen=True)
-class StudentT(Density):
+class StudentT(Batched):
     """A multivariate Student-t in coordinates around ``centre``. It is exact on the set.
 
     A length is its own coordinate. A turn by θ about an axis has the coordinates
@@ -45,8 +53,11 @@ class StudentT(Density):
     manifold: Any = field(metadata={"static": True})
     diagonal: bool = field(default=False, metadata={"static": True})
 
+    reparameterised = True
+
     @staticmethod
     @functools.partial(jax.jit, static_argnames=("manifold", "steps"))
+    @replicated
     def fit(
         points: Points,
         manifold: Any,
@@ -64,6 +75,7 @@ class StudentT(Density):
             centre: if it is known, as zero is for residuals. It is then kept.
         """
         x = as_sample(manifold, points)
+        expect_real(freedom=jnp.asarray(1 if freedom is None else freedom))
         counts = as_weights(weights, x)
         freedoms = jnp.asarray(_FREEDOMS if freedom is None else freedom, x.dtype).ravel()
         each = _fit_each(x, counts, freedoms, manifold, centre, steps)
@@ -81,11 +93,8 @@ class StudentT(Density):
         expect((local.dim,) * self._scale_axes, scale=self.scale)  # type: ignore[arg-type]
         return local
 
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        centres = leading(self.centre, len(self._local.shape))
-        scales = leading(self.scale, self._scale_axes)
-        return jnp.broadcast_shapes(centres, scales, leading(self.freedom))
+    def parts(self) -> dict[str, int]:
+        return {"centre": len(self._local.shape), "scale": self._scale_axes, "freedom": 0}
 
     def _parameters(self) -> tuple[Points, Array, Scalars]:
         centre = as_points(self.manifold, self.centre, "centre")
@@ -102,7 +111,7 @@ class StudentT(Density):
         log_determinant = functools.reduce(jnp.add, (jnp.log(jnp.abs(one)) for one in widths))
         return [lane * (1 / width) for lane, width in zip(v, widths)], log_determinant
 
-    @jax.jit
+    @scoring
     def squared_distance(self, x: Points) -> Scalars:
         """The squared Mahalanobis distance. Over the dimension, a sample's follows an F law."""
         centre, scale, _ = self._parameters()
@@ -110,7 +119,7 @@ class StudentT(Density):
         z, _ = self._whitened(lanes(v), scale)
         return dot(z, z)
 
-    @jax.jit
+    @scoring
     def log_prob(self, x: Points) -> Scalars:
         local = self._local
         centre, scale, freedom = self._parameters()
@@ -118,7 +127,7 @@ class StudentT(Density):
         z, log_determinant = self._whitened(lanes(v), scale)
         return student_t.log_density_at(z, freedom) - log_determinant + local.log_jacobian(v)
 
-    @functools.partial(jax.jit, static_argnames="shape")
+    @drawing
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Points:
         local = self._local
         centre, scale, freedom = self._parameters()
@@ -129,18 +138,16 @@ class StudentT(Density):
         precision = student_t.draw_precision(size_key, jnp.broadcast_to(freedom, shape))
         return local.shift(centre, v * lax.rsqrt(precision)[..., None])
 
+    @searching()
     def mode(self) -> Points:
         """The centre."""
         return jnp.broadcast_to(self._parameters()[0], (*self.batch_shape, *self.manifold.shape))
 
-    def take(self, rows: Rows) -> Self:
-        batch = self.batch_shape
-        return replace(
-            self,
-            centre=pick(self.centre, len(self.manifold.shape), batch, rows),
-            scale=pick(self.scale, self._scale_axes, batch, rows),
-            freedom=pick(self.freedom, 0, batch, rows),
-        )
+    @searching()
+    def statistics(self) -> tuple[Scalars, Scalars]:
+        """The degrees of freedom, and the peak's log-density."""
+        log_peak = self.log_prob(self.mode())
+        return jnp.broadcast_to(self._parameters()[2], log_peak.shape), log_peak
 
 
 def _fit_each(

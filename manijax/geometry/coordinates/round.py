@@ -17,6 +17,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect, matmul, norm
+from manijax._core.sharding import varying_as
 from manijax.geometry import _lanes as lanes
 from manijax.geometry import quaternion
 from manijax.geometry._angles import wrap
@@ -98,16 +99,20 @@ class _Round(LocalCoordinates):
     def _beta(self) -> tuple[float, float]:
         return self.dim / 2, self.codim / 2
 
-    def _envelope(self, width: Vectors) -> _Envelope:
+    def _envelope(self, concentration: Scalars) -> _Envelope:
         a, b = self._beta
-        rate = 2 / jnp.square(width.mean(-1))
+        rate = 2 * concentration
         linear = rate + b - a
         return _Envelope(rate, 2 * b / (linear + jnp.hypot(linear, 2 * math.sqrt(a * b))))
 
     def log_peak(self, width: Vectors) -> Scalars:
+        return self.log_peak_at(1 / jnp.square(width.mean(-1)))
+
+    def log_peak_at(self, concentration: Scalars) -> Scalars:
+        """`log_peak`, from the inverse square of the width. It is smooth at 0."""
         # The trapezoid rule in the log-odds of t, around its peak, converges exponentially.
         a, b = self._beta
-        rate, factor = self._envelope(width)
+        rate, factor = self._envelope(concentration)
         step = 0.25 / math.sqrt(2 * min(a, b))
         middle = lax.stop_gradient(jnp.log(factor * a / b))[..., None]
         odds = middle + step * jnp.arange(-128, 129, dtype=rate.dtype)
@@ -119,7 +124,7 @@ class _Round(LocalCoordinates):
     def draw(self, key: PRNGKeyArray, width: Vectors) -> Vectors:
         """By rejection, with 100 tries, of which about half or more succeed."""
         a, b = self._beta
-        rate, factor = self._envelope(width)
+        rate, factor = self._envelope(1 / jnp.square(width.mean(-1)))
         best = factor * a / (b + factor * a)
 
         def attempt(state: tuple[Array, Vectors]) -> tuple[Array, Vectors]:
@@ -139,7 +144,8 @@ class _Round(LocalCoordinates):
             return (count < 100) & jnp.isnan(v).any()
 
         blank = jnp.full(width.shape, jnp.nan, rate.dtype)
-        return lax.while_loop(unfinished, attempt, (jnp.zeros((), int), blank))[1]
+        start = varying_as((jnp.zeros((), int), blank), key, width)
+        return lax.while_loop(unfinished, attempt, start)[1]
 
 
 class Angle(_Round):
@@ -296,7 +302,7 @@ class Direction(UnitVectors):
         across = self._mirrored(centre, x - centre)[..., :-1]
         far = jnp.maximum(_dot(x + centre, x + centre), _OPPOSITE**2)[..., None]
         # Opposite the centre nothing is across, and yet the coordinates must be large.
-        way = across + 1e-12
+        way = jnp.where(far > 0.01, 1, across + 1e-12)
         way *= lax.rsqrt(jnp.maximum(_dot(way, way), 1e-25))[..., None]
         return jnp.where(far > 0.01, 4 * across / far, jnp.sqrt(16 / jnp.minimum(far, 1) - 4) * way)
 
