@@ -50,9 +50,9 @@ class Density(ABC):
     - ``batch_shape``: ``()`` for one density. Compute it from the arrays' shapes alone.
     - `log_prob`, `sample` and `mode`.
 
-    `top_k` then gives the mode, which is right for a single peak, and `take` works if every array
-    starts with the batch axes. Override them where that is not so. Every summary, plot and
-    combinator now takes your density. ``manijax.testing.check_density`` checks it.
+    `top_k` then gives the mode: override it if there are several peaks. `take` and ``vmap`` work if
+    every array starts with the batch axes. Every summary, plot and combinator now takes your
+    density. ``manijax.testing.check_density`` checks it.
 
     Attributes:
         reparameterised: whether samples have the right derivative in every parameter. If not,

@@ -73,7 +73,7 @@ def without_axes(tree: Any, count: int) -> Any:
     def cut(a: Any) -> jax.ShapeDtypeStruct:
         shape, spec = batch_of(a).cut(count)
         sharding = jax.typeof(a).sharding.update(spec=PartitionSpec(*spec)) if any(spec) else None
-        return jax.ShapeDtypeStruct(shape, float, sharding=sharding)
+        return jax.ShapeDtypeStruct(shape, jnp.float32, sharding=sharding)
 
     return jax.tree.map(cut, tree)
 
