@@ -11,6 +11,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +47,7 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         seed=seed,
     )
     figure = Figure(figsize=(9, 3.2), dpi=90, layout="constrained")
-    results = {}
+    results: dict[str, Any] = {}
     for axes, (target, draw) in zip(figure.subplots(1, 2), targets.items()):
         test = draw(jax.random.key(1), 4000 if is_smoke else 20_000)
         scored = test[:8] if is_smoke else test

@@ -83,7 +83,7 @@ def varying_as(tree: Any, *others: Any) -> Any:
     """`vary_alike` for the arrays of a pytree, which vary wherever those of other pytrees do."""
     leaves, structure = jax.tree.flatten(tree)
     arrays = [a for a in jax.tree.leaves(others) if isinstance(a, jax.Array)]
-    return structure.unflatten(vary_alike(*leaves, *arrays)[: len(leaves)])
+    return jax.tree.unflatten(structure, vary_alike(*leaves, *arrays)[: len(leaves)])
 
 
 def largest(a: Array, k: int) -> Sequence[Array]:

@@ -34,7 +34,7 @@ def check_columns(table: Table, schema: PoseSchema) -> None:
     if rotation.form in ("quaternion", "matrix") and len(rotation.used) > 1:
         missing = np.array([some.missing([k]) for k in rotation.used])
         # Where only the width speaks for these columns, an empty one speaks against them.
-        rows = some.take(~(missing.all(0) if schema.is_by_width else missing.any(0)))
+        rows = some.take(missing.sum(0) < (len(missing) if schema.is_by_width else 1))
         errors = distance_from_rotation(np.stack([rows.values(k) for k in rotation.used], 1))
         if (errors > WRONG).sum() > len(errors) / 2:
             cause = NO_ROTATION[rotation.form]

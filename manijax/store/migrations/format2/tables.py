@@ -105,7 +105,7 @@ def _ensemble(node: Node) -> Node:
 def _stack_of(arrays: Arrays, like: Stack) -> Stack:
     """From a result's arrays alone. Its covariates and its networks' share were not saved."""
     students = next(part for part in like.parts if isinstance(part, ConditionalStudents))
-    shared = students.covariates, students.manifold
+    shared: list[Any] = [students.covariates, students.manifold]
     network = untrained_network(like.symmetry.space, shared[0], np.uint32(0), students.centre)
     members = [nnx.clone(network) for _ in arrays["frames"]]
     parts: list[Any] = [nn.Ensemble(members, arrays["frames"], arrays["weights"])]
@@ -113,10 +113,12 @@ def _stack_of(arrays: Arrays, like: Stack) -> Stack:
     for k in range(len(rest)):
         own = jax.device_put(under(f"rest.parts.{k}.", arrays))
         if "rungs" in own:
-            parts.append(ConditionalKernels(*(own[name] for name in _KERNEL_FIELDS), *shared))
+            fields = [own[name] for name in _KERNEL_FIELDS]
+            parts.append(ConditionalKernels(*fields, *shared))
         else:
-            peaks = (own[f"peaks.{place}"] for place in range(len(_PEAK_FIELDS)))
-            parts.append(ConditionalStudents(*peaks, own["members"], own["shares"], *shared))
+            fields = [own[f"peaks.{place}"] for place in range(len(_PEAK_FIELDS))]
+            fields += [own["members"], own["shares"]]
+            parts.append(ConditionalStudents(*fields, *shared))
     share = sum(one for part, one in zip(like.parts, like.shares) if isinstance(part, nn.Ensemble))
     return Stack(tuple(parts), jnp.append(share, (1 - share) * rest), like.symmetry)
 
