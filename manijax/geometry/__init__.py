@@ -7,7 +7,7 @@ from manijax.geometry.coordinates.protocol import HasCoordinates, LocalCoordinat
 from manijax.geometry.euclidean import Euclidean
 from manijax.geometry.matrix_group import MatrixGroup
 from manijax.geometry.product import Power, Product
-from manijax.geometry.protocols import FiniteVolume, GroupAction, Manifold, Projector
+from manijax.geometry.protocols import FiniteVolume, GroupAction, LieGroup, Manifold, Projector
 from manijax.geometry.psd import TracePSD
 from manijax.geometry.retraction import HasRetraction, Retraction, retraction_of
 from manijax.geometry.se2 import SE2
@@ -32,6 +32,7 @@ __all__ = [
     "HasChart",
     "HasCoordinates",
     "HasRetraction",
+    "LieGroup",
     "LocalCoordinates",
     "Manifold",
     "MatrixGroup",

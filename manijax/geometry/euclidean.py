@@ -49,6 +49,13 @@ class Euclidean:
         expect(self.shape, x=x, coefficients=coefficients)
         return self.project(x + scaled(dt, coefficients))
 
+    def compose(self, a: VectorsLike, b: VectorsLike) -> Vectors:
+        return self.exp_step(a, b)
+
+    @method
+    def inverse(self, x: VectorsLike) -> Vectors:
+        return self.project(-x)
+
     @method
     def project_tangent(self, x: VectorsLike, v: VectorsLike) -> Vectors:
         expect(self.shape, x=x, v=v)

@@ -115,6 +115,16 @@ class MatrixGroup:
         return nan_unless_finite(matmul(step, x), 2, x)
 
     @method
+    def compose(self, a: MatricesLike, b: MatricesLike) -> Matrices:
+        expect(self.shape, a=a, b=b)
+        return matmul(*broadcast(a, b))
+
+    @method
+    def inverse(self, x: MatricesLike) -> Matrices:
+        expect(self.shape, x=x)
+        return with_auto_axes(jnp.linalg.inv, x, spec=spec_of(x))
+
+    @method
     def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         expect(self.shape, x=x, v=v)
         x, v = broadcast(x, v)

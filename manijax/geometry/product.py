@@ -51,6 +51,8 @@ class _Composite:
     exp: Callable[[Float[AnyArray, "*batch m"]], Points]
     log: Callable[[PointsLike], Coefficients]
     exp_step: Callable[..., Points]
+    compose: Callable[[PointsLike, PointsLike], Points]
+    inverse: Callable[[PointsLike], Points]
     coordinates: Callable[[], LocalCoordinates]
     chart: Callable[[], Chart]
 
@@ -135,6 +137,12 @@ class Product(_Composite):
         steps = self._split_algebra(coefficients)
         return self._whole(self._each("exp_step", self.split(x), steps, dt=dt))
 
+    def _compose(self, a: Points, b: Points) -> Points:
+        return self._whole(self._each("compose", self.split(a), self.split(b)))
+
+    def _inverse(self, x: Points) -> Points:
+        return self._whole(self._each("inverse", self.split(x)))
+
     def _coordinates(self) -> LocalCoordinates:
         return Joined(self, [factor.coordinates() for factor in self.factors])
 
@@ -211,6 +219,14 @@ class Power(_Composite):
         expect(self.shape, x=x)
         dt = jnp.asarray(dt)[..., None] if jnp.ndim(dt) else dt
         return self._whole(self.base.exp_step(x, self._unflatten(coefficients), dt))
+
+    def _compose(self, a: Points, b: Points) -> Points:
+        expect(self.shape, a=a, b=b)
+        return self._whole(self.base.compose(a, b))
+
+    def _inverse(self, x: Points) -> Points:
+        expect(self.shape, x=x)
+        return self._whole(self.base.inverse(x))
 
     def _coordinates(self) -> LocalCoordinates:
         return Repeated(self.base.coordinates(), self.n)

@@ -61,6 +61,23 @@ class GroupAction(Protocol):
 
 
 @runtime_checkable
+class LieGroup(GroupAction, Protocol):
+    """A set whose points are themselves motions. Enough for steps in a body's own frame."""
+
+    def exp(self, coefficients: Float[Array, "*batch m"], /) -> Points:
+        """The point that a step reaches from the identity."""
+
+    def log(self, x: Points, /) -> Float[Array, "*batch m"]:
+        """The shortest step from the identity to ``x``."""
+
+    def compose(self, a: Points, b: Points, /) -> Points:
+        """``a @ b``; for angles and vectors, ``a + b``."""
+
+    def inverse(self, x: Points, /) -> Points:
+        """The motion that undoes ``x``."""
+
+
+@runtime_checkable
 class FiniteVolume(Protocol):
     """A set with no boundary whose ``sample`` is uniform. Enough for ``density.Uniform``."""
 

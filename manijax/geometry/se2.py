@@ -220,6 +220,8 @@ class SE2:
     exp = staticmethod(exp)
     log = staticmethod(log)
     exp_step = staticmethod(exp_step)
+    compose = staticmethod(compose)
+    inverse = staticmethod(inverse)
 
     @method
     def project_tangent(self, x: PosesLike, v: PosesLike) -> Poses:

@@ -1,15 +1,16 @@
 """Rigid motions, as 4×4 matrices. A twist is (translation, rotation)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, overload
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from manijax._core.arrays import AnyArray, expect, kernel, kernel_with, matmul, method, norm, scaled
 from manijax._core.sharding import broadcast
-from manijax.geometry import _fitting, _jacobians, _rigid, _rodrigues, _spline, so3
+from manijax.geometry import _fitting, _jacobians, _kinematics, _rigid, _rodrigues, _spline, so3
 from manijax.geometry import _lanes as lanes
 from manijax.geometry._fitting import Clouds
 from manijax.geometry._lanes import Lane, Matrix, Vector
@@ -28,6 +29,7 @@ __all__ = [
     "compose_with_covariance",
     "exp",
     "exp_step",
+    "forward_kinematics",
     "from_parts",
     "interpolate",
     "inverse",
@@ -90,6 +92,19 @@ def apply(t: PosesLike, points: so3.VectorsLike) -> so3.Vectors:
     expect((4, 4), t=t)
     expect((3,), points=points)
     return _rigid.apply(t, points)
+
+
+def forward_kinematics(
+    local: Float[AnyArray, "*batch joints 4 4"], parents: Sequence[int] | Int[AnyArray, " joints"]
+) -> Float[Array, "*batch joints 4 4"]:
+    """Each joint's pose in the frame that the root's is given in, from each one's in its parent's.
+
+    ``parents`` has each joint's parent, in any order, and -1 for a root. It is fixed when tracing.
+    A chain of n links, ``range(-1, n - 1)``, takes log₂ n products of the whole array.
+    A pose that is not finite spoils its own joint and those that hang from it.
+    """
+    expect(("joints", 4, 4), local=local)
+    return _kinematics.accumulate(local, _kinematics.as_parents(parents, jnp.shape(local)[-3]))
 
 
 @kernel
@@ -278,6 +293,8 @@ class SE3:
     exp = staticmethod(exp)
     log = staticmethod(log)
     exp_step = staticmethod(exp_step)
+    compose = staticmethod(compose)
+    inverse = staticmethod(inverse)
 
     @method
     def project_tangent(self, x: PosesLike, v: PosesLike) -> Poses:

@@ -344,6 +344,12 @@ class SO3:
     log = staticmethod(log)
     exp_step = staticmethod(exp_step)
     distance = staticmethod(distance)
+    compose = staticmethod(compose)
+
+    @method
+    def inverse(self, x: RotationsLike) -> Rotations:
+        expect(self.shape, x=x)
+        return jnp.asarray(x).mT
 
     @method
     def project_tangent(self, x: RotationsLike, v: RotationsLike) -> Rotations:

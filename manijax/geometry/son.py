@@ -166,6 +166,16 @@ class SO:
         return exp_step(x, coefficients, dt)
 
     @method
+    def compose(self, a: MatricesLike, b: MatricesLike) -> Matrices:
+        expect(self.shape, a=a, b=b)
+        return matmul(*broadcast(a, b))
+
+    @method
+    def inverse(self, x: MatricesLike) -> Matrices:
+        expect(self.shape, x=x)
+        return jnp.asarray(x).mT
+
+    @method
     def project_tangent(self, x: MatricesLike, v: MatricesLike) -> Matrices:
         expect(self.shape, x=x, v=v)
         return frame_tangent(x, v)

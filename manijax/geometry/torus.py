@@ -61,6 +61,13 @@ class Torus:
         expect(self.shape, x=x, coefficients=coefficients)
         return self.project(x + scaled(dt, coefficients))
 
+    def compose(self, a: AnglesLike, b: AnglesLike) -> Angles:
+        return self.exp_step(a, b)
+
+    @method
+    def inverse(self, x: AnglesLike) -> Angles:
+        return self.project(-x)
+
     @method
     def project_tangent(self, x: AnglesLike, v: AnglesLike) -> Angles:
         expect(self.shape, x=x, v=v)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from manijax.geometry import GroupAction, Projector
+from manijax.geometry import GroupAction, LieGroup, Projector
 from manijax.testing.laws import require
 from manijax.testing.transformations import Curve, Differentiated, check_sharding
 
@@ -18,7 +18,8 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
     """Raise an ``AssertionError`` that names the first law that ``manifold`` breaks.
 
     It must have ``shape``, ``sample`` and ``violation``. The laws of ``project``,
-    ``project_tangent``, ``distance``, ``exp_step``, ``exp`` and ``log`` run where it has them.
+    ``project_tangent``, ``distance``, ``exp_step``, ``exp``, ``log``, ``compose`` and ``inverse``
+    run where it has them.
     Violations must stay within ``tolerance``, and points that should agree within ten times that,
     relative to their size. A set that excludes its own edge says so by ``is_open = True``.
 
@@ -40,6 +41,8 @@ def check_manifold(manifold: Any, *, seed: int = 0, tolerance: float = 1e-5) -> 
         laws.distances()
     if hasattr(manifold, "exp") and hasattr(manifold, "log"):
         laws.logarithm()
+    if isinstance(manifold, LieGroup):
+        laws.products()
 
 
 def _flat(x: ArrayLike) -> np.ndarray:
@@ -193,3 +196,15 @@ class _Laws:
         logarithm = self.transforms("log", self.x)
         for line in (self.line(c / 2), self.line(0 * c)):
             logarithm.check(exponential.exactly(line))
+
+    def products(self) -> None:
+        group = self.manifold
+
+        @jax.jit
+        def sides(x: Array, y: Array, c: Array) -> tuple[Array, Array, Array]:
+            undone = group.compose(group.inverse(x), group.compose(x, y))
+            return undone, group.compose(group.exp(c), x), group.exp_step(x, c)
+
+        undone, composed, stepped = sides(self.x, self.y, 0.3 * self.coefficients())
+        self.close(undone, self.y, "inverse must undo compose")
+        self.close(composed, stepped, "compose(exp(c), x) must be exp_step(x, c)")

@@ -32,6 +32,7 @@ CALLS = {
     "sphere.interpolate": (sphere.interpolate, X, -X, np.array(0.5)),
     "sphere.mean": (first_axis(sphere.mean, 1), I3),
     "se3.apply": (se3.apply, I4, X),
+    "se3.forward_kinematics": (lambda t: se3.forward_kinematics(t, [-1, 0]), np.stack([I4, I4])),
     "se3.adjoint": (se3.adjoint, I4),
     "se3.from_parts": (se3.from_parts, I3, X),
     "se2.log": (se2.log, I3),

@@ -108,6 +108,10 @@ class Repeated(LocalCoordinates):
     def difference(self, x: Points, y: Points) -> Points:
         return self.base.difference(x, y)
 
+    def embed(self, x: Points) -> Float[Array, "*batch size"]:
+        rows = self.base.embed(x)
+        return rows.reshape(*rows.shape[:-2], self.n * rows.shape[-1])
+
     def between(self, x: Points, y: Points, share: float) -> Points:
         return self.base.between(x, y, share)
 
@@ -170,6 +174,9 @@ class Joined(LocalCoordinates):
 
     def difference(self, x: Points, y: Points) -> Points:
         return self._join(*self._each("difference", self._split(x), self._split(y)))
+
+    def embed(self, x: Points) -> Float[Array, "*batch size"]:
+        return jnp.concatenate(self._each("embed", self._split(x)), -1)
 
     def between(self, x: Points, y: Points, share: float) -> Points:
         shares = [share] * len(self.parts)

@@ -109,6 +109,10 @@ class LocalCoordinates(ABC):
         v = self.offset(x, y)
         return jax.jvp(lambda v: self.shift(x, v), (jnp.zeros_like(v),), (v,))[1]
 
+    def embed(self, x: Points) -> Float[Array, "*batch size"]:
+        """A vector that follows the point without a jump, as a network's input must."""
+        return x.reshape(*x.shape[: x.ndim - len(self.shape)], math.prod(self.shape))
+
     def strays(self, x: Points) -> Bool[Array, "*batch"]:
         """Whether an array is too far from the set to stand for a point of it."""
         return jnp.zeros(x.shape[: x.ndim - len(self.shape)], bool)

@@ -162,6 +162,9 @@ class Angle(_Round):
     def difference(self, x: Points, y: Points) -> Points:
         return wrap(y - x)
 
+    def embed(self, x: Points) -> Float[Array, "*batch 2"]:
+        return jnp.stack([jnp.cos(x), jnp.sin(x)], -1)
+
     def angle(self, x: Points, y: Points) -> Scalars:
         return jnp.abs(wrap(y - x))
 
