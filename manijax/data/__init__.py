@@ -12,15 +12,19 @@ if TYPE_CHECKING:
     from manijax.data.images.arrays import ImageFiles
     from manijax.data.images.photographs import Photographs
     from manijax.data.images.reading import read_photographs
+    from manijax.data.skeletons.bvh import read_bvh, write_bvh
+    from manijax.data.skeletons.motion import Motion
     from manijax.data.synthetic.render import render_cylinder, render_die
     from manijax.data.synthetic.tumbling import tumbling_body
 
 __all__ = [
     "DataError",
     "ImageFiles",
+    "Motion",
     "Photographs",
     "PointTable",
     "Trajectory",
+    "read_bvh",
     "read_photographs",
     "read_points",
     "read_trajectories",
@@ -29,17 +33,21 @@ __all__ = [
     "render_die",
     "resample",
     "tumbling_body",
+    "write_bvh",
     "write_points",
     "write_tum",
 ]
 
 _HOMES = {
     "ImageFiles": "images.arrays",
+    "Motion": "skeletons.motion",
     "Photographs": "images.photographs",
+    "read_bvh": "skeletons.bvh",
     "read_photographs": "images.reading",
     "render_cylinder": "synthetic.render",
     "render_die": "synthetic.render",
     "tumbling_body": "synthetic.tumbling",
+    "write_bvh": "skeletons.bvh",
 }
 
 
