@@ -11,6 +11,8 @@ from manijax.nn.ipdf import IPDF
 from manijax.nn.local_density import LocalDensity
 from manijax.nn.mixture_density import MixtureDensity
 from manijax.nn.resnet import ResNet
+from manijax.nn.rolling import rollout
+from manijax.nn.sequence_density import SequenceDensity
 from manijax.nn.transformer import Transformer
 
 __all__ = [
@@ -28,9 +30,11 @@ __all__ = [
     "Projected",
     "Readout",
     "ResNet",
+    "SequenceDensity",
     "Tokens",
     "Transformer",
     "Unconstrained",
     "anchor_loss",
     "pretrained",
+    "rollout",
 ]

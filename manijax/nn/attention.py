@@ -19,24 +19,27 @@ from manijax._core.sharding import broadcast, vary_alike
 
 Heads = Float[Array, "batch tokens heads size"]
 Mask = Bool[Array, "#batch 1 #queries keys"] | None
+Bias = Float[Array, "#batch heads queries keys"] | None
 # The primitive takes (mask, q, k, v), then three tangents or one cotangent. It gives a list.
 Part = Literal["value", "tangent", "cotangent"]
 # The sizes of a head that cuDNN takes on every GPU.
 _SIZES = range(8, 129, 8)
 
 
-def attention(q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
-    """``softmax(q kᵀ / √size) v`` for each head, over the keys where ``mask`` is true."""
+def attention(q: Heads, k: Heads, v: Heads, mask: Mask, bias: Bias = None) -> Heads:
+    """``softmax(q kᵀ / √size + bias) v`` for each head, over the keys where ``mask`` is true."""
     if mask is None or mask.shape[2] == 1:
-        return _attention(q, k, v, mask)
+        return _attention(q, k, v, mask, bias)
     # A weight of 0 would not hide a NaN, so it is taken out, and given to the queries that see it.
     lost = ~jnp.isfinite(k + v).all((2, 3), keepdims=True)
-    attended = _attention(q, jnp.where(lost, 0, k), jnp.where(lost, 0, v), mask)
+    attended = _attention(q, jnp.where(lost, 0, k), jnp.where(lost, 0, v), mask, bias)
     spoilt = (mask[:, 0] & lost[:, None, :, 0, 0]).any(-1)
     return jnp.where(spoilt[..., None, None], jnp.nan, attended)
 
 
-def _attention(q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
+def _attention(q: Heads, k: Heads, v: Heads, mask: Mask, bias: Bias) -> Heads:
+    if bias is not None:
+        return _plain(mask, q, k, v, bias)
     narrow = q.dtype == k.dtype == v.dtype == jnp.bfloat16
     fixed = not any(map(jax.export.is_symbolic_dim, (*q.shape, *k.shape)))
     matched = k.shape == v.shape and q.shape[0::2] == k.shape[0::2]
@@ -48,10 +51,11 @@ def _attention(q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
     return _primitive.bind(*arrays, part="value")[0]
 
 
-def _plain(mask: Mask, q: Heads, k: Heads, v: Heads) -> Heads:
+def _plain(mask: Mask, q: Heads, k: Heads, v: Heads, bias: Bias = None) -> Heads:
     # With the heads in front, the gradient is a tenth faster than with JAX's own function.
     q, k, v = (a.swapaxes(1, 2) for a in (q * q.shape[-1] ** -0.5, k, v))
     scores = jnp.matmul(q, k.mT, preferred_element_type=jnp.promote_types(q.dtype, "float32"))
+    scores = scores if bias is None else scores + bias
     weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -1e30))
     return (weights.astype(v.dtype) @ v).swapaxes(1, 2)
 

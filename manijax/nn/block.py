@@ -1,14 +1,14 @@
 """The transformer block that every model is built from."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from manijax.nn.attention import attention
+from manijax.nn.attention import Bias, attention
 from manijax.nn.branches import Branches, branch_attention
 from manijax.nn.dropout import drop
 from manijax.nn.linear import linear
@@ -58,10 +58,14 @@ class Block(nnx.Module):
         inner = drop(jax.nn.gelu(self.expand(self.feed_norm(flat))), self.dropout, seeds[1])
         return (flat + drop(self.contract(inner), self.dropout, seeds[2])).reshape(h.shape)
 
-    def __call__(self, h: Stream, sees: Sees = None, key: PRNGKeyArray | None = None) -> Stream:
+    def __call__(
+        self, h: Stream, sees: Sees = None, key: PRNGKeyArray | None = None, bias: Bias = None
+    ) -> Stream:
         """``sees[b, i, j]`` lets token i attend to token j. Dropout needs ``key``."""
-        if h.shape[1] > 1:
-            return self.attend(h, sees, key)[0]
+        if h.shape[1] != 1:
+            q, k, v = self._split_heads(h)
+            mask = None if sees is None else sees[:, None]
+            return self._finish(h, attention(q, k, v, mask, bias), key)
         # A lone token attends to itself, whatever its query and key.
         assert self.qkv.bias is not None
         values = slice(2 * h.shape[-1], None)
@@ -77,6 +81,24 @@ class Block(nnx.Module):
         mask = None if sees is None else sees[:, None, kept]
         attended = attention(q[:, kept], k, v, mask)
         return self._finish(h[:, kept], attended, key), (k, v)
+
+    def blank_memory(self, batch: int, slots: int, dtype: Any) -> Memory:
+        width = self.qkv.in_features
+        blank = jnp.zeros((batch, slots, self.heads, width // self.heads), self.qkv.dtype or dtype)
+        return blank, blank
+
+    def append(
+        self, h: Stream, memory: Memory, slot: Int[Array, " batch"], sees: Sees, bias: Bias
+    ) -> tuple[Stream, Memory]:
+        """One more token, whose key and value go in ``slot``. A slot past the end takes none."""
+        q, *own = self._split_heads(h)
+        rows = jnp.arange(h.shape[0])
+        k, v = (
+            a.at[rows, slot].set(new[:, 0].astype(a.dtype), mode="drop")
+            for a, new in zip(memory, own)
+        )
+        mask = None if sees is None else sees[:, None]
+        return self._finish(h, attention(q, k, v, mask, bias), None), (k, v)
 
     def extend(
         self,

@@ -82,6 +82,13 @@ class Projected(nnx.Module):
     def __call__(self, x: Points, update: Updates) -> Points:
         return self.projector.project(_add(x, update, self.shape))
 
+    def in_body_frame(self, x: Points, update: Updates) -> Points:
+        """``project(x + x @ update)`` on a group, with the update's part that is tangent to it."""
+        group = self.projector
+        identity = group.exp(jnp.zeros(group.algebra_dim, x.dtype))
+        velocity = group.project_tangent(identity, update.reshape(*update.shape[:-1], *self.shape))
+        return group.project(group.compose(x, identity + velocity))
+
 
 class Exponential(nnx.Module):
     """``action.exp_step(x, update, dt)``. It keeps ``x`` on the set, so ``x`` must start there."""
@@ -91,13 +98,17 @@ class Exponential(nnx.Module):
             raise TypeError(
                 f"Exponential needs `shape`, `algebra_dim` and `exp_step`, which {action!r} lacks"
             )
-        self.action = nnx.static(action)
+        self.action: Any = nnx.static(action)
         self.dt = dt
         self.shape = tuple(action.shape)
         self.update_dim = action.algebra_dim
 
     def __call__(self, x: Points, update: Updates) -> Points:
         return self.action.exp_step(x, update, self.dt)
+
+    def in_body_frame(self, x: Points, update: Updates) -> Points:
+        """``x @ exp(dt * update)``, on a group."""
+        return self.action.compose(x, self.action.exp(self.dt * update))
 
 
 class Readout(nnx.Module, Watched):

@@ -2,32 +2,48 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from manijax._core.arrays import at_least, expect, expect_real
+from manijax._core.arrays import at_least, expect
 from manijax._core.sharding import broadcast, spec_of, with_auto_axes
-from manijax._core.watching import Watched
-from manijax.nn.block import Block, DType
-from manijax.nn.constraints import Constraint, Exponential, set_of, violation
+from manijax._core.watching import Watched, measure
+from manijax.geometry import LieGroup
+from manijax.nn import gaps, timeline, token_features
+from manijax.nn.block import Block, DType, Sees, Stream
+from manijax.nn.constraints import (
+    Constraint,
+    Exponential,
+    Projected,
+    Unconstrained,
+    set_of,
+    violation,
+)
+from manijax.nn.frames import Frame
 from manijax.nn.linear import linear, zero_linear
+from manijax.nn.point_inputs import PointInputs
+from manijax.nn.positions import RelativeBias, sinusoids
+from manijax.nn.reach import Reach
+from manijax.nn.timeline import Timeline, kept
 
 Sequences = Float[Array, "*batch_tokens_and_point"]
+TokenFlags = Bool[ArrayLike, "*batch tokens"] | None
+TokenTimes = Float[ArrayLike, "*batch tokens"] | None
+# Runs the block with this number on the hidden stream.
+Attend = Callable[[int, Stream], Stream]
+# An update's scale may be wrong by orders of magnitude, so its logarithm learns faster.
+_PACE = 4
 
 
-def _position_code(position: Float[Array, "batch tokens"], width: int) -> Array:
-    index = jnp.arange(width)
-    rate = (1000.0 ** (-2 * (index // 2) / width)).astype(position.dtype)
-    return jnp.sin(position[..., None] * rate + (index % 2).astype(rate.dtype) * (jnp.pi / 2))
-
-
-def _kept(tokens: Bool[Array, "*batch tokens"], x: Array, otherwise: Array | float) -> Array:
-    return jnp.where(jnp.expand_dims(tokens, range(tokens.ndim, x.ndim)), x, otherwise)
+class Outputs(NamedTuple):
+    points: Sequences
+    update: Float[Array, "*batch tokens update_dim"]
+    hidden: Float[Array, "*batch tokens width"]
 
 
 def _check(constraints: Sequence[Constraint], depth: int, every_block: bool) -> None:
@@ -50,6 +66,33 @@ def _check(constraints: Sequence[Constraint], depth: int, every_block: bool) -> 
             )
 
 
+def _check_body_frame(constraints: Sequence[Constraint], relative: bool) -> None:
+    if not relative:
+        raise ValueError("body and equivariant need relative=True")
+    group = set_of(constraints[0])
+    for one in constraints:
+        if not (hasattr(one, "in_body_frame") and isinstance(group, LieGroup)):
+            raise ValueError(
+                "a body's frame needs Projected or Exponential on a group, such as SO3(), SE3() or "
+                f"a Product of groups, got {type(one).__name__} on {group}"
+            )
+        if set_of(one) != group:
+            raise ValueError(f"a body's frame needs one group, got {group} and {set_of(one)}")
+
+
+class _Relative(nnx.Module):
+    """The weights that the paper's form lacks."""
+
+    def __init__(self, model: "Transformer") -> None:
+        # From a stream of their own, so that a seed gives all other weights alike in both forms.
+        rngs = nnx.Rngs(0)
+        self.inputs = PointInputs(model._frame, model.width, model.equivariant, rngs)
+        self.in_gap = linear(gaps.CODE, model.width, rngs)
+        self.reach = Reach(model.window)
+        self.bias = RelativeBias(model.depth, model.heads)
+        self.log_gains = nnx.List(nnx.Param(jnp.zeros(one.update_dim)) for one in model._stages)
+
+
 class Transformer(nnx.Module, Watched):
     """Moves each point of a sequence, through ``constraint``. Untrained, it adds nothing.
 
@@ -61,8 +104,19 @@ class Transformer(nnx.Module, Watched):
         width, depth, heads: the size of the hidden stream, and the numbers of blocks and heads.
         hidden: the width of the feed-forward layers; twice ``width`` by default.
         dropout: its rate. It applies only in calls that are given a key.
-        features: the number of extra inputs for each token.
+        features: the extra inputs of each token: a count of numbers, ``Features.of(examples)``
+            for numbers to standardise, ``Category(n)`` for an integer, or a tuple of these.
         causal: each token sees only itself and earlier ones, even if a later one is NaN.
+        relative: attention knows the time between two tokens, and never a token's index. Beside
+            its point, a token reads its velocity and its displacement over the last 8 tokens, all
+            standardised, and updates start at the size of a typical step. Without it, a token
+            reads its point and a code of its index among the real tokens, as in the paper.
+        window: with ``relative``, the most real tokens that a block sees on either side. Nor does
+            it see further than the longest sequence of its training, or if causal, half of that.
+            None lifts both limits.
+        body: on a group, steps and updates are in each point's own frame, and not the world's.
+        equivariant: as ``body``, and the points themselves are not read. So
+            ``model(g @ x) == g @ model(x)`` for any g of the group, given the same features.
         every_block: move the point after every block, or else only after the last.
         carry_hidden: pass the hidden stream on beside the point. Without it, only the point
             passes from a constraint to the next block, as in the paper's Algorithms 1 and 3.
@@ -78,8 +132,12 @@ class Transformer(nnx.Module, Watched):
         heads: int = 4,
         hidden: int | None = None,
         dropout: float = 0.0,
-        features: int = 0,
+        features: token_features.Kinds = 0,
         causal: bool = False,
+        relative: bool = True,
+        window: int | None = 64,
+        body: bool = False,
+        equivariant: bool = False,
         every_block: bool = True,
         carry_hidden: bool = True,
         dtype: DType = "float32",
@@ -87,13 +145,20 @@ class Transformer(nnx.Module, Watched):
     ) -> None:
         hidden = 2 * width if hidden is None else hidden
         at_least(1, width=width, depth=depth, heads=heads, hidden=hidden)
-        at_least(0, features=features)
+        at_least(0, window=window or 0)
+        extra = token_features.size_of(features)
         listed = isinstance(constraint, Sequence | nnx.List)
         given: Any = constraint if listed else [constraint]
         _check(given, depth, every_block)
+        if body or equivariant:
+            _check_body_frame(given, relative)
         self.constraint: Any = nnx.List(given) if listed else constraint
-        self.features = features
+        self.features: Any = nnx.static(features)
         self.causal = causal
+        self.relative = relative
+        self.window = window if relative else None
+        self.body = body or equivariant
+        self.equivariant = equivariant
         self.dtype = dtype
         self.width = width
         self.depth = depth
@@ -106,7 +171,7 @@ class Transformer(nnx.Module, Watched):
         stages = self._stages
         sizes = [math.prod(stage.shape) for stage in (stages[0], *stages)]
         self.lifts = nnx.List(
-            linear(size + (0 if k and carry_hidden else features), width, rngs)
+            linear(size + (0 if k and carry_hidden else extra), width, rngs)
             for k, size in enumerate(sizes[:-1])
         )
         self.blocks = nnx.List(
@@ -117,6 +182,15 @@ class Transformer(nnx.Module, Watched):
         if changes := [k for k in range(1, len(stages)) if stages[k].shape != stages[k - 1].shape]:
             bridges = {str(k): linear(sizes[k], sizes[k + 1], rngs) for k in changes}
             self.bridges: Any = nnx.Dict(bridges)
+        if relative:
+            self.sequence = _Relative(self)
+
+    def _before_relative(self) -> None:
+        """Become the paper's form, to take weights that were stored when there was no other."""
+        if self.relative and not self.body:
+            del self.sequence
+            self.relative = False
+            self.window = None
 
     @property
     def _stages(self) -> list[Constraint]:
@@ -126,112 +200,204 @@ class Transformer(nnx.Module, Watched):
         return [self.constraint] * (self.depth if self.every_block else 1)
 
     @property
+    def _frame(self) -> Frame:
+        first = self._stages[0]
+        return Frame(set_of(first), tuple(first.shape), self.body)
+
+    def _timeline(
+        self, mask: Array | None, times: Array | None, count: int, dtype: Any
+    ) -> Timeline:
+        if not self.relative:
+            return Timeline.of(mask, times, count, 1.0, dtype)
+        line = Timeline.of(mask, times, count, self.sequence.inputs.period, dtype)
+        return line._replace(reach=self.sequence.reach(line.real, self.causal))
+
+    @property
     def has_set(self) -> bool:
         return set_of(self._stages[-1]) is not None
 
     def __call__(
         self,
         x: Sequences,
-        features: Float[Array, "*batch tokens features"] | None = None,
+        features: Any = None,
         *,
-        mask: Bool[Array, "*batch tokens"] | None = None,
+        mask: TokenFlags = None,
+        times: TokenTimes = None,
+        known: TokenFlags = None,
         key: PRNGKeyArray | None = None,
     ) -> Sequences:
         """Map ``x``, of shape ``(*batch, tokens, *point)``, to as many points.
 
-        Tokens where the boolean ``mask`` is false are padding: they may hold anything, reach no
-        other token, and come back as they were, or as zeros if the points change shape.
+        Args:
+            features: an array with the axes ``(*batch, tokens)`` first, or a tuple of them.
+            mask: false at padding and holes. Those tokens may hold anything, reach no other
+                token, and come back as they were, or as zeros if the points change shape.
+            times: increasing, in the unit of training. Only their differences matter. By default
+                tokens are one typical step apart, so a hole in the mask lasts.
+            known: these tokens come back exactly. The other points are not read: they start from
+                the interpolation of the known ones, and are NaN if there is none to start from.
         """
-        return self._forward(x, features, mask, key)[0]
+        return self._forward(x, features, mask, times, known, key).points
 
-    def last_update(
+    def encode(
         self,
         x: Sequences,
-        features: Float[Array, "*batch tokens features"] | None = None,
+        features: Any = None,
         *,
-        mask: Bool[Array, "*batch tokens"] | None = None,
+        mask: TokenFlags = None,
+        times: TokenTimes = None,
+        known: TokenFlags = None,
         key: PRNGKeyArray | None = None,
+    ) -> Float[Array, "*batch tokens width"]:
+        """The hidden states that the last readout takes, for a head of your own. Padding has 0."""
+        return self._forward(x, features, mask, times, known, key).hidden
+
+    def last_update(
+        self, x: Sequences, features: Any = None, **options: Any
     ) -> Float[Array, "*batch tokens update_dim"]:
         """What the last readout hands to the constraint, for losses that need it."""
-        return self._forward(x, features, mask, key)[1]
+        return self._forward(x, features, **options).update
+
+    def measure(self, x: Sequences, features: Any = None, **options: Any) -> None:
+        """Take the inputs' units from a batch, before a training loop of your own.
+
+        The arguments are a call's. ``train.fit`` does this itself.
+        """
+        parts = [part for _, part in nnx.iter_modules(self)]
+        measure(parts, lambda: self._forward(x, features, **options))
 
     def _forward(
-        self, x: Sequences, features: Array | None, mask: Array | None, key: PRNGKeyArray | None
-    ) -> tuple[Sequences, Array]:
+        self,
+        x: Sequences,
+        features: Any,
+        mask: TokenFlags = None,
+        times: TokenTimes = None,
+        known: TokenFlags = None,
+        key: PRNGKeyArray | None = None,
+    ) -> Outputs:
         shape = self._stages[0].shape
         x = jnp.asarray(x)
         expect(("tokens", *shape), x=x)
         leading = x.shape[: x.ndim - len(shape)]
-        if features is None and not self.features:
-            features = jnp.zeros((*leading, 0), x.dtype)
-        if features is None or jnp.shape(features) != (*leading, self.features):
-            got = None if features is None else jnp.shape(features)
-            raise ValueError(f"features must have shape {(*leading, self.features)}, got {got}")
-        expect_real(features=features)
-        x, features = broadcast(x, features, ndim=(len(shape), 1))
-        if mask is not None:
-            mask = jnp.asarray(mask)
-            if mask.shape != leading:
-                raise ValueError(f"mask must have shape {leading}, got {mask.shape}")
-            if mask.dtype != bool:
-                raise TypeError(f"mask must be boolean, and true at real tokens, got {mask.dtype}")
+        extra = token_features.as_numbers(self.features, features, leading)
+        x, extra = broadcast(x, extra, ndim=(len(shape), 1))
+        if known is not None and any(stage.shape != shape for stage in self._stages):
+            raise ValueError("known tokens need constraints whose points all have one shape")
+        real = timeline.as_flags("mask", mask, leading)
+        tokens = real, self._times(times, real, leading)
+        tokens += (timeline.as_flags("known", known, leading),)
         spec = spec_of(x)[: len(leading)]
-        return with_auto_axes(Transformer._moved, self, x, features, mask, key, spec=spec)
+        return with_auto_axes(Transformer._outputs, self, x, extra, tokens, key, spec=spec)
 
-    def _moved(
-        self, given: Sequences, features: Array, mask: Array | None, key: PRNGKeyArray | None
-    ) -> tuple[Sequences, Array]:
-        shape = self._stages[0].shape
+    def _times(self, times: TokenTimes, mask: Array | None, leading: tuple[int, ...]) -> Any:
+        if times is not None and not self.relative:
+            raise ValueError("times need relative=True: the paper's form knows only the order")
+        return timeline.as_times(times, mask, leading)
+
+    def _outputs(
+        self,
+        given: Sequences,
+        extra: Array,
+        tokens: tuple[Array | None, ...],
+        key: PRNGKeyArray | None,
+    ) -> Outputs:
+        frame = self._frame
         last = self._stages[-1]
-        leading = features.shape[:-1]
+        leading = extra.shape[:-1]
         grid = (math.prod(leading[:-1]), leading[-1])
         dtype = jnp.result_type(given, float)
-        x = given.reshape(*grid, *shape).astype(jnp.promote_types(dtype, jnp.float32))
-        extra = features.reshape(*grid, self.features)
+        given = given.reshape(*grid, *frame.shape).astype(dtype)
+        x = given.astype(jnp.promote_types(dtype, jnp.float32))
+        extra = extra.reshape(*grid, extra.shape[-1]).astype(x.dtype)
+        mask, times, known = map(timeline.on_grid, tokens)
+        line = self._timeline(mask, times, grid[1], x.dtype)
 
-        real = jnp.ones(grid, bool)
-        sees = None
-        position = jnp.arange(grid[1], dtype=x.dtype)[None]
-        if mask is not None:
-            real = mask.reshape(grid)
-            sees = real[:, None]
-            position = jnp.cumsum(real, -1, dtype=x.dtype) - 1
-        sound = real
+        lost = jnp.zeros_like(line.real)
+        gap = None
+        if known is not None:
+            gap = gaps.Gaps.of(known, line, self.causal)
+            x = gap.filled(x, frame)
+            lost = line.real & ~gap.informed
+            line = line._replace(real=line.real & gap.informed)
+        sound = line.real
         if self.causal:
-            earlier = jnp.tri(grid[1], dtype=bool)[None]
-            sees = earlier if sees is None else earlier & sees
             # A NaN that went in would reach the past by its gradient, so it goes round the model.
-            sound &= jnp.isfinite(x).all(range(2, x.ndim)) & jnp.isfinite(extra).all(-1)
+            sound &= timeline.is_finite(x, extra, line.times)
+            lost |= jnp.cumsum(line.real & ~sound, -1) > 0
+            line = line._replace(times=jnp.nan_to_num(line.times))
+        x = kept(sound, x, frame.blank(x.dtype))
 
-        code = _position_code(position, self.width)
-        x, update = self._run(_kept(sound, x, 0), _kept(sound, extra, 0), code, sees, key)
-        if self.causal:
-            past = jnp.cumsum(real & ~sound, -1) == 0
-            x = _kept(past, x, jnp.nan)
-            update = _kept(past, update, jnp.nan)
+        hides = self.relative or self.causal or mask is not None
+        attend = self._attending(line.sees(self.causal) if hides else None, line, key)
+        lifted, code = self._inputs(x, line, gap, line.rank)
+        found = self._run(x, lifted, kept(sound, extra, 0), code, attend, gap)
+        x, update, hidden = (kept(~lost, part, jnp.nan) for part in found)
         if self.watcher:
-            self.watcher(violation(last, x), real)
-        x = x.reshape(*leading, *last.shape).astype(dtype)
+            self.watcher(violation(last, x), jnp.broadcast_to(line.real, grid))
+        x = x.astype(dtype)
+        if known is not None:
+            x = kept(~known, x, given)
         if mask is not None:
-            x = _kept(mask, x, given if last.shape == shape else 0)
-        return x, update.reshape(*leading, last.update_dim)
+            x = kept(mask, x, given if last.shape == frame.shape else 0)
+            hidden = kept(mask, hidden, 0)
+        return Outputs(*(a.reshape(*leading, *a.shape[2:]) for a in (x, update, hidden)))
+
+    def _attending(self, sees: Sees, line: Timeline, key: PRNGKeyArray | None) -> Attend:
+        biases = self.sequence.bias(line.offsets) if self.relative else None
+
+        def attend(k: int, h: Stream) -> Stream:
+            own_key = None if key is None else jax.random.fold_in(key, k)
+            bias = None if biases is None else biases[k]
+            return self.blocks[k](h, sees, own_key, bias)
+
+        return attend
+
+    def _inputs(
+        self, x: Array, line: Timeline, gap: gaps.Gaps | None, rank: Array
+    ) -> tuple[Array, Stream]:
+        """What the first lift takes of each point, and what is added to that."""
+        if not self.relative:
+            flat = x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
+            return flat, sinusoids(jnp.atleast_2d(rank).astype(x.dtype), self.width)
+        steps, code = self.sequence.inputs(self._frame, x, line)
+        return steps, code if gap is None else code + self.sequence.in_gap(gap.code())
 
     def _run(
-        self, x: Array, extra: Array, code: Array, sees: Array | None, key: PRNGKeyArray | None
-    ) -> tuple[Array, Array]:
+        self,
+        start: Array,
+        lifted: Array,
+        extra: Array,
+        code: Stream,
+        attend: Attend,
+        gap: gaps.Gaps | None = None,
+    ) -> Outputs:
         per_stage = self.depth // len(self.lifts)
+        # Anchors and bridges make points anew, so a step's size says nothing of their updates.
+        stepping = self.relative and all(
+            isinstance(one, Projected | Exponential | Unconstrained) for one in self._stages
+        )
+        stepping &= not hasattr(self, "bridges")
+        unit = self.sequence.inputs.typical_step if stepping else 1.0
+        x = start
         h = code
         parts = zip(self.lifts, self.norms, self.readouts, self._stages)
         for stage, (lift, norm, readout, constraint) in enumerate(parts):
             flat = x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
+            if stage:
+                lifted = self._frame.displacement(start, x) / unit if stepping else flat
             if stage and self.carry_hidden:
-                h = h + lift(flat)
+                h = h + lift(lifted)
             else:
-                h = code + lift(jnp.concatenate([flat, extra], -1))
+                h = code + lift(jnp.concatenate([lifted, extra], -1))
             for k in range(stage * per_stage, (stage + 1) * per_stage):
-                h = self.blocks[k](h, sees, None if key is None else jax.random.fold_in(key, k))
-            update = readout(norm(h))
+                h = attend(k, h)
+            hidden = norm(h)
+            update = readout(hidden)
+            if stepping:
+                update *= unit * jnp.exp(_PACE * self.sequence.log_gains[stage][...])
+            if gap is not None:
+                update *= gap.fade()[..., None]
             if x.shape[2:] != tuple(constraint.shape):
                 x = self.bridges[str(stage)](flat).reshape(*x.shape[:2], *constraint.shape)
-            x = constraint(x, update)
-        return x, update
+            x = constraint.in_body_frame(x, update) if self.body else constraint(x, update)  # type: ignore[attr-defined]
+        return Outputs(x, update, hidden)

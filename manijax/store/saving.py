@@ -28,6 +28,7 @@ def load(path: str | PathLike[str], *, own: Any = None, like: Any = None) -> Any
     given = own if type(own) in (list, tuple) else [] if own is None else [own]
     saved = folder.read(Path(path))
     with folder.reading(Path(path)):
+        like, given = migrations.as_then((like, given), saved.format)
         tree, like = migrations.upgrade(saved.tree, saved.format, like)
         if like is None:
             return pytrees.restored(tree, own=given)

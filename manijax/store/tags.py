@@ -127,11 +127,15 @@ _MODULES = {
     "Projected": Stored(nn.Projected, "projector"),
     "Readout": Stored(nn.Readout, "constraint width"),
     "ResNet": Stored(nn.ResNet, "depths width bottleneck", traced=True),
+    "SequenceDensity": Stored(
+        nn.SequenceDensity,
+        "space features head increments equivariant width depth feature_depth heads window dropout",
+    ),
     "Tokens": Stored(nn.Tokens, "size positions"),
     "Transformer": Stored(
         nn.Transformer,
-        "constraint width depth heads hidden dropout features causal every_block "
-        "carry_hidden dtype",
+        "constraint width depth heads hidden dropout features causal relative window body "
+        "equivariant every_block carry_hidden dtype",
     ),
     "Unconstrained": Stored(nn.Unconstrained, "shape"),
     "LearnedProjection": Stored(

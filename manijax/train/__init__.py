@@ -2,7 +2,7 @@
 
 from manijax.train.config import Config
 from manijax.train.loop import History, fit, fit_many
-from manijax.train.losses import mse
+from manijax.train.losses import geodesic, mse
 from manijax.train.subset import Subset
 
-__all__ = ["Config", "History", "Subset", "fit", "fit_many", "mse"]
+__all__ = ["Config", "History", "Subset", "fit", "fit_many", "geodesic", "mse"]

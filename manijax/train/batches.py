@@ -92,6 +92,15 @@ def take(data: PyTree, rows: Int[Array, "2 rows"]) -> PyTree:
     )
 
 
+def sample(data: PyTree, size: int, most: int) -> list[PyTree]:
+    """Batches of one size, from about ``most`` rows that are spread evenly over ``data``."""
+    rows = count_rows(data)
+    size = min(size, rows)
+    count = -(-min(rows, most) // size)
+    chosen = np.linspace(0, rows - 1, count * size).round().astype(int).reshape(count, size)
+    return [jax.tree.map(jnp.asarray, take(data, np.stack([k, k]))) for k in chosen]  # type: ignore[arg-type]
+
+
 def blank(data: PyTree, size: int) -> PyTree:
     """A batch of zeros, to trace a loss with."""
     size = min(size, count_rows(data))

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
@@ -26,15 +25,6 @@ def _watched(model: Any) -> list[Watched]:
 
 def is_constrained(model: Any) -> bool:
     return bool(_watched(model))
-
-
-def _sample(data: PyTree, size: int) -> list[PyTree]:
-    """Batches of one size, from rows that are spread evenly over ``data``."""
-    rows = batches.count_rows(data)
-    size = min(size, rows)
-    count = -(-min(rows, _MOST_ROWS) // size)
-    chosen = np.linspace(0, rows - 1, count * size).round().astype(int).reshape(count, size)
-    return [jax.tree.map(jnp.asarray, batches.take(data, np.stack([k, k]))) for k in chosen]  # type: ignore[arg-type]
 
 
 def gauge(
@@ -67,7 +57,8 @@ def gauge(
 
     def measure(weights: Weights, frozen: list[Any], data: PyTree) -> np.ndarray:
         seen.clear()
-        for batch in [None] if data is None else _sample(data, epoch.config.batch_size):
+        size = epoch.config.batch_size
+        for batch in [None] if data is None else batches.sample(data, size, _MOST_ROWS):
             run(weights, frozen, batch)
         jax.effects_barrier()
         return np.concatenate([np.zeros(0), *seen])

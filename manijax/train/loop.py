@@ -17,11 +17,11 @@ from flax.nnx.filterlib import Filter
 from jaxtyping import PyTree
 
 from manijax._core.progress import doing, reporting
-from manijax.train import batches, devices, feasibility, growth, identities, mutation
+from manijax.train import batches, devices, feasibility, growth, identities, measuring, mutation
 from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
 from manijax.train.epoch import Best, Epoch, State, Step
-from manijax.train.layout import Layout, Weights
+from manijax.train.layout import Layout, Weights, before_relative
 from manijax.train.losses import Loss
 from manijax.train.stacking import Stacking
 
@@ -137,6 +137,14 @@ def fit_many(
     if grow and isinstance(data[0], Mapping) and len(data[0]) > 1:
         raise ValueError("grow cannot tell a dict's inputs: give the data as a tuple, inputs first")
 
+    predates = False
+    if checkpoint is not None:
+        # Orbax takes a second to import.
+        from manijax.train import upgrade
+        from manijax.train.checkpoint import Checkpoint
+
+        predates = upgrade.predates_relative(checkpoint)
+        models = before_relative(models) if predates else models
     layouts = [Layout.of(model, trainable) for model in models]
     if any(layout.paths != layouts[0].paths for layout in layouts):
         raise ValueError("the models must have one architecture")
@@ -152,7 +160,17 @@ def fit_many(
 
     layout, steady = mutation.follow(layouts[0], models[0], loss, batch)
     epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer, grow)
-    weights, frozen = zip(*map(layout.split, models))
+
+    def examples(k: int) -> list[PyTree]:
+        if draw:
+            return [jax.jit(draw)(key) for key in jax.random.split(jax.random.key(0), 4)]
+        return batches.sample(stacking.member(sets[0], k), config.batch_size, measuring.ROWS)
+
+    ready = [
+        measuring.measured(model, layouts[k], loss, functools.partial(examples, k))
+        for k, model in enumerate(models)
+    ]
+    weights, frozen = zip(*map(layout.split, ready))
     start = stacking.stack(weights)
     shared, axes = stacking.share(frozen)
     arrays = shared, *sets
@@ -182,15 +200,11 @@ def fit_many(
     histories = [History() for _ in models]
     saver = None
     if checkpoint is not None:
-        # Orbax takes a second to import.
-        from manijax.train import upgrade
-        from manijax.train.checkpoint import Checkpoint
-
         given = (start, shared, sets)
         built = layout.merge(weights[0], frozen[0], training=False)
         source = (given, built) if identity is None else (identity, None)
         run = identities.describe(epoch, stacking.member(start.params, 0), *source)
-        saver = Checkpoint(checkpoint, run, state)
+        saver = Checkpoint(checkpoint, run | {"predates_relative": predates}, state)
         found = saver.restore(state) or upgrade.restore(
             checkpoint, epoch, state, (start.params, *sets), begin
         )

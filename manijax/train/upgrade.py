@@ -43,6 +43,17 @@ def _latest(folder: checkpoint.Folder) -> tuple[Any, dict[str, Any]] | None:
     return None
 
 
+def predates_relative(folder: checkpoint.Folder) -> bool:
+    """Whether the folder's run began when every `Transformer` had the paper's form."""
+    own = checkpoint.locate(folder) / checkpoint.OWN_FOLDER
+    steps = [path for path in own.iterdir() if path.name.isdecimal()] if own.exists() else []
+    if not steps:
+        return checkpoint.locate(folder).exists() and _latest(folder) is not None
+    with checkpoint.reading(own):
+        about = json.loads((max(steps, key=lambda p: int(p.name)) / "about/metadata").read_text())
+        return about["run"].get("predates_relative", True)
+
+
 def restore(
     folder: checkpoint.Folder,
     epoch: Epoch,

@@ -65,8 +65,8 @@ def test_no_token_sees_a_later_one(carry_hidden):
 
 
 @pytest.mark.parametrize("causal", [True, False])
-def test_padding_changes_nothing(causal):
-    model = shaken(small(Projected(g.Sphere(3)), causal=causal))
+def test_padding_changes_nothing_in_the_papers_form(causal):
+    model = shaken(small(Projected(g.Sphere(3)), causal=causal, relative=False))
     mask = np.array([[0, 1, 1, 0, 1, 0], [0] * 6], bool)
     x = jnp.where(mask[..., None], g.Sphere(3).sample(KEY, (2, 6)), jnp.nan)
     y = call(model, x, mask=mask)

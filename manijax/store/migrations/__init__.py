@@ -37,3 +37,12 @@ def upgrade(tree: Node, version: int, like: Any) -> tuple[Node, Any]:
         if tree.own and like is not None:
             return format2.tables.in_own_module(tree, like)
     return tree, like
+
+
+def as_then(own: Any, version: int) -> Any:
+    """The user's own objects, with the library's modules in the form that they then had."""
+    if version >= 3:
+        return own
+    from manijax.train.layout import before_relative
+
+    return before_relative(own)

@@ -85,6 +85,7 @@ class TwistNetwork(nnx.Module):
             depth=depth,
             dropout=dropout,
             features=6 * (2 * self.history - 3) + 2,
+            relative=False,
             every_block=False,
             rngs=rngs,
         )

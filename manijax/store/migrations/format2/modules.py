@@ -8,4 +8,5 @@ from manijax.store.tree import Node
 
 CONVERTERS: dict[str, Callable[[Node], Any]] = {
     "Continuation": lambda node: replace(node, tag="CachedDecoder"),
+    "Transformer": lambda node: replace(node, fields=node.fields | {"relative": False}),
 }
