@@ -47,6 +47,8 @@ _WITH_DATA = (
     "pairs",
     "storms",
     "covariance",
+    "inbetween",
+    "backbones",
 )
 
 

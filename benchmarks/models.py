@@ -89,7 +89,7 @@ def _table2(tokens: int) -> Callable[[Skip], Rivals]:
     def case(skip: Skip) -> Rivals:
         options: dict[str, Any] = {"heads": 8, "dropout": 0.1, "carry_hidden": False}
         model, free = (
-            _stirred(nn.Transformer(constraint, rngs=nnx.Rngs(0), **options))
+            _stirred(nn.Transformer(constraint, relative=False, rngs=nnx.Rngs(0), **options))
             for constraint in (nn.Projected(SO3()), nn.Unconstrained((3, 3)))
         )
         size = min(128, 2560 // tokens) if _on_cpu() else 128

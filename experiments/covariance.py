@@ -77,6 +77,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         dropout=0.2,
         features=months[0].size,
         causal=True,
+        relative=False,
         rngs=nnx.Rngs(seed),
     )
     epochs = 1 if preset == "smoke" else 100

@@ -59,7 +59,7 @@ def behind(projector: Any, target: Target, every_block: bool, smoke: bool, seed:
     x, other = np.asarray(target.exact.sample(jax.random.key(seed + 1), (2, 6000, 1)))
     tasks = {"far": np.asarray(target.far(x)), "random": other}
     options: dict[str, Any] = {"depth": 1 if smoke else 2, "every_block": every_block}
-    model = nn.Transformer(nn.Projected(projector), rngs=nnx.Rngs(seed), **options)
+    model = nn.Transformer(nn.Projected(projector), relative=False, rngs=nnx.Rngs(seed), **options)
     data, valid = (
         [(x[rows], y[rows]) for y in tasks.values()] for rows in (np.s_[:4000], np.s_[4000:4800])
     )

@@ -110,6 +110,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         depth=2,
         dropout=0.1,
         features=raw.shape[1],
+        relative=False,
         every_block=False,
         rngs=nnx.Rngs(seed),
     )

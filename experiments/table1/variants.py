@@ -102,7 +102,7 @@ def run(
     began = time.process_time()
     own = variant.model == "default"
     config = replace(_TABLE_3, epochs=settings.epochs, batch_size=settings.batch_size)
-    options: dict[str, Any] = {"depth": settings.depth}
+    options: dict[str, Any] = {"depth": settings.depth, "relative": False}
     if own:
         config = train.Config(epochs=settings.default_epochs)
     elif variant.model != "default_equal":

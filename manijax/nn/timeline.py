@@ -64,6 +64,11 @@ def kept(tokens: Bool[Array, "*batch tokens"], x: Array, otherwise: ArrayLike) -
     return jnp.where(jnp.expand_dims(tokens, range(tokens.ndim, x.ndim)), x, otherwise)
 
 
+def spoilt(tokens: Bool[Array, "*batch tokens"], x: Array) -> Array:
+    """NaN at these tokens. It is added, since a selection would slow the gradient of ``x``."""
+    return x + jnp.expand_dims(jnp.where(tokens, jnp.nan, 0), range(tokens.ndim, x.ndim))
+
+
 def is_finite(*arrays: Array) -> Flags:
     each = [jnp.isfinite(a).all(range(2, a.ndim)) for a in arrays]
     return jnp.stack(jnp.broadcast_arrays(*each)).all(0)

@@ -312,13 +312,14 @@ class Transformer(nnx.Module, Watched):
         mask, times, known = map(timeline.on_grid, tokens)
         line = self._timeline(mask, times, grid[1], x.dtype)
 
-        lost = jnp.zeros_like(line.real)
+        real = line.real
+        lost = jnp.zeros_like(real)
         gap = None
         if known is not None:
             gap = gaps.Gaps.of(known, line, self.causal)
             x = gap.filled(x, frame)
-            lost = line.real & ~gap.informed
-            line = line._replace(real=line.real & gap.informed)
+            lost = real & ~gap.informed
+            line = line._replace(real=real & gap.informed)
         sound = line.real
         if self.causal:
             # A NaN that went in would reach the past by its gradient, so it goes round the model.
@@ -331,15 +332,14 @@ class Transformer(nnx.Module, Watched):
         attend = self._attending(line.sees(self.causal) if hides else None, line, key)
         lifted, code = self._inputs(x, line, gap, line.rank)
         found = self._run(x, lifted, kept(sound, extra, 0), code, attend, gap)
-        x, update, hidden = (kept(~lost, part, jnp.nan) for part in found)
+        x, update, hidden = (timeline.spoilt(lost, part) for part in found)
         if self.watcher:
             self.watcher(violation(last, x), jnp.broadcast_to(line.real, grid))
         x = x.astype(dtype)
-        if known is not None:
-            x = kept(~known, x, given)
-        if mask is not None:
-            x = kept(mask, x, given if last.shape == frame.shape else 0)
-            hidden = kept(mask, hidden, 0)
+        if mask is not None or known is not None:
+            moves = real if known is None else real & ~known
+            x = kept(moves, x, given if last.shape == frame.shape else 0)
+            hidden = kept(real, hidden, 0)
         return Outputs(*(a.reshape(*leading, *a.shape[2:]) for a in (x, update, hidden)))
 
     def _attending(self, sees: Sees, line: Timeline, key: PRNGKeyArray | None) -> Attend:
@@ -394,7 +394,9 @@ class Transformer(nnx.Module, Watched):
             hidden = norm(h)
             update = readout(hidden)
             if stepping:
-                update *= unit * jnp.exp(_PACE * self.sequence.log_gains[stage][...])
+                # An exponential with a `dt` of its own has been told the size of its steps.
+                size = unit if getattr(constraint, "dt", 1) == 1 else 1
+                update *= size * jnp.exp(_PACE * self.sequence.log_gains[stage][...])
             if gap is not None:
                 update *= gap.fade()[..., None]
             if x.shape[2:] != tuple(constraint.shape):

@@ -1,0 +1,1 @@
+"""The torsion angles of protein backbones."""
