@@ -68,14 +68,8 @@ def measure(modules: Iterable[Any], call: Callable[[], Any]) -> None:
     parts = [part for part in modules if isinstance(part, Measured)]
     recorder = Recorder()
     recorder.watch(parts)
-
-    @jax.jit
-    def run() -> None:
-        # With no result, only what leads to the rows is computed.
-        call()
-
     try:
-        run()
+        call()
     finally:
         for part in parts:
             del part.watcher

@@ -1,9 +1,11 @@
 """A density, zoomed and moved."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from manijax._core.arrays import expect
@@ -89,3 +91,33 @@ class Placed(Batched):
         """The base's peaks, placed, and the log-density there."""
         points, scores = spread_to(self.batch_shape, self.base.top_k(k, beams))
         return best_peaks(self, self._place(points), scores != -jnp.inf, k)
+
+
+@register
+@dataclass(frozen=True)
+class Sheared(Placed):
+    """As `Placed`, with the coordinates correlated after the shrinking. Frames are points.
+
+    Attributes:
+        decorrelation: undoes that. It is lower triangular with a diagonal of 1, and keeps volumes.
+    """
+
+    decorrelation: Float[Array, "*batch dim dim"]
+
+    def parts(self) -> dict[str, int]:
+        return super().parts() | {"decorrelation": 2}
+
+    def _place(self, x: Points) -> Points:
+        local = self._local
+        v = self.scale * local.offset(local.origin(x.dtype), x)
+        solve = functools.partial(solve_triangular, lower=True, unit_diagonal=True)
+        v = jnp.vectorize(solve, signature="(n,n),(n)->(n)")(self.decorrelation, v)
+        return local.shift(self.frame, v)
+
+    @scoring
+    def log_prob(self, x: Points) -> Scalars:
+        local = self._local
+        v = local.offset(self.frame, as_queries(self.manifold, x))
+        u = jnp.einsum("...ij,...j->...i", self.decorrelation, v, precision="highest") / self.scale
+        gain = local.log_jacobian(v) - local.log_jacobian(u) - jnp.log(self.scale).sum(-1)
+        return self.base.log_prob(local.shift(local.origin(u.dtype), u)) + gain

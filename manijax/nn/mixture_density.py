@@ -83,6 +83,18 @@ class MixtureDensity(nnx.Module):
         self.each = zero_linear(width, components * (entries + 1 + local.dim), rngs)
         self.units = Units(local.lengths) if any(local.lengths) else None
 
+    @property
+    def _first_scale(self) -> float:
+        """A third of the components' spacing: wider ones would blur modes together."""
+        return 1.15 * self.components ** (-1 / coordinates_of(self.space).dim)
+
+    def _start_at_origin(self, key: PRNGKeyArray) -> None:
+        """For points whose coordinates are known to be about standard normal."""
+        local = coordinates_of(self.space)
+        spread = math.sqrt(max(1 - self._first_scale**2, 0.01))
+        v = spread * jax.random.normal(key, (self.components, local.dim))
+        self.anchors[...] = local.shift(local.origin(v.dtype), v).reshape(self.anchors.shape)
+
     def _features(self, context: ArrayLike | None) -> Float[Array, "*batch features"]:
         if (context is None) != (self.context is None):
             raise ValueError(
@@ -126,8 +138,7 @@ class MixtureDensity(nnx.Module):
         spread = jnp.exp(-jnp.clip(pull, -2, 20))
         centres = target + spread * (self.anchors[...] + 0.2 * shifts)
         centres = self.space.project(centres.reshape(*centres.shape[:-1], *self.space.shape))
-        # Components start at a third of their spacing: wider ones would blur modes together.
-        start = 1.15 * self.components ** (-1 / zooms.shape[-1])
+        start = self._first_scale
         largest = math.log(max(2 / start, 1))
         scales = self.least_scale + start * jnp.exp(jnp.minimum(0.3 * (zoom + zooms), largest))
         return *self._in_units(centres, scales), jax.nn.softmax(logits[..., 0])

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from manijax._core.arrays import at_least, expect
 from manijax._core.sharding import broadcast, spec_of, vary_alike, with_auto_axes
 from manijax._core.watching import measure
-from manijax.density import Density, Placed
+from manijax.density import Density
 from manijax.geometry import LieGroup, coordinates_of
 from manijax.nn import timeline, token_features
 from manijax.nn.block import Block, Stream
@@ -25,7 +25,7 @@ from manijax.nn.density_model import DensityModel
 from manijax.nn.frames import Frame
 from manijax.nn.linear import linear
 from manijax.nn.mixture_density import MixtureDensity
-from manijax.nn.placement import Placement
+from manijax.nn.placement import Place, Placement
 from manijax.nn.point_inputs import PointInputs
 from manijax.nn.positions import RelativeBias
 from manijax.nn.reach import Reach
@@ -74,7 +74,7 @@ class SequenceDensity(nnx.Module):
         head: a `MixtureDensity` or a `DensityModel` on ``space``, with the context
             ``Features(width)``. By default, a mixture of 32 components.
         increments: on a group, model each step from the last point, in that point's frame. Use it
-            for paths, whose steps are small.
+            for paths. The head then refines a linear autoregression with correlated errors.
         equivariant: as ``increments``, and the points themselves are not read. So but for the
             first point's, no density changes with the world's frame.
         depth: the causal blocks, which read the earlier points.
@@ -136,6 +136,8 @@ class SequenceDensity(nnx.Module):
         self.norm = nnx.LayerNorm(width, rngs=rngs)
         placed = increments or any(coordinates_of(space).lengths)
         self.placement = Placement(space, width, increments, rngs) if placed else None
+        if increments and isinstance(self.head, MixtureDensity):
+            self.head._start_at_origin(rngs())
         if self.head.units is not None:
             # The placement takes the units, so the head's lengths are of size 1.
             self.head.measure(space.sample(jax.random.key(0), (1024,)))
@@ -174,15 +176,15 @@ class SequenceDensity(nnx.Module):
         steps, code = self.inputs(self._frame, x, line)
         return kept(line.follows, at(code + self.lift(steps), line.back()), 0)
 
-    def _density(self, h: Array, recent: Any) -> Density:
+    def _density(self, h: Array, place: Place | None) -> Density:
         h = self.norm(h)
         base = self.head(h)
-        return base if self.placement is None else Placed(base, *self.placement(h, recent))
+        return base if self.placement is None or place is None else self.placement(base, h, place)
 
-    def _recent(self, x: Array, line: Timeline) -> Any:
-        return None if self.placement is None else self.placement.recent(x, line)
+    def _place(self, x: Array, line: Timeline) -> Place | None:
+        return None if self.placement is None else self.placement.expected(x, line)
 
-    def _states(self, given: _Given, key: PRNGKeyArray | None) -> tuple[Array, Any]:
+    def _states(self, given: _Given, key: PRNGKeyArray | None) -> tuple[Array, Place | None]:
         """The arguments of `_density` for every token, in one pass."""
         keys = [None] * 2 if key is None else jax.random.split(key)
         x, line, h = self._context(given, keys[0])
@@ -192,7 +194,7 @@ class SequenceDensity(nnx.Module):
         h = self.decoder(h + self._past(x, line), line, True, keys[1])
         h = kept((jnp.cumsum(spoils, 1) == spoils) | ~line.real, h, jnp.nan)
         leading = given.extra.shape[:-1]
-        found = h, self._recent(x, line)
+        found = h, self._place(x, line)
         return jax.tree.map(lambda a: a.reshape(*leading, *a.shape[2:]), found)
 
     def _conditionals(self, given: _Given, key: PRNGKeyArray | None) -> Density:
@@ -316,7 +318,7 @@ def _sampled(
         turn = Turn(blocks, model.decoder.bias, cache, time, line, real)
         for k in range(len(blocks)):
             h = turn.attend(k, h)
-        last = jax.tree.map(lambda a: a[:, -1], (h, model._recent(*ahead)))
+        last = jax.tree.map(lambda a: a[:, -1], (h, model._place(*ahead)))
         drawn = model._density(*last).sample(jax.random.fold_in(key, index))
         point = jnp.where(index < tokens - steps, point, drawn.astype(point.dtype))
         recent = jax.tree.map(functools.partial(kept, real), recent.then(point, time), recent)

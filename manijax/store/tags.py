@@ -10,6 +10,7 @@ from manijax.density.estimators.covariates import Covariates
 from manijax.density.estimators.kernels import ConditionalKernels
 from manijax.density.estimators.students import ConditionalStudents
 from manijax.density.estimators.symmetry import FactorSymmetry
+from manijax.density.placed import Sheared
 from manijax.density.simple.bingham import MatrixFisher
 from manijax.forecast.blend import Blend, Parts
 from manijax.forecast.constant_velocity import ConstantVelocity
@@ -99,6 +100,7 @@ _DENSITIES = {
     "PoseChart": Stored(PoseChart),
     "PowerChart": Stored(PowerChart, "base n"),
     "ProductChart": Stored(density.ProductChart, "*factors"),
+    "Sheared": Stored(Sheared, "base frame scale decorrelation"),
     "StudentMixture": Stored(density.StudentMixture, "components stride freedom"),
     "StudentT": Stored(density.StudentT, "centre scale freedom manifold diagonal"),
     "Symmetrised": Stored(density.Symmetrised, "base group factor"),

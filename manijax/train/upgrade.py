@@ -51,7 +51,7 @@ def predates_relative(folder: checkpoint.Folder) -> bool:
         return checkpoint.locate(folder).exists() and _latest(folder) is not None
     with checkpoint.reading(own):
         about = json.loads((max(steps, key=lambda p: int(p.name)) / "about/metadata").read_text())
-        return about["run"].get("predates_relative", True)
+        return about["format"] == 2 and about["run"].get("predates_relative", True)
 
 
 def restore(
