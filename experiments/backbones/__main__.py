@@ -37,24 +37,28 @@ class Size:
 
 SIZES = {
     "smoke": Size(width=16, components=8, epochs=4, draws=19, chains=160),
-    "cpu": Size(width=64, components=32, epochs=50, draws=199),
+    "cpu": Size(width=64, components=32, epochs=40, draws=199),
     "paper": Size(width=128, components=64, epochs=100, draws=999),
 }
 
 
 def models(size: Size, seed: int) -> dict[str, tuple[Any, int]]:
-    """Each with its epochs. Past those, a baseline's validation loss only rises."""
+    """Each with its epochs. All have one kind of head, and the MLP trains for about as long."""
     rngs = nnx.Rngs(seed)
-    head = nn.MixtureDensity(
-        Torus(2), nn.Features(size.width), components=size.components, depth=1, rngs=rngs
-    )
+
+    def head(width: int) -> nn.MixtureDensity:
+        options: dict[str, Any] = {"components": size.components, "depth": 1, "freedom": 8.0}
+        return nn.MixtureDensity(Torus(2), nn.Features(width), rngs=rngs, **options)
+
+    width = size.width
+    kinds = nn.Category(chains.KINDS)
     model = nn.SequenceDensity(
-        Torus(2), nn.Category(chains.KINDS), head=head, width=size.width, dropout=0.15, rngs=rngs
+        Torus(2), kinds, head=head(width), width=width, dropout=0.25, rngs=rngs
     )
     return {
         "model": (model, size.epochs),
-        "mlp": (Windowed(3, 4, 2 * size.width, size.components, 0.2, rngs), size.epochs),
-        "amino": (Windowed(0, 0, size.width, size.components, 0, rngs), size.epochs // 4),
+        "mlp": (Windowed(3, 4, head(4 * width), 0.25, rngs), 2 * size.epochs),
+        "amino": (Windowed(0, 0, head(width), 0, rngs), size.epochs // 4),
     }
 
 
@@ -98,7 +102,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     fitted = {}
     for name, (model, epochs) in models(size, seed).items():
         config = train.Config(epochs=epochs, batch_size=_BATCH, seed=seed)
-        optimizer = muon(epochs * max(len(rows["x"]) // _BATCH, 1), 8e-3, 0.1)
+        optimizer = muon(epochs * max(len(rows["x"]) // _BATCH, 1), 8e-3, 0.3)
         model, history = train.fit(
             model, type(model).loss, rows, valid, config, optimizer=optimizer
         )

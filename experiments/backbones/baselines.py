@@ -8,7 +8,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from experiments.backbones.chains import KINDS
 from manijax import nn
 from manijax.density import Density
-from manijax.geometry import Torus
 
 Batch = dict[str, Array]
 
@@ -24,15 +23,13 @@ class Windowed(nnx.Module):
     """An MLP on the amino acids within ``side`` residues, and the last ``earlier`` angles."""
 
     def __init__(
-        self, side: int, earlier: int, width: int, components: int, dropout: float, rngs: nnx.Rngs
+        self, side: int, earlier: int, head: nn.MixtureDensity, dropout: float, rngs: nnx.Rngs
     ) -> None:
         self.side = side
         self.earlier = earlier
-        self.layer = nnx.Linear((2 * side + 1) * KINDS + 4 * earlier, width, rngs=rngs)
+        self.layer = nnx.Linear((2 * side + 1) * KINDS + 4 * earlier, head.context.size, rngs=rngs)
         self.dropout = nnx.Dropout(dropout, rngs=rngs)
-        self.head = nn.MixtureDensity(
-            Torus(2), nn.Features(width), components=components, depth=1, rngs=rngs
-        )
+        self.head = head
 
     def __call__(self, x: Array, features: Array, *, mask: Array) -> Density:
         kinds = jax.nn.one_hot(features, KINDS) * mask[..., None]

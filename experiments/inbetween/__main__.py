@@ -8,7 +8,6 @@ cores, and ``paper`` is wider and trains for longer. Expect about 2° at 30 fram
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,6 @@ from experiments.muon import muon
 from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import nn, train
 from manijax._core.arrays import frobenius
-from manijax._core.progress import doing
 from manijax.data import write_bvh
 from manijax.geometry import SO3, Power, so3
 
@@ -88,9 +86,9 @@ def networks(clips: Clips, size: Size, seed: int) -> dict[str, Any]:
 
 
 def fit(
-    clips: Clips, valid: Batch, size: Size, seed: int, name: str, model: Any
+    name: str, model: Any, clips: Clips, valid: Batch, size: Size, seed: int
 ) -> tuple[Any, train.History]:
-    steps, batch, rate = (size.mlp_steps, 128, 5e-3) if name == "mlp" else (size.steps, 32, 8e-3)
+    steps, batch, rate = (size.mlp_steps, 128, 3e-3) if name == "mlp" else (size.steps, 32, 8e-3)
     epochs = max(steps // 1000, 1)
     config = train.Config(epochs=epochs, steps_per_epoch=steps // epochs, batch_size=32, seed=seed)
     loss = train.geodesic(Chordal() if name == "unconstrained" else SO3())
@@ -145,22 +143,20 @@ def show(methods: dict[str, Method], test: Clips, out: Path) -> None:
 def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     out.mkdir(parents=True, exist_ok=True)
     size = SIZES[preset]
-    splits = [Clips.read(data / "skeletons" / part, size.clips) for part in _PARTS]
-    clips, valid, test = splits
+    clips, valid, test = (Clips.read(data / "skeletons" / part, size.clips) for part in _PARTS)
 
-    # One small network does not keep two cores busy.
-    with doing("training", "two networks at a time"), ThreadPoolExecutor(2) as pool:
-        job = functools.partial(fit, clips, windows.fixed(valid, LONGEST, 10), size, seed)
-        runs = {name: pool.submit(job, name, n) for name, n in networks(clips, size, seed).items()}
-        walking = pool.submit(walks.run, *splits, size.width, size.walk_steps, seed)
-        ridges = pool.submit(baselines.ridges, clips, valid, size.gaps)
-    fitted = {name: run.result() for name, run in runs.items()}
+    checks = windows.fixed(valid, LONGEST, 10)
+    fitted = {
+        name: fit(name, model, clips, checks, size, seed)
+        for name, model in networks(clips, size, seed).items()
+    }
     best = min(("exponential", "projected"), key=lambda name: min(fitted[name][1].valid_loss))
     fitted = {"model": fitted[best], **fitted}
     manijax.save(out / "model", fitted["model"][0], overwrite=True)
 
     methods = {name: filling(model) for name, (model, _) in fitted.items()}
-    methods |= {"ridge": ridges.result(), "interpolation": baselines.interpolation}
+    methods["ridge"] = baselines.ridges(clips, valid, size.gaps)
+    methods["interpolation"] = baselines.interpolation
     metrics = {}
     for name, method in methods.items():
         for gap in size.gaps:
@@ -168,7 +164,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         if name in fitted:
             metrics[f"{name}/seconds"] = fitted[name][1].seconds
     show(methods, test, out)
-    likelihoods, figure = walking.result()
+    likelihoods, figure = walks.run(clips, valid, test, size.width, size.walk_steps, seed)
     figure.savefig(out / "walks.png")
 
     note = f"The model is the {best} transformer, as it validated best. {UNITS}"

@@ -103,7 +103,7 @@ def fixed(clips: Clips, gap: int, every: int) -> Batch:
     return _gapped(clips.rotations[rows], clips.hips[rows], gaps, np.zeros(len(starts), bool))
 
 
-def _mirror(skeleton: data.Motion, x: Poses, hips: Paths) -> tuple[Poses, Paths]:
+def mirror(skeleton: data.Motion, x: Poses, hips: Paths) -> tuple[Poses, Paths]:
     """Left for right, by the axes of each of this skeleton's joints that a mirror reverses."""
     names = skeleton.names[1:]
     other = {"_L": "_R", "_R": "_L"}
@@ -128,7 +128,7 @@ def draw(clips: Clips, size: int, key: PRNGKeyArray) -> Batch:
     hips = clips.hips[early] + share * (clips.hips[late] - clips.hips[early])
 
     mirrored = jax.random.bernoulli(mirror_key, _MIRRORED, (size,))
-    x, hips = map(jax.vmap(jnp.where), [mirrored] * 2, _mirror(clips.skeleton, x, hips), (x, hips))
+    x, hips = map(jax.vmap(jnp.where), [mirrored] * 2, mirror(clips.skeleton, x, hips), (x, hips))
     lengths = jnp.arange(SHORTEST, LONGEST + 1)
     gaps = jax.random.choice(gap_key, lengths, (size,), p=lengths**2 / jnp.sum(lengths**2))
     return _gapped(x, hips, gaps, mirrored)
