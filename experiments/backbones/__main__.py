@@ -19,7 +19,7 @@ from experiments.backbones import chains, figures
 from experiments.backbones.baselines import Windowed
 from experiments.muon import muon
 from experiments.report import Preset, Seed, command_line, report
-from manijax import density, nn, train
+from manijax import metrics, nn, train
 from manijax.geometry import Torus
 
 Batch = dict[str, np.ndarray]
@@ -66,7 +66,7 @@ def scores(model: Any, test: Batch, draws: int) -> dict[str, float]:
     @jax.jit
     def one(model: Any, chain: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         belief = model(chain["x"], chain["features"], mask=chain["mask"])
-        return -belief.log_prob(chain["x"]), density.credibility(belief, chain["x"], key, draws)
+        return -belief.log_prob(chain["x"]), metrics.credibility(belief, chain["x"], key, draws)
 
     keys = jax.random.split(jax.random.key(0), len(test["x"]))
     each = [
@@ -126,9 +126,9 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     figures.backbones(angles, mask).savefig(out / "backbones.png")
 
     rows_first = {name: results[name] for name in (*fitted, "real")}
-    metrics = {f"{n}/{k}": value for n, row in rows_first.items() for k, value in row.items()}
+    cells = {f"{n}/{k}": value for n, row in rows_first.items() for k, value in row.items()}
     note = "nll is in nats a residue, with angles in radians, so uniform scores 3.68."
-    report(out, {"preset": preset, "seed": seed, **asdict(size)}, metrics, note=note)
+    report(out, {"preset": preset, "seed": seed, **asdict(size)}, cells, note=note)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def run(
 ) -> tuple[dict[str, float], Figure]:
     """Nats a frame on the test windows, and some continuations of the first."""
     checked = _walking(valid, 10)
-    tested = _walking(test, 20)
+    tested = _walking(test, windows.EVERY)
     model = fit_model(_walking(clips, 5), checked, width, steps, seed)
     scores = {
         "walk_model": model.log_prob(tested)[:, BEFORE:],

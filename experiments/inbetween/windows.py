@@ -15,6 +15,8 @@ BEFORE = 10
 SHORTEST = 5
 LONGEST = 30
 LENGTH = BEFORE + LONGEST + 1
+# Test windows start this many frames apart.
+EVERY = 20
 # This skeleton's y is up in the world, and across the body at the hips.
 _Y = np.float32([0, 1, 0])
 _MIRRORED = 0.4

@@ -11,10 +11,9 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from manijax._core.watching import Measured
-from manijax.density.student_t import precision_weight
+from manijax.density.student_t import log_density, precision_weight
 
 ORDER = 6
-_ROWS_PER_WEIGHT = 10
 _FREEDOM = 4
 _ROUNDS = 5
 
@@ -47,6 +46,21 @@ def _regress(inputs: Rows, targets: Rows, floor: float) -> tuple[np.ndarray, np.
     return coefficients, scale
 
 
+def _order(inputs: Rows, targets: Rows, most: int, floor: float) -> int:
+    """The one whose fit to the first half of the rows makes the second half likeliest."""
+    count, dim = targets.shape
+    half = count // 2
+
+    def score(order: int) -> float:
+        own = inputs[:, : 1 + order * dim]
+        coefficients, scale = _regress(own[:half], targets[:half], floor)
+        errors = targets[half:] - own[half:] @ coefficients
+        square = np.square(np.linalg.solve(scale, errors.T)).sum(0)
+        return float(log_density(square, _FREEDOM, dim).mean()) - np.log(np.diag(scale)).sum()
+
+    return max(range(min(most, half // (2 * dim)) + 1), key=score) if half else 0
+
+
 class Autoregression(nnx.Module, Measured):
     """Until it is measured, it expects no motion, with errors of size 1.
 
@@ -73,8 +87,9 @@ class Autoregression(nnx.Module, Measured):
         count = count[:, 0]
         floor = 1e-5 * (np.quantile(np.abs(targets), 0.75) or np.abs(targets).max() or 1)
         longest = count == count.max()
-        order = int(min(count.max(), longest.sum() // (_ROWS_PER_WEIGHT * self.dim)))
-        inputs = np.c_[np.ones(len(rows)), lags[:, : order * self.dim]]
+        inputs = np.c_[np.ones(len(rows)), lags]
+        order = _order(inputs[longest], targets[longest], int(count.max()), floor)
+        inputs = inputs[:, : 1 + order * self.dim]
         enough = count >= order
         found, scale = _regress(inputs[enough], targets[enough], floor)
         errors = targets - inputs @ found

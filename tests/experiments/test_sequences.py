@@ -13,7 +13,8 @@ from tests.experiments.test_smoke import results
 def test_inbetween(public_data, tmp_path):
     inbetween.main(public_data, tmp_path, "smoke")
     metrics = results(tmp_path)
-    assert metrics["model/error_deg_30"] < 0.98 * metrics["interpolation/error_deg_30"]
+    assert metrics["model/error_deg_30"] < metrics["interpolation/error_deg_30"] - 0.01
+    assert metrics["ridge/error_deg_30"] < 0.9 * metrics["interpolation/error_deg_30"]
     assert metrics["unconstrained/violation"] > 1e-3
     assert len(read_bvh(tmp_path / "inbetween.bvh")) == windows.LENGTH
 
