@@ -19,7 +19,8 @@ from experiments.backbones import chains, figures
 from experiments.backbones.baselines import Windowed
 from experiments.muon import muon
 from experiments.report import Preset, Seed, command_line, report
-from manijax import metrics, nn, train
+from manijax import nn, train
+from manijax.density.summaries import credibility
 from manijax.geometry import Torus
 
 Batch = dict[str, np.ndarray]
@@ -66,7 +67,7 @@ def scores(model: Any, test: Batch, draws: int) -> dict[str, float]:
     @jax.jit
     def one(model: Any, chain: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         belief = model(chain["x"], chain["features"], mask=chain["mask"])
-        return -belief.log_prob(chain["x"]), metrics.credibility(belief, chain["x"], key, draws)
+        return -belief.log_prob(chain["x"]), credibility(belief, chain["x"], key, draws)
 
     keys = jax.random.split(jax.random.key(0), len(test["x"]))
     each = [
