@@ -10,20 +10,26 @@ Outputs = Float[np.ndarray, "n outputs"]
 
 
 def fit_ridge(
-    x: Inputs, y: Outputs, valid_x: Inputs, valid_y: Outputs
+    x: Inputs,
+    y: Outputs,
+    valid_x: Inputs,
+    valid_y: Outputs,
+    weights: Float[np.ndarray, " n"] | None = None,
 ) -> Callable[[Inputs], Outputs]:
     """The inputs are standardised, and the penalty is chosen by the mean absolute error."""
-    mean = x.mean(0, dtype=float)
+    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
+    mean = shares @ x
     # A column that holds only rounding must not be magnified.
     scale = np.maximum(x.std(0, dtype=float), 1e-4)
     z = (x - mean) / scale
-    variances, axes = np.linalg.eigh(z.T @ z / len(z))
-    overlaps = axes.T @ (z.T @ y) / len(z)
-    middle = y.mean(0)
+    weighted = z.T * shares
+    variances, axes = np.linalg.eigh(weighted @ z)
+    overlaps = axes.T @ (weighted @ y)
+    middle = shares @ y
 
     def solved(penalty: float) -> Callable[[Inputs], Outputs]:
-        weights = axes @ (overlaps / (variances[:, None] + penalty))
-        return lambda x: middle + (x - mean) / scale @ weights
+        slopes = axes @ (overlaps / (variances[:, None] + penalty))
+        return lambda x: middle + (x - mean) / scale @ slopes
 
     fits = map(solved, np.geomspace(1e-6, 1, 7))
     return min(fits, key=lambda fit: np.abs(fit(valid_x) - valid_y).mean())

@@ -1,5 +1,7 @@
 """The density of a walk's next frames, beside a ridge regression with Student-t errors."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ from experiments.inbetween.windows import BEFORE, LENGTH, LONGEST, Batch, Clips,
 from experiments.muon import muon
 from experiments.ridge import fit_ridge
 from manijax import density, nn, train
+from manijax.density.student_t import precision_weight
 from manijax.geometry import SO3, Power
 
 _BATCH = 16
@@ -58,15 +61,20 @@ def ridge_scores(rows: Poses, valid: Poses, test: Poses) -> Float[Array, "n fram
         inputs = np.concatenate(parts, -1)
         return inputs.reshape(-1, inputs.shape[-1]), steps[:, BEFORE - 1 :].reshape(-1, local.dim)
 
-    linear = fit_ridge(*pairs(rows), *pairs(valid))
-
-    def errors(x: Poses) -> Poses:
+    def errors(linear: Callable[[np.ndarray], np.ndarray], x: Poses) -> Poses:
         before = x[:, BEFORE - 1 : -1]
         steps = jnp.asarray(linear(pairs(x)[0])).reshape(*before.shape[:2], -1)
         return space.compose(space.inverse(local.shift(before, steps)), x[:, BEFORE:])
 
-    origin = local.origin(jnp.float32)
-    return density.StudentT.fit(errors(rows), space, centre=origin, steps=15).log_prob(errors(test))
+    # The mean is fitted to the Student-t too, by reweighting the rows.
+    weights = None
+    for _ in range(4):
+        linear = fit_ridge(*pairs(rows), *pairs(valid), weights)
+        left = errors(linear, rows)
+        law = density.StudentT.fit(left, space, centre=local.origin(jnp.float32), steps=15)
+        square = np.asarray(law.squared_distance(left), float).ravel()
+        weights = precision_weight(square, float(law.freedom), local.dim)  # type: ignore[arg-type]
+    return law.log_prob(errors(linear, test))
 
 
 def run(
@@ -78,7 +86,7 @@ def run(
     model = fit_model(_walking(clips, 5), checked, width, steps, seed)
     scores = {
         "walk_model": model.log_prob(tested)[:, BEFORE:],
-        "walk_ridge": ridge_scores(_walking(clips, LENGTH - BEFORE), checked, tested),
+        "walk_ridge": ridge_scores(_walking(clips, 20), checked, tested),
     }
     metrics = {}
     for name, own in scores.items():

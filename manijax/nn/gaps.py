@@ -62,4 +62,4 @@ class Gaps(NamedTuple):
 
     def fade(self) -> Times:
         """How far a token may move, which is 0 at a known one and grows with the distance."""
-        return jnp.arcsinh(self._share * self.until)
+        return jnp.arcsinh(self._share * self.until) / 4

@@ -1,6 +1,7 @@
 """What a sequence model reads of each point: its step, its recent path, and where it is."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from manijax.nn.block import Stream
 from manijax.nn.frames import Frame
 from manijax.nn.linear import linear
 from manijax.nn.standardiser import Standardiser
-from manijax.nn.timeline import Timeline, at
+from manijax.nn.timeline import Flags, Timeline, Times, at
 
 # A reference that moves with the token keeps a long sequence like the short ones of training.
 _DOUBLINGS = 3
@@ -31,16 +32,13 @@ class PointInputs(nnx.Module):
         self.points = None if equivariant else Standardiser(embedded)
         self.embed = linear(size + 2 + (0 if equivariant else embedded), width, rngs)
 
-    @property
-    def period(self) -> Float[Array, ""]:
-        """The typical time from one token to the next."""
+    def timeline(self, mask: Flags | None, times: Times | None, count: int, dtype: Any) -> Timeline:
+        """Its period is the median time between two tokens of training; with no times, 1."""
         median = self.gaps.units()[0][0]
-        return jnp.where(median > 0, median, 1)
-
-    @property
-    def typical_step(self) -> Float[Array, ""]:
-        centre, _ = self.steps.units()
-        return jnp.hypot(self.steps.usual, jnp.abs(centre).mean()) * self.period
+        line = Timeline.of(mask, times, count, jnp.where(median > 0, median, 1), dtype)
+        if times is not None:
+            self.gaps.observe(line.gaps[..., None], line.follows)
+        return line
 
     def timing(self, line: Timeline) -> Float[Array, "#batch tokens 2"]:
         """The log of the time since the token before, and whether there is none."""
@@ -51,9 +49,7 @@ class PointInputs(nnx.Module):
         self, frame: Frame, x: Points, line: Timeline
     ) -> tuple[Float[Array, "batch tokens size"], Stream]:
         """Each token's velocity since the one before; and all else, embedded."""
-        gaps = line.gaps
-        self.gaps.observe(gaps[..., None], line.follows)
-        steps = frame.displacement(at(x, line.back()), x) / gaps[..., None]
+        steps = frame.displacement(at(x, line.back()), x) / line.gaps[..., None]
         places = frame.displacement(at(x, line.back(_DOUBLINGS)), x)
         parts = [
             self.places(places, line.follows),

@@ -13,15 +13,16 @@ from manijax.nn.timeline import Flags
 class Reach(nnx.Module, Measured):
     """The real tokens that a block sees on either side: ``window`` at most, or with None, all."""
 
-    # A later fit may bring longer sequences.
-    is_measured = False
-
     def __init__(self, window: int | None) -> None:
         self.window = window
         self.longest = nnx.BatchStat(jnp.zeros(()))
 
+    @property
+    def is_measured(self) -> bool:
+        return bool(np.any(self.longest[...]))
+
     def fix(self, rows: Float[np.ndarray, "n 1"]) -> None:
-        self.longest[...] = jnp.maximum(self.longest[...], rows.max().item())
+        self.longest[...] = jnp.asarray(rows.max(), self.longest.dtype)
 
     def __call__(self, real: Flags, causal: bool) -> Float[Array, ""] | float:
         if self.watcher:

@@ -26,6 +26,7 @@ def rollout(
     Each is the model's output at the point before it. So the model must be causal, and trained to
     give the next point at each token. ``features`` and ``times`` cover the whole path of
     ``tokens + steps``, though those of its last token are not read, and may be left out.
+    So a token does not know when the next is: where times are uneven, give it that as a feature.
     """
     if not isinstance(model, Transformer) or not model.causal:
         raise ValueError("rollout needs a Transformer with causal=True")
@@ -73,7 +74,8 @@ def _rolled(model: Transformer, x: Sequences, extra: Array, times: Array | None)
         lifted, code = model._inputs(*recent.within(line), None, index)
         turn = Turn(list(model.blocks), bias, cache, time, line)
         found = model._run(point[:, None], lifted[:, -1:], own[:, None], code[:, -1:], turn.attend)
-        predicted = frame.space.project(found.points[:, 0]) if drifts else found.points[:, 0]
+        predicted = found.points[:, 0].astype(working)
+        predicted = frame.space.project(predicted) if drifts else predicted
         return (predicted, recent, turn.cache), predicted
 
     recent = Recent.empty(grid[0], frame.blank(working))

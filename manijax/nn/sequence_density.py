@@ -146,6 +146,10 @@ class SequenceDensity(nnx.Module):
     def _frame(self) -> Frame:
         return Frame(self.space, tuple(self.space.shape), self.increments)
 
+    @property
+    def is_trained(self) -> bool:
+        return bool(jnp.any(self.own.bias[...]))  # type: ignore[index]
+
     def _checked(self, x: Sequences, features: Any, mask: TokenFlags, times: TokenTimes) -> _Given:
         shape = self._frame.shape
         x = jnp.asarray(x)
@@ -162,7 +166,7 @@ class SequenceDensity(nnx.Module):
         *batch, tokens, size = given.extra.shape
         grid = (math.prod(batch), tokens)
         mask, times = map(timeline.on_grid, (given.mask, given.times))
-        line = Timeline.of(mask, times, tokens, self.inputs.period, given.x.dtype)
+        line = self.inputs.timeline(mask, times, tokens, given.x.dtype)
         line = line._replace(reach=self.reach(line.real, causal=True))
         timing = jnp.broadcast_to(self.inputs.timing(line), (*grid, 2))
         extra = kept(line.real, given.extra.reshape(*grid, size), 0)
@@ -277,6 +281,7 @@ class SequenceDensity(nnx.Module):
         ``(*shape, *batch, steps)``, and NaN where the mask is false.
         """
         at_least(1, steps=steps)
+        shape = tuple(np.atleast_1d(shape).tolist())
         point = self._frame.shape
         if prefix is None:
             batch = token_features.leading_of(self.features, features) or np.shape(mask)
@@ -292,7 +297,7 @@ class SequenceDensity(nnx.Module):
         spec = (*[None] * len(shape), *spec_of(given.extra)[:-2])
 
         def draw(model: SequenceDensity, given: _Given, key: PRNGKeyArray) -> Sequences:
-            return _sampled(model, given, key, steps, tuple(shape))
+            return _sampled(model, given, key, steps, shape)
 
         return with_auto_axes(draw, self, given, key, spec=spec)
 

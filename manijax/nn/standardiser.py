@@ -12,13 +12,17 @@ from manijax._core.watching import Measured
 _FLOOR = 0.03
 
 
+def _upper_quartile(sizes: Float[np.ndarray, " size"]) -> float:
+    return np.quantile(sizes, 0.75, method="lower") or sizes.max() or 1.0
+
+
 class Standardiser(nnx.Module, Measured):
     """A centre and a scale for each column. Until they are measured, they are 0 and 1."""
 
     def __init__(self, size: int) -> None:
         self.centre = nnx.BatchStat(jnp.zeros(size))
         self.scale = nnx.BatchStat(jnp.ones(size))
-        # The upper quartile of the columns' scales. It is 0 until they are measured.
+        # The upper quartile of the columns' sizes. It is 0 until they are measured.
         self.quartile = nnx.BatchStat(jnp.zeros(()))
 
     @property
@@ -26,8 +30,8 @@ class Standardiser(nnx.Module, Measured):
         return bool(np.any(self.quartile[...]))
 
     @property
-    def usual(self) -> Float[Array, ""]:
-        """One scale for all columns. On a rigid motion it is an angle's, in any unit of length."""
+    def size(self) -> Float[Array, ""]:
+        """One size for all columns. On a rigid motion it is an angle's, in any unit of length."""
         quartile = jax.lax.stop_gradient(self.quartile[...])
         return jnp.where(quartile > 0, quartile, 1)
 
@@ -37,11 +41,12 @@ class Standardiser(nnx.Module, Measured):
     def fix(self, rows: Float[np.ndarray, "n size"]) -> None:
         centre = np.median(rows, 0)
         sizes = np.abs(rows - centre)
-        # As a Gaussian's deviation. A steady drift counts, so that a step's size is never 0.
+        # As a Gaussian's deviation, or a little of the centre where a column is steady.
         spread = np.maximum(np.quantile(sizes, 0.98, 0) / 2.326, 1e-3 * np.abs(centre))
-        usual = np.quantile(spread, 0.75, method="lower") or spread.max() or 1.0
+        usual = _upper_quartile(spread)
         scale = np.where(spread > 0, np.maximum(spread, _FLOOR * usual), usual)
-        for variable, value in ((self.centre, centre), (self.scale, scale), (self.quartile, usual)):
+        size = _upper_quartile(np.hypot(spread, centre))
+        for variable, value in ((self.centre, centre), (self.scale, scale), (self.quartile, size)):
             variable[...] = jnp.asarray(value, variable.dtype)
 
     def observe(self, values: Float[Array, "*batch size"], counts: Bool[Array, "*#batch"]) -> None:

@@ -35,16 +35,18 @@ def as_times(times: Any, mask: Array | None, leading: tuple[int, ...]) -> Array 
         got = np.shape(times)
         raise ValueError(f"times must have shape {leading} or {leading[-1:]}, got {got}")
     expect_real(times=times)
-    traced = isinstance(times, jax.core.Tracer)
-    # Stamps are subtracted before JAX narrows them to 32 bits.
-    xp: Any = jnp if traced or isinstance(mask, jax.core.Tracer) else np
-    stamps = times if traced else np.asarray(times)
-    if not traced:
-        stamps = stamps.astype(np.int64 if stamps.dtype.kind in "iu" else float)
-        if xp is jnp:
-            stamps = (stamps - np.nanmax(stamps, -1, keepdims=True)).astype(float)
-    stamps, real = xp.broadcast_arrays(stamps, True if mask is None else xp.asarray(mask))
-    since = stamps - xp.take_along_axis(stamps, real.argmax(-1, keepdims=True), -1)
+    traced = any(isinstance(a, jax.core.Tracer) for a in (times, mask))
+    xp: Any = jnp if traced else np
+    parts = [times]
+    if not isinstance(times, jax.core.Tracer):
+        # As a rounded part and the rest, since 32 bits would not hold a date's stamp.
+        stamps = np.asarray(times, float)
+        rounded = stamps.astype(np.float32)
+        parts = [rounded, stamps - np.nan_to_num(rounded)]
+    real, *parts = xp.broadcast_arrays(True if mask is None else xp.asarray(mask), *parts)
+    first = real.argmax(-1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        since = sum(part - xp.take_along_axis(part, first, -1) for part in parts)
     since = xp.where(real, since, -xp.inf).astype(jnp.result_type(float))
     latest = np.maximum.accumulate(since, -1) if xp is np else lax.cummax(since, since.ndim - 1)
     before = xp.concatenate([xp.full_like(since[..., :1], -xp.inf), latest[..., :-1]], -1)

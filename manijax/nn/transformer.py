@@ -29,6 +29,7 @@ from manijax.nn.linear import linear, zero_linear
 from manijax.nn.point_inputs import PointInputs
 from manijax.nn.positions import RelativeBias, sinusoids
 from manijax.nn.reach import Reach
+from manijax.nn.standardiser import Standardiser
 from manijax.nn.timeline import Timeline, kept
 
 Sequences = Float[Array, "*batch_tokens_and_point"]
@@ -90,6 +91,7 @@ class _Relative(nnx.Module):
         self.in_gap = linear(gaps.CODE, model.width, rngs)
         self.reach = Reach(model.window)
         self.bias = RelativeBias(model.depth, model.heads)
+        self.errors = Standardiser(math.prod(model._frame.shape))
         self.log_gains = nnx.List(nnx.Param(jnp.zeros(one.update_dim)) for one in model._stages)
 
 
@@ -109,8 +111,8 @@ class Transformer(nnx.Module, Watched):
         causal: each token sees only itself and earlier ones, even if a later one is NaN.
         relative: attention knows the time between two tokens, and never a token's index. Beside
             its point, a token reads its velocity and its displacement over the last 8 tokens, all
-            standardised, and updates start at the size of a typical step. Without it, a token
-            reads its point and a code of its index among the real tokens, as in the paper.
+            standardised. Without it, a token reads its point and a code of its index among the
+            real tokens, as in the paper.
         window: with ``relative``, the most real tokens that a block sees on either side. Nor does
             it see further than the longest sequence of its training, or if causal, half of that.
             None lifts both limits.
@@ -209,8 +211,26 @@ class Transformer(nnx.Module, Watched):
     ) -> Timeline:
         if not self.relative:
             return Timeline.of(mask, times, count, 1.0, dtype)
-        line = Timeline.of(mask, times, count, self.sequence.inputs.period, dtype)
+        line = self.sequence.inputs.timeline(mask, times, count, dtype)
         return line._replace(reach=self.sequence.reach(line.real, self.causal))
+
+    @property
+    def _is_stepping(self) -> bool:
+        """Whether updates are displacements. Anchors and bridges make points anew."""
+        kinds = Projected | Exponential | Unconstrained
+        moves = all(isinstance(one, kinds) for one in self._stages)
+        return self.relative and moves and not hasattr(self, "bridges")
+
+    @property
+    def is_trained(self) -> bool:
+        return bool(jnp.any(self.lifts[0].bias[...]))  # type: ignore[index]
+
+    def observe_errors(self, predicted: Sequences, y: Sequences, scored: Array) -> None:
+        """For a loss to call. The errors before training give the updates their first size."""
+        if self._is_stepping and self.sequence.errors.watcher:
+            errors = self._frame.displacement(predicted, y)
+            counts = jnp.expand_dims(scored, range(scored.ndim, errors.ndim - 1))
+            self.sequence.errors.observe(errors, counts)
 
     @property
     def has_set(self) -> bool:
@@ -372,12 +392,8 @@ class Transformer(nnx.Module, Watched):
         gap: gaps.Gaps | None = None,
     ) -> Outputs:
         per_stage = self.depth // len(self.lifts)
-        # Anchors and bridges make points anew, so a step's size says nothing of their updates.
-        stepping = self.relative and all(
-            isinstance(one, Projected | Exponential | Unconstrained) for one in self._stages
-        )
-        stepping &= not hasattr(self, "bridges")
-        unit = self.sequence.inputs.typical_step if stepping else 1.0
+        stepping = self._is_stepping
+        unit = self.sequence.errors.size if stepping else 1.0
         x = start
         h = code
         parts = zip(self.lifts, self.norms, self.readouts, self._stages)
@@ -394,8 +410,9 @@ class Transformer(nnx.Module, Watched):
             hidden = norm(h)
             update = readout(hidden)
             if stepping:
-                # An exponential with a `dt` of its own has been told the size of its steps.
-                size = unit if getattr(constraint, "dt", 1) == 1 else 1
+                # A measured size takes the place of an exponential's `dt`.
+                dt = abs(getattr(constraint, "dt", 1))
+                size = jnp.where(self.sequence.errors.quartile[...] > 0, unit / dt, 1)
                 update *= size * jnp.exp(_PACE * self.sequence.log_gains[stage][...])
             if gap is not None:
                 update *= gap.fade()[..., None]

@@ -22,9 +22,11 @@ def _predict(model: Any, *inputs: Any, key: PRNGKeyArray | None, **options: Any)
     return model(*inputs, **options)
 
 
-def _expect_alike(predicted: Array, y: Array) -> None:
+def _compare(model: Any, predicted: Array, y: Array, scored: Array) -> None:
     if predicted.shape != y.shape:
         raise ValueError(f"the targets must have shape {predicted.shape}, got {y.shape}")
+    if hasattr(model, "observe_errors"):
+        model.observe_errors(predicted, y, scored)
 
 
 def mse(
@@ -36,7 +38,7 @@ def mse(
     """
     x, y = batch
     predicted = _predict(model, x, key=key)
-    _expect_alike(predicted, y)
+    _compare(model, predicted, y, jnp.array(True))
     return jnp.mean(jnp.square(predicted - y))
 
 
@@ -69,11 +71,11 @@ def _geodesic(
     options = {name: batch[name] for name in _OPTIONS if batch.get(name) is not None}
     predicted = _predict(model, batch["x"], key=key, **options)
     y = batch.get("y", batch["x"])
-    _expect_alike(predicted, y)
 
     scored = jnp.asarray(options.get("mask", True)) & ~jnp.asarray(options.get("known", False))
     if scored.shape != y.shape[: scored.ndim] or scored.ndim == 1:
         raise ValueError(f"mask and known must have a row for each sequence, got {scored.shape}")
+    _compare(model, predicted, y, scored)
     scored = jnp.expand_dims(scored, range(scored.ndim, y.ndim))
     # A NaN that is only masked afterwards would still reach the gradient.
     blank = space.sample(jax.random.key(0)).astype(y.dtype)

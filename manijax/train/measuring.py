@@ -16,11 +16,16 @@ ROWS = 256
 def measured(
     model: Any, layout: Layout, loss: Loss, examples: Callable[[], Iterable[PyTree]]
 ) -> Any:
-    """The model, or a copy in which the parts that had no units have them."""
+    """The model, or a copy in which the parts that had no units have them.
+
+    Weights that were trained without units rely on that, so their model is left as it is.
+    """
+    owners = [path for path, part in modules(model) if getattr(part, "is_trained", False) is True]
     waiting = [
         k
-        for k, (_, part) in enumerate(modules(model))
-        if isinstance(part, Measured) and not part.is_measured
+        for k, (path, part) in enumerate(modules(model))
+        if isinstance(part, Measured)
+        and not (part.is_measured or any(path[: len(owner)] == owner for owner in owners))
     ]
     if not waiting:
         return model

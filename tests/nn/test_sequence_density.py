@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
-from scipy import stats
+from scipy import signal, stats
 
 import manijax
 from manijax import geometry as g
@@ -97,13 +97,18 @@ def test_it_recovers_the_entropy_of_a_markov_chain(tmp_path):
     assert loss == pytest.approx(stats.vonmises(8).entropy(), abs=0.08)
 
 
-def test_a_walk_of_tiny_steps_far_from_the_origin():
-    steps = 1e-3 * np.random.default_rng(0).normal(size=(256, 8, 2))
-    x = np.float32(50 + np.cumsum(steps, 1))
+def test_a_smooth_path_with_holes_is_measured_before_training():
+    """Its velocity keeps 0.9 of itself, and takes a tiny kick that is alike on both axes."""
+    random = np.random.default_rng(0)
+    kicks = stats.multivariate_normal(cov=1e-6 * np.array([[1, 0.99], [0.99, 1]]))
+    velocity = signal.lfilter([1], [1, -0.9], kicks.rvs((256, 16), random), axis=1)
+    x = np.float32(np.repeat(5 + np.cumsum(velocity, 1), 2, 1))
+    mask = np.arange(32) % 2 == 0
     model = small(g.Euclidean(2), increments=True)
-    model.measure(x)
-    untrained = model.log_prob(x)[:, 1:].mean()
-    assert untrained == pytest.approx(-2 * stats.norm(0, 1e-3).entropy(), abs=0.5)
+    model.measure({"x": x, "mask": mask})
+    untrained = model.log_prob(x, mask=mask)[:, 8::2].mean()
+    # The head is still rough. Without the lag it would lose 1.7 more, and without the shear 2.
+    assert untrained == pytest.approx(-kicks.entropy(), abs=1)
 
 
 def test_padding_reaches_no_gradient():

@@ -4,6 +4,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from flax import nnx
 from scipy.spatial.transform import Rotation, Slerp
@@ -48,6 +49,9 @@ def test_times_must_increase():
     x = np.ones((4, 1))
     with pytest.raises(ValueError, match="must increase"):
         model(x, times=[0, 2, 1, 3])
+    stamps = np.array([1.7e9, 1.7e9 + 0.01, 1.7e9 + 0.03, -1e20])
+    masked = jax.jit(lambda mask: model(x, mask=mask, times=stamps))(np.arange(4) < 3)
+    np.testing.assert_allclose(masked[:3], call(model, x[:3], times=stamps[:3] - 1.7e9), atol=1e-4)
     traced = call(model, x, times=np.array([0, 2, 2, 3]))
     np.testing.assert_array_equal(np.isnan(traced[:, 0]), [0, 0, 1, 1])
 
@@ -122,14 +126,28 @@ def test_a_fit_is_the_same_in_any_units_of_length_and_time():
 
     def loss(model, batch, key):
         x, times, unit = batch
-        moved = jax.vmap(lambda x, times: model(x, times=times))(x, times)
-        return jnp.mean(jnp.square((moved[:, :-1] - x[:, 1:]) / unit[0]))
+        pairs = {"x": x[:, :-1], "y": x[:, 1:], "times": times[:, :-1]}
+        return train.geodesic(g.Euclidean(1), squared=True)(model, pairs) / unit[0] ** 2
 
     model = small(nn.Exponential(g.Euclidean(1)), causal=True, depth=1)
     config = train.Config(epochs=10, batch_size=8, learning_rate=0.01)
     (_, metres), (_, millimetres) = train.fit_many([model] * 2, loss, data, config=config)
     np.testing.assert_allclose(millimetres.train_loss, metres.train_loss, rtol=0.01)
     assert metres.train_loss[-1] < 0.4 * np.mean(np.diff(x, axis=1) ** 2)
+
+
+def test_a_large_correction_of_slow_motion_is_learned_and_then_kept():
+    x = spins(64, 6, speed=1e-3)
+    y = np.float32(Rotation.from_rotvec([0, 0, 0.5]).as_matrix()) @ x
+    model = small(nn.Exponential(g.SO3()), depth=1)
+    model, _ = train.fit(model, train.mse, (x, y), config=train.Config(learning_rate=0.01))
+    assert g.so3.distance(call(model, x), y).mean() < 0.02
+
+    # Weights from a loop of the user's own were trained with no units, and must not get any.
+    own = shaken(small(nn.Exponential(g.SO3()), depth=1))
+    idle = {"config": train.Config(epochs=1), "optimizer": optax.set_to_zero()}
+    after, _ = train.fit(own, train.mse, (x, y), **idle)
+    np.testing.assert_array_equal(call(after, x), call(own, x))
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +171,8 @@ def test_a_long_rollout_stays_on_the_set_and_exports(spinner):
     exported = jax.export.export(jax.jit(lambda x: nn.rollout(spinner, x, 10_000)))(x)
     path = jax.export.deserialize(exported.serialize()).call(x)
     assert path.shape == (1, 10_000, 3, 3) and g.SO3().violation(path).max() < 2e-6
+    with jax.enable_x64():
+        assert jax.eval_shape(lambda x: nn.rollout(spinner, x, 2), x).dtype == np.float32
     assert g.so3.distance(path[:, :10], spins(1, 13, speed=0.01)[:, 3:]).max() < 0.03
 
 
