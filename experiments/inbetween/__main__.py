@@ -3,7 +3,7 @@
     python -m experiments.inbetween --preset cpu --data DIR --out out/inbetween
 
 DIR holds skeletons/ (Bandai Namco Research Motion Dataset 2). ``cpu`` takes about 25 minutes on two
-cores, and ``paper`` is wider and trains for longer. Expect about 2° at 30 frames.
+cores, and ``paper`` is wider and trains for longer. Expect under 2° at 30 frames.
 """
 
 import multiprocessing
@@ -25,9 +25,9 @@ Result = tuple[dict[str, float], np.ndarray]
 _PARTS = "train", "valid", "test"
 
 SIZES = {
-    "smoke": Size(16, 1, steps=40, mlp_steps=10, walk_steps=4, gaps=(30,), clips=8),
-    "cpu": Size(128, 2, steps=8000, mlp_steps=5800, walk_steps=1500),
-    "paper": Size(256, 4, steps=60_000, mlp_steps=60_000, walk_steps=20_000),
+    "smoke": Size(16, 1, steps=40, walk_steps=4, gaps=(30,), clips=8),
+    "cpu": Size(128, 2, steps=6500, walk_steps=1500),
+    "paper": Size(256, 4, steps=60_000, walk_steps=20_000),
 }
 
 
@@ -59,9 +59,14 @@ def show(results: dict[str, Result], test: Clips, out: Path) -> None:
     write_bvh(out / "inbetween.bvh", motion)
 
 
-def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
+def main(
+    data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0, steps: int | None = None
+) -> None:
+    """Args:
+    steps: Each transformer's steps of training, in place of the preset's.
+    """
     out.mkdir(parents=True, exist_ok=True)
-    size = SIZES[preset]
+    size = replace(SIZES[preset], steps=steps or SIZES[preset].steps)
     clips, valid, test = (Clips.read(data / "skeletons" / part, size.clips) for part in _PARTS)
 
     results: dict[str, Result] = {}

@@ -25,12 +25,9 @@ NAMES = "exponential", "projected", "unconstrained", "mlp", "ridge", "interpolat
 
 @dataclass(frozen=True)
 class Size:
-    """The MLP's batches are four times as large, and its steps take as long in all."""
-
     width: int
     depth: int
     steps: int
-    mlp_steps: int
     walk_steps: int
     gaps: tuple[int, ...] = (5, 15, 30)
     clips: int | None = None
@@ -66,7 +63,10 @@ def _network(name: str, clips: Clips, size: Size, seed: int) -> nnx.Module:
 
 
 def _trained(name: str, clips: Clips, valid: Clips, size: Size, seed: int) -> tuple[Any, Any]:
-    steps, batch, rate = (size.mlp_steps, 128, 3e-3) if name == "mlp" else (size.steps, 32, 8e-3)
+    steps, batch, rate = size.steps, 32, 8e-3
+    if name == "mlp":
+        # On a CPU, these take as long as a transformer's.
+        steps, batch, rate = max(29 * steps // 40, 1), 128, 3e-3
     epochs = max(steps // 1000, 1)
     config = train.Config(epochs=epochs, steps_per_epoch=steps // epochs, batch_size=32, seed=seed)
     radians = train.geodesic(Chordal() if name == "unconstrained" else SO3())
