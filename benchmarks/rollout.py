@@ -36,7 +36,7 @@ def main(out: Path = Path("out/rollout"), steps: int = 200) -> None:
     for readout in model.readouts:
         # Small, so that rounding does not grow along the path, and the two must agree.
         readout.kernel[...] = 1e-4 * jax.random.normal(jax.random.key(1), readout.kernel.shape)
-    metrics = {}
+    metrics: dict[str, float] = {}
     for batch in (1, 8):
         prefix = SO3().sample(jax.random.key(0), (batch, 10))
         rivals = {

@@ -25,6 +25,7 @@ class Windowed(nnx.Module):
     def __init__(
         self, side: int, earlier: int, head: nn.MixtureDensity, dropout: float, rngs: nnx.Rngs
     ) -> None:
+        assert head.context is not None
         self.side = side
         self.earlier = earlier
         self.layer = nnx.Linear((2 * side + 1) * KINDS + 4 * earlier, head.context.size, rngs=rngs)

@@ -18,7 +18,7 @@ LENGTH = BEFORE + LONGEST + 1
 # Test windows start this many frames apart.
 EVERY = 20
 # This skeleton's y is up in the world, and across the body at the hips.
-_Y = np.float32([0, 1, 0])
+_Y = np.array([0, 1, 0], np.float32)
 _MIRRORED = 0.4
 # Training clips are played faster or slower, by up to this logarithm.
 _TEMPO = 0.1

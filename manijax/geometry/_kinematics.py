@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from manijax._core.arrays import kernel_with
+from manijax._core.arrays import AnyArray, kernel_with
 from manijax._core.sharding import spec_of, with_auto_axes
 from manijax.geometry import _lanes as lanes
 from manijax.geometry import _rigid
@@ -48,7 +48,7 @@ def _product(a: Joints, b: Joints) -> Joints:
 
 
 @kernel_with("parents")
-def accumulate(local: Joints, parents: tuple[int, ...]) -> Joints:
+def accumulate(local: Float[AnyArray, "*batch joints 4 4"], parents: tuple[int, ...]) -> Joints:
     def jump(t: Joints) -> Joints:
         for above in _ancestors(parents):
             longer = _product(t[..., np.maximum(above, 0), :, :], t)

@@ -44,7 +44,7 @@ def rollout(
 
     covered = leading(token_features.leading_of(model.features, features))
     extra = token_features.as_numbers(model.features, features, covered)
-    times = model._times(times, None, leading(np.shape(times)))
+    times = model._times(times, None, leading(() if times is None else np.shape(times)))
     x, extra = broadcast(x, extra[..., :read, :], ndim=(1 + len(shape), 2))
     times = None if times is None else times[..., :read]
     return with_auto_axes(_rolled, model, x, extra, times, spec=spec_of(x)[: len(batch)])

@@ -249,7 +249,7 @@ class SequenceDensity(nnx.Module):
             batch = {"x": batch}
         if not isinstance(batch, Mapping) or "x" not in batch or set(batch) - set(_BATCH):
             raise ValueError(f"a batch must be x, (x, features), or a dict with keys of {_BATCH}")
-        given = self._checked(*map(batch.get, _BATCH[:-1]))
+        given = self._checked(batch["x"], *map(batch.get, ("features", "mask", "times")))
         scores = self._scores(given, key if self.dropout else None)
         known = timeline.as_flags("known", batch.get("known"), scores.shape)
         counts = jnp.ones_like(scores, bool)
@@ -284,8 +284,9 @@ class SequenceDensity(nnx.Module):
         shape = tuple(np.atleast_1d(shape).tolist())
         point = self._frame.shape
         if prefix is None:
-            batch = token_features.leading_of(self.features, features) or np.shape(mask)
-            prefix = jnp.zeros((*(batch or np.shape(times))[:-1], 0, *point))
+            leading = token_features.leading_of(self.features, features)
+            others = (np.shape(a) for a in (mask, times) if a is not None)
+            prefix = jnp.zeros((*max(leading, *others, (), key=len)[:-1], 0, *point))
         prefix = jnp.asarray(prefix)
         if prefix.ndim <= len(point):
             raise ValueError(
@@ -310,8 +311,8 @@ def _sampled(
     tokens = x.shape[1]
     times, real = (jnp.broadcast_to(a, x.shape[:2]) for a in (line.times, line.real))
     spoilt = (real & ~timeline.is_finite(x)).any(1, keepdims=True)
-    each = x, times, real, context, real & ~spoilt
-    *each, sound = (jnp.tile(a, (math.prod(shape), *[1] * (a.ndim - 1))) for a in each)
+    rows = x, times, real, context, real & ~spoilt
+    *each, sound = (jnp.tile(a, (math.prod(shape), *[1] * (a.ndim - 1))) for a in rows)
     blocks = list(model.decoder.blocks)
 
     def step(carry: tuple[Recent, Cache], token: tuple[Array, ...]) -> tuple[Any, Array]:

@@ -113,7 +113,8 @@ class Timeline(NamedTuple):
     ) -> "Timeline":
         """By default all ``count`` tokens are real, and ``period`` apart."""
         real = jnp.ones((1, count), bool) if mask is None else mask
-        times = period * jnp.arange(count, dtype=dtype)[None] if times is None else times
+        if times is None:
+            times = jnp.multiply(period, jnp.arange(count, dtype=dtype)[None])
         return cls(real, times.astype(dtype), period, np.inf)
 
     @property

@@ -304,8 +304,7 @@ class Transformer(nnx.Module, Watched):
         if known is not None and any(stage.shape != shape for stage in self._stages):
             raise ValueError("known tokens need constraints whose points all have one shape")
         real = timeline.as_flags("mask", mask, leading)
-        tokens = real, self._times(times, real, leading)
-        tokens += (timeline.as_flags("known", known, leading),)
+        tokens = real, self._times(times, real, leading), timeline.as_flags("known", known, leading)
         spec = spec_of(x)[: len(leading)]
         return with_auto_axes(Transformer._outputs, self, x, extra, tokens, key, spec=spec)
 
