@@ -3,7 +3,7 @@
     python -m experiments.backbones --preset cpu --data DIR --out out/backbones
 
 DIR holds proteins/ (Greener and Jones 2021). The last 150 chains of train.txt validate, and val.txt
-tests. ``cpu`` takes about 10 minutes, and ``paper`` is wider and trains for longer.
+tests. ``cpu`` takes about 12 minutes, and ``paper`` is wider and trains for longer.
 """
 
 from dataclasses import asdict, dataclass
@@ -38,7 +38,7 @@ class Size:
 
 SIZES = {
     "smoke": Size(width=16, components=8, epochs=4, draws=19, chains=160),
-    "cpu": Size(width=64, components=32, epochs=30, draws=199),
+    "cpu": Size(width=64, components=32, epochs=50, draws=199),
     "paper": Size(width=128, components=64, epochs=100, draws=999),
 }
 

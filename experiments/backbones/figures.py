@@ -27,7 +27,7 @@ def statistics(angles: Mapping[str, Angles], mask: Mask) -> Figure:
         bins = np.arange(4, 43, 2)
         counts = np.histogram(np.minimum(helix_lengths(own, mask), 41), bins)[0]
         lengths.stairs(counts, bins, label=name, lw=2 if name == "real" else 1.2)
-    lengths.set(xlabel="residues in a helix; the last bar is 40 or more", ylabel="helices")
+    lengths.set(xlabel="residues in a helix (last bar: 40+)", ylabel="helices")
     lengths.legend()
     return figure
 
