@@ -13,7 +13,6 @@ from jaxtyping import Array, Float
 
 from manijax._core.arrays import AnyArray, kernel_with
 from manijax._core.sharding import spec_of, with_auto_axes
-from manijax.geometry import _lanes as lanes
 from manijax.geometry import _rigid
 
 Joints = Float[Array, "*batch joints 4 4"]
@@ -43,15 +42,11 @@ def _ancestors(parents: tuple[int, ...]) -> list[np.ndarray]:
     return rounds
 
 
-def _product(a: Joints, b: Joints) -> Joints:
-    return lanes.weave(lanes.multiply(lanes.unweave(a), lanes.unweave(b)))
-
-
 @kernel_with("parents")
 def accumulate(local: Float[AnyArray, "*batch joints 4 4"], parents: tuple[int, ...]) -> Joints:
     def jump(t: Joints) -> Joints:
         for above in _ancestors(parents):
-            longer = _product(t[..., np.maximum(above, 0), :, :], t)
+            longer = _rigid.compose(t[..., np.maximum(above, 0), :, :], t)
             t = jnp.where((above < 0)[:, None, None], t, longer)
         return t
 

@@ -51,6 +51,10 @@ def last_row_error(x: PosesLike) -> Scalars:
     return jnp.max(jnp.abs(assemble(x[..., :-1, :-1], x[..., :-1, -1]) - x), (-2, -1))
 
 
+def compose(a: PosesLike, b: PosesLike) -> Poses:
+    return lanes.weave(lanes.multiply(*map(lanes.unweave, broadcast(a, b))))
+
+
 def inverse(t: PosesLike) -> Poses:
     m = lanes.unweave(t)
     *back, position = lanes.transpose(m[:-1])

@@ -83,7 +83,7 @@ def inverse(t: PosesLike) -> Poses:
 def compose(a: PosesLike, b: PosesLike) -> Poses:
     """``a @ b``, at full precision on any device, and faster."""
     expect((4, 4), a=a, b=b)
-    return lanes.weave(lanes.multiply(*map(lanes.unweave, broadcast(a, b))))
+    return _rigid.compose(a, b)
 
 
 @kernel

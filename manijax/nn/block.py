@@ -63,9 +63,7 @@ class Block(nnx.Module):
     ) -> Stream:
         """``sees[b, i, j]`` lets token i attend to token j. Dropout needs ``key``."""
         if h.shape[1] != 1:
-            q, k, v = self._split_heads(h)
-            mask = None if sees is None else sees[:, None]
-            return self._finish(h, attention(q, k, v, mask, bias), key)
+            return self.attend(h, sees, key, bias=bias)[0]
         # A lone token attends to itself, whatever its query and key.
         assert self.qkv.bias is not None
         values = slice(2 * h.shape[-1], None)
@@ -73,13 +71,18 @@ class Block(nnx.Module):
         return self._finish(h, attended, key)
 
     def attend(
-        self, h: Stream, sees: Sees, key: PRNGKeyArray | None, keep: int | None = None
+        self,
+        h: Stream,
+        sees: Sees,
+        key: PRNGKeyArray | None,
+        keep: int | None = None,
+        bias: Bias = None,
     ) -> tuple[Stream, Memory]:
         """The outputs, of the last ``keep`` tokens if given, and all tokens' keys and values."""
         q, k, v = self._split_heads(h)
         kept = slice(-keep if keep else None, None)
         mask = None if sees is None else sees[:, None, kept]
-        attended = attention(q[:, kept], k, v, mask)
+        attended = attention(q[:, kept], k, v, mask, None if bias is None else bias[:, :, kept])
         return self._finish(h[:, kept], attended, key), (k, v)
 
     def blank_memory(self, batch: int, slots: int, dtype: Any) -> Memory:
