@@ -12,6 +12,7 @@ from manijax.geometry.charts.protocol import Kind
 from manijax.nn.block import DType, Memory
 from manijax.nn.contexts import Trunk
 from manijax.nn.entries import window
+from manijax.nn.joint_mixture import Components, JointMixture
 from manijax.nn.units import Units
 
 # TF32 would move a mean by more than a sharp density's width. A bfloat16 block is not affected.
@@ -25,6 +26,7 @@ class Model(Protocol):
     dtype: DType
     trunk: Trunk
     units: Units | None
+    mixture: JointMixture
 
     def _embed(self, values: Sequences, place: Place, count: int) -> Features: ...
 
@@ -40,18 +42,30 @@ class CachedDecoder(Decoder):
         start: the output of each context's start token.
         memories: each block's keys and values for the contexts, which all queries share.
         key: for dropout, in training.
+        components: of each context's joint mixture, if the model has one.
     """
 
     model: Model
     start: Float[Array, "contexts width"]
     memories: tuple[Memory, ...]
     key: PRNGKeyArray | None = None
+    components: Components | None = None
 
     def units(self) -> tuple[Array, Array] | None:
         return None if self.model.units is None else self.model.units()
 
     def first(self) -> Features:
-        return self.start[:, None, None]
+        blank = jnp.zeros_like(self.start, shape=(self.start.shape[0], 1, len(self.model.kinds)))
+        return self._with_mixture(self.start[:, None, None], blank, 0)
+
+    def _with_mixture(self, h: Features, values: Sequences, place: Place) -> Features:
+        """Beside the features of the entries from ``place`` on, the joint mixture's parameters."""
+        if self.components is None:
+            return h
+        mixture = self.model.mixture
+        which = place - mixture.first + jnp.arange(h.shape[2])
+        joint = jnp.take(mixture.conditionals(self.components, values), which, 2, mode="clip")
+        return jnp.concatenate([h, joint], -1)
 
     def begin(self, queries: int) -> Any:
         keys = self.memories[0][0]
@@ -71,15 +85,16 @@ class CachedDecoder(Decoder):
             key = None if self.key is None else jax.random.fold_in(self.key, k)
             h, own = block.extend(h, memory, own, place, key)
             after.append(own)
-        return h, after
+        return self._with_mixture(h, values, place + 1), after
 
     @exact("highest")
     def parameters(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:
         return self.model._read_out(features, kind)
 
     def take(self, rows: Int[Array, " new_contexts"]) -> Self:
-        start, memories = jax.tree.map(lambda a: a[rows], (self.start, self.memories))
-        return replace(self, start=start, memories=memories)
+        encoded = self.start, self.memories, self.components
+        start, memories, components = jax.tree.map(lambda a: a[rows], encoded)
+        return replace(self, start=start, memories=memories, components=components)
 
 
 @jax.tree_util.register_dataclass
@@ -98,4 +113,4 @@ class TeacherForced(CachedDecoder):
     def advance(
         self, state: Any, values: Sequences, place: Place, count: int
     ) -> tuple[Features, Any]:
-        return window(self.features, place, count, 2), state
+        return self._with_mixture(window(self.features, place, count, 2), values, place + 1), state

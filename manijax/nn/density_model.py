@@ -1,7 +1,7 @@
 """AQuaMaM (Alcorn): a transformer that reads a context, then writes a point entry by entry."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from manijax._core.arrays import at_least
 from manijax._core.sharding import by_rows
-from manijax.density import CircularLogistics, Distribution, Logistics, StudentMixture
+from manijax.density import CircularLogistics, Conditional, Distribution, Logistics, StudentMixture
 from manijax.density.autoregressive import Conditionals, by_kind
 from manijax.density.base import as_points
 from manijax.density.decoder import Features, Place, Sequences
@@ -22,6 +22,7 @@ from manijax.nn.block import DType, Memory
 from manijax.nn.cached_decoder import CachedDecoder, TeacherForced, exact
 from manijax.nn.contexts import Category, Context, Trunk, check_encoder
 from manijax.nn.entries import CoordinateToken, code, coordinate_tokens, window
+from manijax.nn.joint_mixture import MOST_COORDINATES, Components, JointMixture, Mixed, leading
 from manijax.nn.linear import linear, zero_linear
 from manijax.nn.units import Units
 
@@ -30,23 +31,38 @@ _NETWORKS = 6
 _DEFAULTS = {"bounded": Logistics, "angle": CircularLogistics, "real": StudentMixture}
 
 
-def _conditionals(given: Conditionals | None, kinds: tuple[Kind, ...], fixed: bool) -> Conditionals:
+def _conditionals(
+    given: Conditionals | None, kinds: tuple[Kind, ...], fixed: bool, joint: tuple[Kind, ...]
+) -> Conditionals:
     """One for each kind of coordinate: those given, and defaults for the rest."""
     found = by_kind(given or ())
     needed = [kind for kind in _DEFAULTS if kind in kinds]
     if spare := [one for kind, one in found.items() if kind not in needed]:
         raise ValueError(f"{spare[0]} serves none of this chart's coordinates, which are {needed}")
+    if joint and joint[0] not in found:
+        components = min(16 * 2 ** (len(joint) - 1), 64)
+        found[joint[0]] = _DEFAULTS[joint[0]](components, 0.02 if fixed else 0.05)
     # A short stride would keep one factor from following another.
     fine = fixed and needed == ["bounded"] and len(kinds) <= 4
     chosen = tuple(found.get(k) or _DEFAULTS[k](stride=0.02 if fine else 1.0) for k in needed)  # type: ignore[call-overload]
     return chosen[0] if len(chosen) == 1 else chosen
 
 
+class _Encoded(NamedTuple):
+    """It has the contexts' memories, or else the features of each one's known entries."""
+
+    start: Float[Array, "contexts width"]
+    memories: tuple[Memory, ...]
+    features: Features | None
+    components: Components | None
+    logits: Float[Array, "*batch sheets"]
+
+
 class DensityModel(nnx.Module):
-    """A density on a set, given a context. Untrained, it is broad: on a rotation, nearly uniform.
+    """A density on a set, given a context. Untrained, it is broad.
 
     The context's tokens and a start token see each other. The entries of the chart's sequence
-    follow, each seeing only what is before it. One output layer serves all coordinates.
+    follow, each seeing only what is before it, and each gives the law of the next.
 
     Args:
         chart: ``SO3()``, ``SE3()``, ``Sphere(d)``, ``Torus(n)``, ``Euclidean(d)``, or any
@@ -54,8 +70,11 @@ class DensityModel(nnx.Module):
         context: ``Image(...)``, ``Category(n)``, ``Features(n)``, ``Tokens(n)``, or None.
         conditional: one, or a tuple with one for each kind of coordinate, in place of the defaults:
             ``Logistics()``, ``CircularLogistics()`` for angles and ``StudentMixture()`` for real
-            numbers. For one rotation or direction with a category or no context, the stride is
-            0.02. The paper has ``Bins(500)`` on a `BallChart`.
+            numbers. The paper has ``Bins(500)`` on a `BallChart`.
+        joint: whether the start token also gives a mixture over the first factor's coordinates,
+            whose conditionals the later tokens correct. That is what learns many modes. It needs
+            four coordinates at most, of a kind that no later factor has, and one of the three
+            mixtures above. By default it is used where it can be, if no ``conditional`` is given.
         encoder: any Flax module, which trains with the rest. It is called on what the model is
             given, and ``context`` then describes its output.
         frequencies: how many octaves of waves encode a coordinate for the later ones.
@@ -69,6 +88,7 @@ class DensityModel(nnx.Module):
         context: Context | None = None,
         *,
         conditional: Conditionals | None = None,
+        joint: bool | None = None,
         encoder: nnx.Module | None = None,
         width: int = 64,
         depth: int = 3,
@@ -83,9 +103,16 @@ class DensityModel(nnx.Module):
         found = chart_of(chart)
         self.chart: Chart = found
         self.kinds = kinds = tuple(map(kind_of, found.entries))
-        fixed = context is None or isinstance(context, Category)
-        self.conditional = _conditionals(conditional, kinds, fixed)
         self.context = context
+        first = leading(found.entries)
+        self.joint = bool(first and conditional is None if joint is None else joint)
+        self.conditional = _conditionals(conditional, kinds, self._is_fixed, first * self.joint)
+        law = by_kind(self.conditional)[first[0]] if first else None
+        if self.joint and not isinstance(law, Mixed):
+            raise ValueError(
+                f"joint=True needs a first factor of at most {MOST_COORDINATES} coordinates, of a "
+                f"kind that no later one has, under a mixture; got {found.entries} and {law}"
+            )
         self.encoder = encoder
         self.frequencies = frequencies
         self.dtype = dtype
@@ -103,13 +130,32 @@ class DensityModel(nnx.Module):
         sheets = max((entry for entry in found.entries if not isinstance(entry, str)), default=0)
         self.sheet_token = linear(sheets, width, rngs) if sheets else None
         self.sheet_output = zero_linear(width, sheets, rngs) if sheets else None
-        sizes = [one.size for one in by_kind(self.conditional).values()]
-        self.output = zero_linear(width, max(sizes, default=1), rngs)
+        self.output = self._output_layer(law if self.joint else None, rngs)
         # Where places share a network, a gain and an offset tell them apart.
         shared = choices > 1 or coordinates > _NETWORKS
         marks = (len(kinds) - 1, 2, width)
         self.marks = nnx.Param(0.5 * jax.random.normal(rngs(), marks)) if shared else None
         self.units = Units(tuple(k == "real" for k in kinds)) if "real" in kinds else None
+        if self.joint and isinstance(law, Mixed):
+            self.mixture = JointMixture(found.entries, law, width, rngs)
+
+    @property
+    def _is_fixed(self) -> bool:
+        """Whether it has only a few densities to learn."""
+        return self.context is None or isinstance(self.context, Category)
+
+    def _output_layer(self, joint: Conditional | None, rngs: nnx.Rngs) -> nnx.Linear:
+        """One serves every coordinate that the joint mixture does not."""
+        sizes = [one.size for one in by_kind(self.conditional).values() if one is not joint]
+        return zero_linear(self.width, max(sizes, default=1), rngs)
+
+    def _before_relative(self) -> None:
+        """Lose the joint mixture, to take weights that were stored when there was none."""
+        if self.joint:
+            del self.mixture
+            self.joint = False
+            self.conditional = _conditionals(None, self.kinds, self._is_fixed, ())
+            self.output = self._output_layer(None, nnx.Rngs(0))
 
     def _embed(self, values: Sequences, place: Place, count: int) -> Features:
         """The tokens of ``count`` entries from ``place`` on."""
@@ -133,7 +179,10 @@ class DensityModel(nnx.Module):
 
     def _read_out(self, features: Features, kind: Kind) -> Float[Array, "*batch size"]:
         """The parameters of the next entry's conditional."""
+        features, joint = jnp.split(features, [self.width], -1)
         features = self.trunk.norm(features)
+        if self.joint and kind == self.mixture.law.kind:
+            return self.mixture.corrected(joint, features)
         if kind != "choice":
             return self.output(features)[..., : by_kind(self.conditional)[kind].size]
         return 0 * features[..., :1] if self.sheet_output is None else self.sheet_output(features)
@@ -141,8 +190,7 @@ class DensityModel(nnx.Module):
     @exact("highest")
     def _encode(
         self, context: Array | None, key: PRNGKeyArray | None, known: Array | None
-    ) -> tuple[Array, tuple[Memory, ...], Features | None, Float[Array, "*batch sheets"]]:
-        """The start token's outputs; the memories, or else the known entries' features; logits."""
+    ) -> _Encoded:
         opening = self.trunk.opening(context)
         batch = opening.shape[:-2]
         opening = opening.reshape(math.prod(batch), *opening.shape[-2:])
@@ -158,7 +206,12 @@ class DensityModel(nnx.Module):
         else:
             start, memories = self.trunk(opening, key)
         logits = self._read_out(start, "choice").astype(jnp.promote_types(start.dtype, "float32"))
-        return start, tuple(memories), features, logits.reshape(*batch, logits.shape[-1])
+        components = None
+        if self.joint:
+            components = self.mixture(self.trunk.norm(start))
+            logits += self.mixture.sheet_logits(components)[:, : logits.shape[-1]]
+        logits = logits.reshape(*batch, logits.shape[-1])
+        return _Encoded(start, tuple(memories), features, components, logits)
 
     @jax.jit
     def _read(
@@ -167,10 +220,10 @@ class DensityModel(nnx.Module):
         """``known`` has the entries of the points that will be scored, if they are known."""
         keys = [None] * 2 if key is None else jax.random.split(key)
         encoded = by_rows(DensityModel._encode, self, context, keys[0], known)
-        start, memories, features, logits = encoded
-        decoder = CachedDecoder(self, start, memories, keys[1])
+        start, memories, features, components, logits = encoded
+        decoder = CachedDecoder(self, start, memories, keys[1], components)
         if features is not None:
-            decoder = TeacherForced(self, start, (), features=features)
+            decoder = TeacherForced(self, start, (), None, components, features=features)
         flat = logits.reshape(start.shape[0], logits.shape[-1])
         return Distribution(decoder, flat, self.chart, self.conditional, logits.shape[:-1])
 

@@ -111,10 +111,10 @@ _DENSITIES = {
 _MODULES = {
     "Anchors": Stored(nn.Anchors, "points projector"),
     "Category": Stored(nn.Category, "size"),
-    "CachedDecoder": Stored(CachedDecoder, "model start memories key"),
+    "CachedDecoder": Stored(CachedDecoder, "model start memories key components"),
     "DensityModel": Stored(
         nn.DensityModel,
-        "chart context conditional encoder width depth heads frequencies dropout dtype",
+        "chart context conditional joint encoder width depth heads frequencies dropout dtype",
     ),
     "Dinov2": Stored(nn.Dinov2, "width depth heads patch grid", traced=True),
     "Ensemble": Stored(nn.Ensemble, "members frames weights"),

@@ -1,4 +1,4 @@
-"""What mixtures of bell-shaped components on one axis share: drawing one, and finding the peaks."""
+"""What mixtures of unimodal components on one axis share: drawing one, and finding the peaks."""
 
 from collections.abc import Callable
 
@@ -17,6 +17,8 @@ Components = Float[Array, "*batch components"]
 Terms = Callable[[Components], tuple[Array, Array, Array]]
 # A few times float32's spacing near 1. In the cube chart it is a turn of 0.00005°.
 FINEST = 5e-7
+# The fewest means that a search for peaks starts from.
+_STARTS = 16
 
 
 def check_components(components: int, stride: float) -> None:
@@ -48,11 +50,15 @@ def peaks(
 ) -> Options:
     """The highest local maxima and their log-densities. Repeats score -inf.
 
-    By mean shift from each mean. Each bell is a scale mixture of Gaussians, so every step climbs.
+    By mean shift from the means of the tallest components. Each is a scale mixture of Gaussians,
+    so every step climbs.
     ``legal`` brings a point back to the axis, and ``gap`` is the length of a difference.
     """
-    components = mean.shape[-1]
+    components = min(mean.shape[-1], max(2 * count, _STARTS))
     scale = scale[..., None, :]
+    if components < mean.shape[-1]:
+        heights = jnp.diagonal(terms(legal(mean))[0], axis1=-2, axis2=-1)
+        mean = jnp.take_along_axis(mean, largest(heights, components)[1], -1)
 
     def climb(_: int, x: Components) -> Components:
         term, log_pull, way = terms(x)

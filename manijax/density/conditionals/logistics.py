@@ -21,14 +21,14 @@ from manijax.geometry.protocols import Scalars
 from manijax.geometry.torus import wrap
 
 
-def _log_logistic(z: Array) -> Array:
+def log_logistic(z: Array) -> Array:
     return -jnp.abs(z) - 2 * jnp.log1p(jnp.exp(-jnp.abs(z)))
 
 
 def _terms(height: Components, way: Array, scale: Components) -> tuple[Array, Array, Array]:
     z = way / scale[..., None, :]
     size = jnp.maximum(jnp.abs(z), 1e-3)
-    return height[..., None, :] + _log_logistic(z), jnp.log(jnp.tanh(size / 2) / size), way
+    return height[..., None, :] + log_logistic(z), jnp.log(jnp.tanh(size / 2) / size), way
 
 
 def _between(low: Array, high: Array, u: Array) -> Array:
@@ -81,7 +81,7 @@ class Logistics(Conditional):
 
     def log_prob(self, parameters: Parameters, value: Scalars, limit: Scalars) -> Scalars:
         height, mean, scale = self._heights(parameters, limit)
-        return jax.nn.logsumexp(height + _log_logistic((value[..., None] - mean) / scale), -1)
+        return jax.nn.logsumexp(height + log_logistic((value[..., None] - mean) / scale), -1)
 
     def sample(self, key: PRNGKeyArray, parameters: Parameters, limit: Scalars) -> Scalars:
         """A component, then the inverse of its distribution function."""
@@ -127,7 +127,7 @@ class CircularLogistics(Conditional):
 
     def log_prob(self, parameters: Parameters, value: Scalars, limit: Scalars) -> Scalars:
         _, mean, scale, height = self._read(parameters)
-        return jax.nn.logsumexp(height + _log_logistic(wrap(value[..., None] - mean) / scale), -1)
+        return jax.nn.logsumexp(height + log_logistic(wrap(value[..., None] - mean) / scale), -1)
 
     def sample(self, key: PRNGKeyArray, parameters: Parameters, limit: Scalars) -> Scalars:
         log_weight, means, scales, _ = self._read(parameters)
