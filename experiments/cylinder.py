@@ -2,8 +2,8 @@
 
     python -m experiments.cylinder --preset cpu --out out/cylinder
 
-``cpu`` is the die's size with fewer steps, and takes about 4 minutes a model. Expect
-log-likelihoods of 2.5 to 5. ``paper`` is the published size (7.24), for a GPU, and resumes.
+``cpu`` is the die's size with fewer steps, and takes about 2 minutes a model. Expect
+log-likelihoods of 4 to 7. ``paper`` is the published size (7.24), for a GPU, and resumes.
 """
 
 from pathlib import Path
@@ -57,23 +57,19 @@ def ceiling(poses: Float[Array, "n 3 3"], bins: int = 500, count: int = 50_000) 
 def main(
     out: Path, preset: Preset = "cpu", models: tuple[str, ...] = rendered.MODELS, seed: Seed = 0
 ) -> None:
-    settings = rendered.presets(steps_per_epoch=150, seed=seed, smoke_steps=200)[preset]
+    settings = rendered.presets(steps=2000, seed=seed, smoke_steps=150)[preset]
     render = data.render_cylinder
     shown = so3.exp(jnp.array([[0.9, 0.5, 0.0], [-0.4, 1.3, 0.3]]))
     images = render(shown, settings.size)
     results: dict[str, float] = {}
     drawn = {}
     for name, model, row in rendered.trained(render, settings, models, out, preset == "paper"):
-        test, likelihood, mode = rendered.scores(model, render, settings)
+        test, mode, scores = rendered.scores(model, render, settings)
         tilt = np.degrees(sphere.distance(mode[..., 2], test[..., 2]))
-        row |= {
-            "log_likelihood": likelihood.mean().item(),
-            "log_likelihood_on_ipdf_tests": likelihood[: settings.ipdf_tests].mean().item(),
-            "median_axis_error_deg": np.median(np.minimum(tilt, 180 - tilt)),
-        }
+        row |= scores | {"median_axis_error_deg": np.median(np.minimum(tilt, 180 - tilt))}
         results |= {f"{name}/{key}": value for key, value in row.items()}
         drawn[name] = rendered.samples(model, images, settings)
-    results["ceiling_500_bins/log_likelihood"] = ceiling(test[: 2 if preset == "smoke" else 256])
+    results["ceiling_500_bins/log_likelihood"] = ceiling(test[: 2 if preset == "smoke" else 64])
     rendered.figure(images, drawn, [r @ symmetries(8) for r in shown]).savefig(out / "cylinder.png")
     report(
         out, {"preset": preset, "seed": seed, "settings": settings}, results | PUBLISHED, note=UNITS

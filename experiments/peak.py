@@ -9,7 +9,6 @@
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,15 +59,12 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
         }
         drawn = {"true": test} if target == "fisher" else {}
         for name, model in models.items():
-            # Logistics narrow without end on a point, and their gradient grows as they do. Clipping
-            # it would stop the mixture's weights from learning.
-            narrows = (name, target) == ("default", "point")
             model, _ = train.fit(
                 model,
                 nn.DensityModel.loss,
                 lambda key, draw=draw: (None, draw(key, 128)),
                 None,
-                replace(config, clip_norm=1e6) if narrows else config,
+                config,
             )
             results[f"{name}/{target}_log_likelihood"] = model().log_prob(scored).mean()
             count = 8 if is_smoke else max(len(test), 2000)

@@ -2,16 +2,18 @@
 
     python -m experiments.solids --preset cpu --out out/solids
 
-`nn.MixtureDensity`, the head of `manijax pose`, learns each solid on 32-pixel images, and IPDF then
-learns on the same encoder. ``cpu`` takes about 10 minutes of one core. ``paper`` has ResNet-50 at
-224 pixels, for a GPU, and resumes. The images are our own, so published figures are not comparable.
+Three heads learn each solid, each with an encoder of its own: `nn.MixtureDensity`, the default
+`nn.DensityModel`, and AQuaMaM's ball and bins. IPDF learns on the mixture's encoder. ``cpu`` has
+32-pixel images, and takes about 8 minutes of one core a solid. ``paper`` has ResNet-50 at 224
+pixels, for a GPU, and resumes. The images are our own, so published figures are not comparable.
 """
 
 import dataclasses
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -23,12 +25,14 @@ from matplotlib.figure import Figure
 from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import nn, train
 from manijax.data.synthetic.solids import SYMMETRIES, Solid, render_solid
+from manijax.density import BallChart, Bins
 from manijax.geometry import SO3, quaternion
 from manijax.geometry.symmetry import Symmetry
 from manijax.nn.linear import linear
 
 Rotations = Float[Array, "n 3 3"]
 Images = Float[Array, "n size size 1"]
+Head = Literal["mixture", "default", "aquamam", "ipdf"]
 _FEATURES = 256
 _SAMPLES = 2400
 # A true mode is found if this angle around it holds a quarter of its fair share of the samples.
@@ -42,6 +46,8 @@ class Settings:
     """The published sizes. Without a ``backbone``, a small encoder starts from random weights."""
 
     steps: int = 100_000
+    # Of the two `DensityModel`s.
+    decoder_steps: int = 100_000
     ipdf_steps: int = 100_000
     batch: int = 128
     rate: float = 1e-4
@@ -57,8 +63,8 @@ class Settings:
 
 
 PRESETS = {
-    "smoke": Settings(80, 160, 32, 1e-2, 8, None, 32, 32, 7, 1, 8),
-    "cpu": Settings(900, 600, 128, 3e-3, 32, None, 384, 64, 127, 3, 64, 4096),
+    "smoke": Settings(80, 80, 160, 32, 1e-2, 8, None, 32, 32, 7, 1, 8),
+    "cpu": Settings(900, 1800, 2400, 128, 3e-3, 32, None, 384, 128, 255, 4, 64, 4096),
     "paper": Settings(),
 }
 
@@ -92,45 +98,58 @@ class Encoder(nnx.Module):
         return self.norms[1](self.layers[1](jax.nn.relu(x)))
 
 
-def trained(solid: Solid, s: Settings, seed: int, folder: Path | None) -> dict[str, Any]:
-    """Each method's encoder and head, and its CPU seconds.
+def _untrained(name: Head, s: Settings, rngs: nnx.Rngs) -> Any:
+    context = nn.Features(_FEATURES)
+    if name == "mixture":
+        options: dict[str, Any] = {"components": s.components, "depth": 1, "least_scale": 0.01}
+        return nn.MixtureDensity(SO3(), context, rngs=rngs, **options)
+    if name == "ipdf":
+        return nn.IPDF(
+            context, width=128, depth=1, hidden=s.hidden, negatives=s.negatives, rngs=rngs
+        )
+    if name == "aquamam":
+        return nn.DensityModel(BallChart(SO3()), context, conditional=Bins(500), rngs=rngs)
+    return nn.DensityModel(SO3(), context, rngs=rngs)
 
-    IPDF starts from the encoder that ours has trained, which spares it the slow start.
+
+def trained(
+    solid: Solid, heads: tuple[Head, ...], s: Settings, seed: int, folder: Path | None
+) -> Iterator[tuple[Head, Encoder, Any, float]]:
+    """Each head with its encoder, and its CPU seconds.
+
+    IPDF starts from the encoder that the mixture has trained, which spares it the slow start.
     """
-    rngs = nnx.Rngs(seed)
-    models = {}
 
     def loss(model: tuple[Encoder, Any], r: Rotations, key: Array) -> Array:
         features = model[0](render_solid(solid, r, s.size))
         return model[1].loss((features, r), key)
 
-    def fit(name: str, model: tuple[Encoder, Any], steps: int, trainable: Any = ...) -> Encoder:
-        batch = min(s.batch, s.pairs // (s.negatives + 1)) if name == "ipdf" else s.batch
+    def fit(name: Head, encoder: Encoder, steps: int, batch: int) -> tuple[Encoder, Any, float]:
         epochs = max(steps // 300, 1)
         began = time.process_time()
         config = train.Config(
             epochs=epochs, steps_per_epoch=steps // epochs, learning_rate=s.rate, seed=seed
         )
+        is_frozen = name == "ipdf" and not s.backbone
         model, _ = train.fit(
-            model,
+            (encoder, _untrained(name, s, nnx.Rngs(seed + 1))),
             loss,
             lambda key: SO3().sample(key, (batch,)),
             config=config,
-            trainable=trainable,
+            trainable=(lambda path, _: path[0] == 1) if is_frozen else ...,
             checkpoint=folder and folder / f"{solid}_{name}",
         )
-        models[name] = *model, time.process_time() - began
-        return model[0]
+        return *model, time.process_time() - began
 
-    context = nn.Features(_FEATURES)
-    head = nn.MixtureDensity(
-        SO3(), context, components=s.components, depth=1, least_scale=0.01, rngs=rngs
-    )
-    encoder = fit("ours", (Encoder(s, rngs), head), s.steps)
-    sizes: dict[str, Any] = {"hidden": s.hidden, "negatives": s.negatives, "depth": 1}
-    ipdf = nn.IPDF(context, rngs=rngs, **sizes)
-    fit("ipdf", (encoder, ipdf), s.ipdf_steps, ... if s.backbone else lambda path, _: path[0] == 1)
-    return models
+    start = Encoder(s, nnx.Rngs(seed))
+    if {"mixture", "ipdf"} & set(heads):
+        encoder, *rest = fit("mixture", start, s.steps, s.batch)
+        yield "mixture", encoder, *rest
+    for name in (name for name in heads if name in ("default", "aquamam")):
+        yield name, *fit(name, start, s.decoder_steps, s.batch)
+    if "ipdf" in heads:
+        batch = min(s.batch, s.pairs // (s.negatives + 1))
+        yield "ipdf", *fit("ipdf", encoder, s.ipdf_steps, batch)
 
 
 def alike(solid: Solid) -> Float[np.ndarray, "k 3 3"]:
@@ -191,25 +210,34 @@ def main(
     out: Path,
     preset: Preset = "cpu",
     solids: tuple[Solid, ...] = tuple(SYMMETRIES),
+    heads: tuple[Head, ...] = get_args(Head),
     steps: int | None = None,
+    decoder_steps: int | None = None,
     ipdf_steps: int | None = None,
     negatives: int | None = None,
     seed: Seed = 0,
 ) -> None:
-    given: dict[str, Any] = {"steps": steps, "ipdf_steps": ipdf_steps, "negatives": negatives}
+    """``steps`` are the mixture's, and ``decoder_steps`` those of each `DensityModel`."""
+    given: dict[str, Any] = {
+        "steps": steps,
+        "decoder_steps": decoder_steps,
+        "ipdf_steps": ipdf_steps,
+        "negatives": negatives,
+    }
     s = dataclasses.replace(PRESETS[preset], **{k: v for k, v in given.items() if v})
     results: dict[str, float] = {}
     shown: dict[Solid, Any] = {}
     out.mkdir(parents=True, exist_ok=True)
     for solid in solids:
         folder = out / "checkpoints" if preset == "paper" else None
-        for name, (encoder, head, seconds) in trained(solid, s, seed, folder).items():
+        for name, encoder, head, seconds in trained(solid, heads, s, seed, folder):
             row, first = scores(solid, encoder, head, s)
             results |= {
                 f"{solid}_{name}/{k}": v for k, v in (row | {"cpu_seconds": seconds}).items()
             }
             print(solid, name, row, f"{seconds:.0f} s", file=sys.stderr)
-            shown.setdefault(solid, first)
+            if name == "default" or solid not in shown:
+                shown[solid] = first
         figure(shown, s.size).savefig(out / "solids.png")
     note = f"{UNITS} The images are our own, so published figures are not comparable."
     report(out, {"preset": preset, "seed": seed, "settings": s}, results, note=note)

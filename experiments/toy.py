@@ -2,11 +2,13 @@
 
     python -m experiments.toy --preset cpu --out out/toy
 
-AQuaMaM has its published size, with 50,257 bins. Expect a log-likelihood of 27.10 or more, under
-a ceiling of 27.123, and samples within 0.04° of a true rotation. ``cpu`` takes about 15 minutes.
-It gives IPDF 255 negatives for the published 4,095, and a grid of 294,912 for 2,359,296.
+Both models have their published sizes, and train on sampled batches of 128. Expect AQuaMaM to score
+27.10 or more, under a ceiling of 27.123, with samples within 0.04° of a true rotation.
+``cpu`` takes about 15 minutes of one core. It scores IPDF on a grid of 294,912, for the published
+2,359,296.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,45 +16,39 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 from matplotlib.figure import Figure
 
 from experiments.report import UNITS, Preset, Seed, command_line, report
 from manijax import metrics, nn, train
-from manijax.density import BallChart, Bins
+from manijax.density import BallChart, Bins, rotation_grid
 from manijax.geometry import SO3, quaternion
 from manijax.geometry.charts.protocol import spelt
 
 CATEGORY = np.repeat(np.arange(6), 2 ** np.arange(6))
 SHARE = 0.5**CATEGORY
-PRESETS: dict[str, dict[str, int]] = {
-    "smoke": {
-        "bins": 101,
-        "depth": 1,
-        "steps": 3,
-        "ipdf_steps": 1,
-        "negatives": 3,
-        "level": 0,
-        "samples": 8,
-    },
-    "cpu": {
-        "bins": 50_257,
-        "depth": 3,
-        "steps": 100,
-        "ipdf_steps": 150,
-        "negatives": 255,
-        "level": 4,
-        "samples": 4000,
-    },
-    "paper": {
-        "bins": 50_257,
-        "depth": 3,
-        "steps": 500,
-        "ipdf_steps": 1000,
-        "negatives": 4095,
-        "level": 5,
-        "samples": 40_000,
-    },
+_BATCH = 128
+Weights = Float[Array, " 63"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The published sizes. Steps are those of one epoch."""
+
+    bins: int = 50_257
+    depth: int = 3
+    epochs: int = 20
+    steps: int = 500
+    ipdf_steps: int = 1000
+    negatives: int = 4095
+    level: int = 5
+    samples: int = 40_000
+
+
+PRESETS = {
+    "smoke": Settings(101, 1, 2, 60, 1, negatives=3, level=0, samples=8),
+    "cpu": Settings(epochs=10, steps=150, ipdf_steps=100, level=4, samples=4000),
+    "paper": Settings(),
 }
 PUBLISHED = {
     "published_aquamam/log_likelihood": 27.12,
@@ -91,39 +87,67 @@ def draw(shares: dict[str, np.ndarray]) -> Figure:
     return figure
 
 
+def curves(histories: dict[str, train.History], s: Settings) -> Figure:
+    """The paper's Figure 5: each model's losses, and dashed, the least that they can be."""
+    figure = Figure(figsize=(9, 3.2), dpi=90, layout="constrained")
+    entropy = -SHARE @ np.log(SHARE) / 6
+    # IPDF's are those of a rotation that outscores all that it is normalised over.
+    counts = 1 + np.array([s.negatives, 72 * 8**s.level])
+    least = {"aquamam": [entropy] * 2, "ipdf": np.log(np.pi**2 / counts)}
+    labels = {"aquamam": "classification loss", "ipdf": "negative log-likelihood"}
+    steps = {"aquamam": s.steps, "ipdf": s.ipdf_steps}
+    for axes, (name, history) in zip(figure.subplots(1, 2), histories.items()):
+        ends = steps[name] * np.arange(1, len(history.train_loss) + 1)
+        # A training loss is the mean over its epoch.
+        axes.plot(ends - steps[name] / 2, history.train_loss, ".-", label="training")
+        axes.plot(ends, history.valid_loss, ".-", label="validation")
+        for k, value in enumerate(least[name]):
+            axes.axhline(value, c=f"C{k}", ls="--", lw=1)
+        axes.set(title=name, xlabel="step", ylabel=labels[name])
+        axes.legend()
+    return figure
+
+
+def sampled_batch(key: Array) -> Weights:
+    """128 draws, as each rotation's share of them: repeats are then computed once."""
+    return jnp.bincount(jax.random.choice(key, 63, (_BATCH,), p=SHARE / 6), length=63) / _BATCH
+
+
 def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
-    size = PRESETS[preset]
+    s = PRESETS[preset]
     r = rotations()
     key = jax.random.key(0)
-    # Each batch has every rotation once, weighted by its probability: the endless set, exactly.
-    weights = jnp.asarray(SHARE / 6)
+    categories = jnp.arange(6)
 
-    def fit(model: Any, steps: int, rate: float) -> tuple[Any, train.History]:
-        def loss(model: Any, batch: tuple[Int[Array, " 63"], Array, Array], key: Array) -> Array:
-            each = jax.vmap(lambda c, x: model.loss((c[None], x[None]), key))(*batch[:2])
-            return each @ batch[2]
+    def aquamam_loss(model: nn.DensityModel, weights: Weights, key: Array | None) -> Array:
+        return jnp.sum(weights * model(CATEGORY).loss(r))
 
+    def ipdf_loss(model: nn.IPDF, weights: Weights, key: Array | None) -> Array:
+        others = rotation_grid(s.level) if key is None else SO3().sample(key, (s.negatives,))
+        each = model.losses(categories, r[:, None], others)
+        return jnp.sum(weights * each[np.arange(63), CATEGORY])
+
+    def fit(model: Any, loss: Any, steps: int, rate: float) -> tuple[Any, train.History]:
         config = train.Config(
-            epochs=20, steps_per_epoch=steps, learning_rate=rate, weight_decay=0, seed=seed
+            epochs=s.epochs, steps_per_epoch=steps, learning_rate=rate, weight_decay=0, seed=seed
         )
-        return train.fit(model, loss, lambda _: (jnp.asarray(CATEGORY), r, weights), None, config)
+        # The validation set is endless too: one row, of the true shares.
+        return train.fit(model, loss, sampled_batch, jnp.asarray(SHARE / 6)[None], config)
 
-    options: dict[str, Any] = {"depth": size["depth"], "heads": 8, "rngs": nnx.Rngs(seed)}
-    aquamam = nn.DensityModel(
-        BallChart(SO3()), nn.Category(6), conditional=Bins(size["bins"]), **options
-    )
-    aquamam, history = fit(aquamam, size["steps"], 3e-2)
-    ipdf = nn.IPDF(nn.Category(6), negatives=size["negatives"], **options)
-    ipdf, ipdf_history = fit(ipdf, size["ipdf_steps"], 2e-3)
+    options: dict[str, Any] = {"depth": s.depth, "heads": 8, "rngs": nnx.Rngs(seed)}
+    aquamam = nn.DensityModel(BallChart(SO3()), nn.Category(6), conditional=Bins(s.bins), **options)
+    aquamam, history = fit(aquamam, aquamam_loss, s.steps, 1e-2)
+    ipdf = nn.IPDF(nn.Category(6), negatives=s.negatives, **options)
+    ipdf, ipdf_history = fit(ipdf, ipdf_loss, s.ipdf_steps, 2e-3)
     found = {
         "aquamam": (
             aquamam(CATEGORY).log_prob(r),
-            aquamam(jnp.arange(6)).sample(key, (size["samples"],)),
+            aquamam(categories).sample(key, (s.samples,)),
             history,
         ),
         "ipdf": (
-            ipdf.log_prob(CATEGORY, r, size["level"]),
-            ipdf.sample(key, jnp.arange(6), size["samples"], size["level"]),
+            ipdf.log_prob(CATEGORY, r, s.level),
+            ipdf.sample(key, categories, s.samples, s.level),
             ipdf_history,
         ),
     }
@@ -135,13 +159,14 @@ def main(out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
             f"{name}/log_likelihood": np.asarray(likelihood) @ SHARE / 6,
             f"{name}/mean_distance_deg": distance,
             f"{name}/share_total_variation": np.abs(shares[name] - SHARE).sum() / 12,
+            f"{name}/train_loss": record.train_loss[-1],
+            f"{name}/valid_loss": record.valid_loss[-1],
             f"{name}/train_seconds": record.seconds,
         }
-    results["ceiling/log_likelihood"] = (
-        (np.asarray(ceiling(r, size["bins"])) + np.log(SHARE)) @ SHARE / 6
-    )
-    report(out, {"preset": preset, "seed": seed, **size}, results | PUBLISHED, note=UNITS)
+    results["ceiling/log_likelihood"] = (np.asarray(ceiling(r, s.bins)) + np.log(SHARE)) @ SHARE / 6
+    report(out, {"preset": preset, "seed": seed, "settings": s}, results | PUBLISHED, note=UNITS)
     draw(shares).savefig(out / "toy.png")
+    curves({"aquamam": history, "ipdf": ipdf_history}, s).savefig(out / "toy_curves.png")
 
 
 if __name__ == "__main__":

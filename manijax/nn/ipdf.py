@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from manijax._core.arrays import at_least, expect, matmul
 from manijax._core.sharding import replicated
 from manijax.density import rotation_grid
-from manijax.geometry import SO3, so3
+from manijax.geometry import SO3, so3, sphere
 from manijax.nn.block import DType
 from manijax.nn.contexts import Context, Trunk
 from manijax.nn.entries import waves
@@ -76,17 +76,26 @@ class IPDF(nnx.Module):
         return lax.map(score, grid.reshape(-1, min(len(grid), _CHUNK), 3, 3)).ravel()
 
     @replicated
+    def losses(
+        self,
+        context: ArrayLike,
+        r: Float[Array, "*samples #batch 3 3"],
+        negatives: Float[Array, "count 3 3"],
+        key: PRNGKeyArray | None = None,
+    ) -> Float[Array, "*samples batch"]:
+        """Minus each rotation's log-density, normalised over itself and uniform ``negatives``."""
+        expect((3, 3), r=r)
+        features = self._encode(context, key)
+        others = lax.map(functools.partial(self._score, features), negatives, batch_size=_CHUNK)
+        odds = jax.nn.logsumexp(others, 0) - self._score(features, r)
+        return math.log(math.pi**2 / (len(negatives) + 1)) + jax.nn.softplus(odds)
+
     def loss(
         self, batch: tuple[ArrayLike, Rotations], key: PRNGKeyArray | None = None
     ) -> Float[Array, ""]:
-        """For ``train.fit``: minus the log-likelihood, normalised over uniform negatives."""
-        context, r = batch
-        expect((3, 3), r=r)
+        """For ``train.fit``: the mean of `losses`, on fresh negatives."""
         keys = (None, jax.random.key(0)) if key is None else jax.random.split(key)
-        features = self._encode(context, keys[0])
-        others = self._score(features[:, None], SO3().sample(keys[1], (self.negatives,))[None])
-        scores = jnp.concatenate([self._score(features, r)[:, None], others], 1)
-        return math.log(math.pi**2 / scores.shape[1]) - jax.nn.log_softmax(scores)[:, 0].mean()
+        return self.losses(*batch, SO3().sample(keys[1], (self.negatives,)), keys[0]).mean()
 
     @functools.partial(jax.jit, static_argnames="level")
     @replicated
@@ -119,17 +128,18 @@ class IPDF(nnx.Module):
     @functools.partial(jax.jit, static_argnames="level")
     @replicated
     def mode(self, context: ArrayLike, level: int = 3) -> Rotations:
-        """The best rotation of the grid, refined by ever finer searches around it."""
+        """As published: the best rotation of the grid, refined by gradient ascent."""
         grid = rotation_grid(level)
-        axis = jnp.linspace(-1, 1, 5)
-        nearby = jnp.stack(jnp.meshgrid(axis, axis, axis), -1).reshape(-1, 3)
+        features = self._encode(context)
+        start = lax.map(lambda own: grid[jnp.argmax(self._on_grid(own, grid))], features)
 
-        def one(features: Array) -> Rotations:
-            def refine(r: Rotations, radius: Array) -> tuple[Rotations, None]:
-                options = so3.exp_step(r, nearby, radius)
-                return options[jnp.argmax(self._score(features, options))], None
+        def height(turn: Float[Array, "batch 3"], r: Rotations) -> Array:
+            return self._score(features, so3.exp_step(r, turn)).sum()
 
-            start = grid[jnp.argmax(self._on_grid(features, grid))]
-            return lax.scan(refine, start, 0.5 ** jnp.arange(level, level + 8))[0]
+        def climb(r: Rotations, angle: Array) -> tuple[Rotations, tuple[Rotations, Array]]:
+            slope = jax.grad(height)(jnp.zeros_like(r[:, 0]), r)
+            return so3.exp_step(r, sphere.project(slope), angle), (r, self._score(features, r))
 
-        return lax.map(one, self._encode(context))
+        # The steps shrink from a quarter of the grid's spacing, as a ReLU network's peak is a kink.
+        _, (path, heights) = lax.scan(climb, start, 0.25 * 0.5**level * 0.9 ** jnp.arange(50))
+        return path[jnp.argmax(heights, 0), jnp.arange(len(start))]

@@ -29,10 +29,11 @@ def test_half_of_the_modes_are_half():
     )
 
 
-def test_both_heads_learn_where_a_cone_points(tmp_path):
-    solids.main(tmp_path, "smoke", ("cone",))
+def test_the_heads_learn_where_a_cone_points(tmp_path):
+    heads = "mixture", "default", "ipdf"
+    solids.main(tmp_path, "smoke", ("cone",), heads)
     metrics = json.loads((tmp_path / "results.json").read_text())["metrics"]
-    for name in ("ours", "ipdf"):
+    for name in heads:
         # A uniform density scores -2.29, and its axis is 90° off.
         assert metrics[f"cone_{name}/log_likelihood"] > -1.2, metrics
         assert metrics[f"cone_{name}/spread_deg"] < 50
