@@ -3,7 +3,7 @@
     python -m experiments.pairs --preset cpu --data DIR --out out/pairs --runs 5
 
 DIR holds pairs/sphere_pairs.npz and pairs/so3_pairs.npz, each with x_train, y_train, x_val, y_val,
-x_test and y_test. ``cpu`` and ``paper`` are the same, and take about two CPU minutes a run.
+x_test and y_test. ``cpu`` and ``paper`` are the same, and take about four CPU minutes a run.
 Expect a test MSE of 0.002 to 0.004 on the sphere, and 0.01 or less on SO(3).
 Each fit leaves a file in OUT/jobs, and a rerun skips those that have one.
 """
@@ -32,18 +32,19 @@ from manijax import nn, train
 EPOCHS = {"sphere": 500, "so3": 300}
 
 
-def fit(system: System, splits: Splits, seed: int, smoke: bool, grow: bool) -> dict[str, Any]:
+def fit(system: System, splits: Splits, seed: int, smoke: bool) -> dict[str, Any]:
     began = time.process_time()
     manifold = MANIFOLDS[system]
     x, y = splits.test
     model = nn.Transformer(nn.Exponential(manifold), depth=1 if smoke else 4, rngs=nnx.Rngs(seed))
     config = train.Config(epochs=2 if smoke else EPOCHS[system])
     pairs = shuffled(splits.train, seed)
-    model, history = train.fit(model, train.mse, pairs, splits.valid, config, grow=grow)
+    model, history = train.fit(model, train.mse, pairs, splits.valid, config)
     predicted = np.asarray(jax.jit(nn.Transformer.__call__)(model, x))
     return {
         "test_mse": np.mean((predicted - y) ** 2).item(),
         "valid_mse": min(history.valid_loss),
+        "grown": history.grown,
         "violation": manifold.violation(predicted).max().item(),
         "cpu_seconds": time.process_time() - began,
         "curve": history.valid_loss,
@@ -56,12 +57,10 @@ def main(
     preset: Preset = "cpu",
     seed: Seed = 0,
     runs: int = 1,
-    grow: tuple[System, ...] = ("so3",),
     only: tuple[System, ...] = ("sphere", "so3"),
 ) -> None:
     """Args:
     runs: The number of seeds, from --seed on. The table has their median, least and most.
-    grow: The systems to train with grow=True. Only the targets on SO(3) wind.
     only: The systems to run.
     """
     figure = Figure(figsize=(9, 3.4), dpi=90, layout="constrained")
@@ -70,8 +69,8 @@ def main(
         splits = authors_pairs(data, name)
         found = [
             remembered(
-                out / "jobs" / preset / f"{name}{'_grown' * (name in grow)}-{k}.json",
-                functools.partial(fit, name, splits, k, preset == "smoke", name in grow),
+                out / "jobs" / preset / f"{name}-{k}.json",
+                functools.partial(fit, name, splits, k, preset == "smoke"),
             )
             for k in range(seed, seed + runs)
         ]
@@ -84,6 +83,7 @@ def main(
             "valid_mse": np.median([run["valid_mse"] for run in found]),
             "nearest_neighbour_test_mse": nearest_test_mse(splits),
             "identity_test_mse": np.mean((x - y) ** 2),
+            "share_grown": np.mean([run["grown"] for run in found]),
             "violation": max(run["violation"] for run in found),
             "cpu_seconds": np.median([run["cpu_seconds"] for run in found]),
         }
@@ -94,7 +94,7 @@ def main(
         axes.set(title=name, xlabel="epoch", ylabel="validation MSE")
         axes.legend(fontsize=8)
     figure.savefig(out / "pairs.png")
-    report(out, {"preset": preset, "seed": seed, "runs": runs, "grow": grow}, metrics)
+    report(out, {"preset": preset, "seed": seed, "runs": runs}, metrics)
 
 
 if __name__ == "__main__":

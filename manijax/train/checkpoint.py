@@ -22,6 +22,8 @@ from manijax.train import devices, identities
 FORMAT = 2
 # Orbax takes any numbered folder for its own, and deletes it, so it gets a folder to itself.
 OWN_FOLDER = "manijax-checkpoint"
+# Beside it, the folder of a second run that grows.
+GROWN_FOLDER = "manijax-grown"
 # Saves are this many seconds apart at least, and take at most a twentieth of the time.
 _INTERVAL = 2.0
 # The bytes that an array's folder and its metadata take on a disk.

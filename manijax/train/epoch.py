@@ -205,8 +205,14 @@ class Epoch:
         # State such as a running minimum may well be infinite.
         sound += [~jnp.isnan(a).any() for a in now.weights.carried if not is_key(a)]
         loss = jnp.where(jnp.stack(sound).all(), loss, jnp.nan)
-        state = self._judge(now, best, loss)
-        return keep_replicated((state, EpochReport(train_loss, loss, rates[-1], state[1].stopped)))
+        now, best = self._judge(now, best, loss)
+        if self.grow and valid is None:
+            # A loss on the region alone must not outrank a later one on every row.
+            best = best._replace(
+                loss=jnp.where(now.epoch > self._growing_epochs, best.loss, jnp.inf)
+            )
+        report = EpochReport(train_loss, loss, rates[-1], best.stopped)
+        return keep_replicated(((now, best), report))
 
     def __call__(
         self, now: Current, best: Best, frozen: list[Array], data: PyTree, valid: PyTree

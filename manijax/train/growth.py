@@ -6,7 +6,8 @@ them. One region that spreads carries one count with it.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,19 +35,43 @@ class NeighbourGraph(NamedTuple):
     start_loss: Float[Array, ""]
 
 
-def links(data: PyTree) -> tuple[Int[np.ndarray, "rows k"], Int[np.ndarray, " rows"]]:
-    """The neighbours and the components of `NeighbourGraph`, by the data's first array."""
+class UnsuitableLoss(ValueError):
+    """The loss does not tell how well each row is fitted."""
+
+
+def start_loss(losses: Float[Array, "*models rows"]) -> Float[Array, "*models"]:
+    if (losses < 0).any():
+        raise UnsuitableLoss("grow needs a loss that is never negative: give one as valid_loss")
+    if not np.isfinite(mean := jnp.nanmean(losses, -1)).all():
+        raise UnsuitableLoss("grow needs a loss that is finite on one row: give one as valid_loss")
+    return mean
+
+
+def inputs(data: PyTree) -> Any:
+    """A dict's ``x``, or else the first array. None for a dict that does not tell."""
+    if isinstance(data, Mapping) and len(data) > 1:
+        data = data.get("x")
+    return next(iter(jax.tree.leaves(data)), None)
+
+
+def nearest(points: Float[ArrayLike, "rows ..."], count: int) -> Int[np.ndarray, "rows count"]:
     # SciPy is slow to import.
-    from scipy.sparse import csgraph, csr_array
     from scipy.spatial import KDTree
 
+    flat = np.nan_to_num(np.asarray(points, float).reshape(np.shape(points)[0], -1))
+    return KDTree(flat).query(flat, range(1, count + 1))[1]
+
+
+def links(data: PyTree) -> tuple[Int[np.ndarray, "rows k"], Int[np.ndarray, " rows"]]:
+    """The neighbours and the components of `NeighbourGraph`, by the data's `inputs`."""
+    from scipy.sparse import csgraph, csr_array
+
     rows = batches.count_rows(data)
-    inputs = np.nan_to_num(np.asarray(jax.tree.leaves(data)[0], float).reshape(rows, -1))
     count = min(_NEIGHBOURS, math.ceil(_LEAST * rows))
-    nearest = KDTree(inputs).query(inputs, range(1, count + 1))[1]
-    graph = csr_array((np.ones(nearest.size), nearest.ravel(), count * np.arange(rows + 1)))
+    near = nearest(inputs(data), count)
+    graph = csr_array((np.ones(near.size), near.ravel(), count * np.arange(rows + 1)))
     graph.resize(rows, rows)
-    return nearest.astype(np.int32), csgraph.connected_components(graph, directed=False)[1]
+    return near.astype(np.int32), csgraph.connected_components(graph, directed=False)[1]
 
 
 def region(
@@ -57,12 +82,12 @@ def region(
     The region stalls where the targets jump, or are noisy. So once a share ``done`` of the growth
     is over, as large a share of the rows counts as fitted, and if fewer are linked, all count.
     """
-    _, neighbours, components, start_loss = graph
+    _, neighbours, components, to_beat = graph
     # A row of weight 0 has a loss of 0 / 0.
     local = jnp.nan_to_num(jnp.nanmean(losses[neighbours], 1), nan=jnp.inf)
     best = jax.ops.segment_min(local, components, len(local))[components]
     least = jnp.sort(local)[(jnp.maximum(_LEAST, done) * len(local)).astype(int)]
-    fitted = local <= jnp.maximum(_FITTED * start_loss, least)
+    fitted = local <= jnp.maximum(_FITTED * to_beat, least)
 
     def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
         inside = state[0] | fitted & state[0][neighbours].any(1)

@@ -4,20 +4,28 @@ import functools
 import logging
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from flax.nnx.filterlib import Filter
 from jaxtyping import PyTree
 
 from manijax._core.progress import doing, reporting
-from manijax.train import batches, devices, feasibility, growth, identities, measuring, mutation
+from manijax.train import (
+    batches,
+    devices,
+    feasibility,
+    growth,
+    identities,
+    measuring,
+    mutation,
+    tears,
+)
 from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
 from manijax.train.epoch import Best, Epoch, State, Step
@@ -37,6 +45,7 @@ class History:
 
     So does ``learning_rate`` under an optimiser of your own.
     ``best_epoch`` counts from 0, and is -1 if no epoch gave a usable loss.
+    ``grown`` says whether the run grew its training set. Of two runs, this is the one that is kept.
 
     ``violation`` and ``worst_violation`` are the mean and the largest ``violation`` of the returned
     model's constrained outputs: on validation data, or else on training data. They are None if the
@@ -52,11 +61,22 @@ class History:
     ended: Literal["finished", "patience", "nan", "interrupted"] = "finished"
     violation: float | None = None
     worst_violation: float | None = None
+    grown: bool = False
 
     @property
     def seconds(self) -> float:
         """The whole run's time. ``elapsed`` has it at each epoch's end, compilation included."""
         return self.elapsed[-1] if self.elapsed else 0.0
+
+
+class _Trained(NamedTuple):
+    """One model's run, with its best loss, and two things to measure on demand."""
+
+    model: Any
+    history: History
+    loss: float
+    violations: Callable[[], np.ndarray]
+    is_torn: Callable[[], bool]
 
 
 def fit(
@@ -71,7 +91,7 @@ def fit(
     trainable: Filter = ...,
     checkpoint: str | PathLike[str] | None = None,
     identity: PyTree = None,
-    grow: bool = False,
+    grow: bool | None = None,
 ) -> tuple[Model, History]:
     """Train a copy of ``model``, and return it with the weights of its best epoch.
 
@@ -94,7 +114,9 @@ def fit(
             out otherwise next time, give what they are computed from.
         grow: for targets that wind many times around their set. The first 80% of the epochs train
             on one region alone, which starts where the model fits best and spreads as it learns.
-            The first array of ``data`` must be the inputs, and the loss an error that is 0 at best.
+            The inputs must be the first array of ``data``, or a dict's ``x``, and the loss an error
+            that is 0 at best. By default, a constrained model that ends little better than chance
+            in some regions of its inputs is trained again in this way, and the better run is kept.
 
     Each batch is divided among all devices. Every process must pass the same model and data.
     A loss that turns NaN, or Ctrl-C, ends training with a warning and the best weights so far.
@@ -117,7 +139,7 @@ def fit_many(
     trainable: Filter = ...,
     checkpoint: str | PathLike[str] | None = None,
     identity: PyTree = None,
-    grow: bool = False,
+    grow: bool | None = None,
 ) -> list[tuple[Model, History]]:
     """`fit` for models of one architecture, each on its own data, together under ``vmap``.
 
@@ -132,19 +154,87 @@ def fit_many(
         raise ValueError("endless data must be one function, and needs config.steps_per_epoch")
     if optimizer is not None and not hasattr(optimizer, "init"):
         raise TypeError(f"optimizer must be like optax.adam(1e-3), got {optimizer!r}")
-    if grow and (draw or any(v is None for v in valid)):
-        raise ValueError("grow needs arrays to train on, and validation data")
-    if grow and isinstance(data[0], Mapping) and len(data[0]) > 1:
-        raise ValueError("grow cannot tell a dict's inputs: give the data as a tuple, inputs first")
+    if grow and (draw or growth.inputs(data[0]) is None):
+        raise ValueError("grow needs arrays: a tuple with the inputs first, or a dict with x")
 
     predates = False
     if checkpoint is not None:
         # Orbax takes a second to import.
         from manijax.train import upgrade
-        from manijax.train.checkpoint import Checkpoint
+        from manijax.train.checkpoint import GROWN_FOLDER, locate
 
         predates = upgrade.predates_relative(checkpoint)
         models = before_relative(models) if predates else models
+
+    def train(chosen: Sequence[int], folder: Any, *, grow: bool) -> list[_Trained]:
+        own, rows, held_out = ([each[k] for k in chosen] for each in (models, data, valid))
+        options = valid_loss, optimizer, trainable, folder, identity
+        return _train(own, loss, rows, held_out, config, *options, predates=predates, grow=grow)
+
+    runs = train(range(len(models)), checkpoint, grow=bool(grow))
+    if grow is None and tears.could_grow(data[0], config.epochs):
+        folder = None if checkpoint is None else locate(checkpoint) / GROWN_FOLDER
+        _regrow(runs, lambda torn: train(torn, folder, grow=True))
+    for run in runs:
+        _conclude(run.history, validated=valid[0] is not None, scheduled=optimizer is None)
+        if _is_judged(run):
+            _note_violations(run.history, run.violations)
+    return [(run.model, run.history) for run in runs]
+
+
+def _is_judged(run: _Trained) -> bool:
+    return feasibility.is_constrained(run.model) and run.history.ended != "interrupted"
+
+
+def _regrow(runs: list[_Trained], grow: Callable[[list[int]], list[_Trained]]) -> None:
+    """Train the torn models again, growing, and put each that does better in its first's place."""
+    log = logging.getLogger("manijax")
+    torn = [k for k, run in enumerate(runs) if _is_judged(run) and run.history.ended != "nan"]
+    interrupted = False
+    try:
+        torn = [k for k in torn if devices.agree(_shows_tear(runs[k]))]
+        if not torn:
+            return
+        log.warning("some regions of the inputs were not learnt: training again, with grow=True")
+        for k, run in zip(torn, grow(torn)):
+            interrupted |= run.history.ended == "interrupted"
+            if run.loss < runs[k].loss:
+                runs[k] = run
+    except KeyboardInterrupt:
+        interrupted = True
+    except growth.UnsuitableLoss as error:
+        log.warning("keeping the first run: %s", error)
+    for k in torn if interrupted else ():
+        runs[k].history.ended = "interrupted"
+
+
+def _shows_tear(run: _Trained) -> bool:
+    try:
+        return run.is_torn()
+    except Exception as error:
+        # It runs the user's loss on single rows, and must never cost them the trained model.
+        logging.getLogger("manijax").info("growing was not considered: %.200r", error)
+        return False
+
+
+def _train(
+    models: Sequence[Any],
+    loss: Loss,
+    data: Sequence[Any],
+    valid: Sequence[PyTree],
+    config: Config,
+    valid_loss: Loss | None,
+    optimizer: optax.GradientTransformation | None,
+    trainable: Filter,
+    checkpoint: str | PathLike[str] | None,
+    identity: PyTree,
+    *,
+    predates: bool,
+    grow: bool,
+) -> list[_Trained]:
+    """One run of all the models."""
+    draw = data[0] if callable(data[0]) else None
+    validated = valid[0] is not None
     layouts = [Layout.of(model, trainable) for model in models]
     if any(layout.paths != layouts[0].paths for layout in layouts):
         raise ValueError("the models must have one architecture")
@@ -159,7 +249,8 @@ def fit_many(
         return batches.blank(shapes, config.batch_size)
 
     layout, steady = mutation.follow(layouts[0], models[0], loss, batch)
-    epoch = Epoch(config, layout, steady, valid_loss or loss, draw, optimizer, grow)
+    scoring = valid_loss or (loss if validated else functools.partial(_with_key, loss))
+    epoch = Epoch(config, layout, steady, scoring, draw, optimizer, grow)
 
     def examples(k: int) -> list[PyTree]:
         if draw:
@@ -176,10 +267,7 @@ def fit_many(
     arrays = shared, *sets
     if grow:
         each = jax.jit(stacking.map(epoch.row_losses, (0, axes, 0)))(start, shared, sets[0])
-        if (each < 0).any():
-            raise ValueError("grow needs a loss that is never negative: give one as valid_loss")
-        if not np.isfinite(start_loss := jnp.nanmean(each, -1)).all():
-            raise ValueError("grow needs a loss that is finite on one row: give one as valid_loss")
+        start_loss = growth.start_loss(each)
         neighbours, components = stacking.stack([growth.links(rows) for rows in data])
         arrays = shared, growth.NeighbourGraph(sets[0], neighbours, components, start_loss), sets[1]
     arrays = devices.replicate(arrays)
@@ -197,9 +285,12 @@ def fit_many(
         return step, first
 
     step, state = begin(epoch, start)
-    histories = [History() for _ in models]
+    histories = [History(grown=grow) for _ in models]
     saver = None
     if checkpoint is not None:
+        from manijax.train import upgrade
+        from manijax.train.checkpoint import Checkpoint
+
         given = (start, shared, sets)
         built = layout.merge(weights[0], frozen[0], training=False)
         source = (given, built) if identity is None else (identity, None)
@@ -210,22 +301,34 @@ def fit_many(
         )
         if found:
             state = found[0]
-            histories = [History(**fields) for fields in found[1]]
+            histories = [replace(History(**fields), grown=grow) for fields in found[1]]
     best = _run(step, state, histories, config, saver)
 
-    results = []
-    validated = valid[0] is not None
     gauge = feasibility.gauge(epoch, loss, validated)
-    for k, history in enumerate(histories):
-        history.best_epoch = int(np.ravel(best.epoch)[k])
-        _conclude(history, validated=validated, scheduled=optimizer is None)
-        own = replace(layouts[k], carried=layout.carried)
+    is_torn = tears.detector(epoch)
+
+    def result(k: int) -> _Trained:
+        histories[k].best_epoch = int(np.ravel(best.epoch)[k])
         kept = stacking.member(best.weights, k)
-        results.append((own.merge(kept, frozen[k], training=False), history))
-        if feasibility.is_constrained(models[k]) and history.ended != "interrupted":
-            rows = stacking.member(sets[validated], k)
-            _note_violations(history, functools.partial(gauge, kept, frozen[k], rows))
-    return results
+        own = replace(layouts[k], carried=layout.carried)
+
+        def on_rows(measure: Callable[..., Any]) -> Any:
+            return measure(kept, frozen[k], stacking.member(sets[validated], k))
+
+        return _Trained(
+            own.merge(kept, frozen[k], training=False),
+            histories[k],
+            float(np.ravel(best.loss)[k]),
+            functools.partial(on_rows, gauge),
+            functools.partial(on_rows, is_torn),
+        )
+
+    return [result(k) for k in range(len(models))]
+
+
+def _with_key(loss: Loss, model: Any, batch: PyTree, _: None) -> jax.Array:
+    """A loss that is never validated may need its key."""
+    return loss(model, batch, jax.random.key(0))
 
 
 def _conclude(history: History, *, validated: bool, scheduled: bool) -> None:

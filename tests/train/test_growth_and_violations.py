@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +8,8 @@ from flax import nnx
 
 from manijax import nn, train
 from manijax.geometry import Sphere
-from manijax.train import growth
+from manijax.train import growth, tears
+from manijax.train.checkpoint import Checkpoint
 
 
 def test_the_region_is_the_fitted_run_of_rows_around_each_components_best():
@@ -21,24 +23,88 @@ def test_the_region_is_the_fitted_run_of_rows_around_each_components_best():
     assert jax.jit(growth.region)(graph, losses, 0.5)[700:900].all()
 
 
-def test_growing_finds_the_count_of_turns_that_plain_training_misses():
-    def loss(slopes, batch, key):
-        x, angle, weight = batch
-        hinges = jnp.maximum(jnp.stack([x, -x])[..., None] - jnp.linspace(0, 1, 12), 0)
-        errors = 1 - jnp.cos(10 * jnp.einsum("snk,sk->n", hinges, slopes) - angle)
-        return weight @ errors / weight.sum()
+@pytest.mark.parametrize(
+    ("case", "torn"),
+    [("tear", True), ("jump", False), ("outliers", False), ("noise", False), ("unread", False)],
+)
+def test_a_tear_is_told_from_other_large_errors(case, torn):
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        x = random.uniform(size=(400, 2))
+        share = {"tear": 0.1, "jump": 0.005, "unread": 0.5}.get(case, 0)
+        wrong = random.uniform(size=400) < 0.2 if case == "outliers" else x[:, 0] < share
+        turns = random.uniform(0, 2 * np.pi, (2, 400))
+        errors = np.where(wrong, turns[0], random.normal(0, 0.8 if case == "noise" else 0.1, 400))
+        losses = 1 - np.cos(errors)
+        # If the first array is not what the model reads, to shuffle it changes nothing.
+        chance = losses if case == "unread" else 1 - np.cos(turns[1])
+        assert tears.shows_tear(x, losses, chance) == torn
 
+
+class Turner(nnx.Module):
+    def __init__(self):
+        self.readout = nn.Readout(nn.Exponential(Sphere(2)), 24, rngs=nnx.Rngs(0))
+
+    def __call__(self, x):
+        hinges = jnp.maximum(jnp.stack([x, -x], -1)[..., None] - jnp.linspace(0, 1, 12), 0)
+        return self.readout(jnp.array([1.0, 0.0]), 10 * hinges.reshape(len(x), 24))
+
+
+def weighted(model, batch, key):
+    errors = jnp.square(model(batch["x"]) - batch["y"]).mean(-1)
+    return batch["weight"] @ errors / batch["weight"].sum()
+
+
+def turning(most):
     x = np.linspace(-1, 1, 2000, dtype=np.float32)
     # A row of weight 0 has no loss of its own.
     weight = np.float32(np.arange(2000) % 50 > 0)
-    pairs, config = (x, 50 * x**2, weight), train.Config(epochs=150, learning_rate=0.02)
-    plain, grown = (
-        min(train.fit(jnp.zeros((2, 12)), loss, pairs, pairs, config, grow=grow)[1].valid_loss)
-        for grow in (False, True)
+    return {"x": x, "y": np.c_[np.cos(most * x**2), np.sin(most * x**2)], "weight": weight}
+
+
+WINDING = train.Config(epochs=150, learning_rate=0.02)
+
+
+def test_the_default_grows_only_the_model_whose_targets_wind():
+    sets = [turning(2), turning(50)]
+    found, plain = (
+        [h for _, h in train.fit_many([Turner()] * 2, weighted, sets, sets, WINDING, grow=grow)]
+        for grow in (None, False)
     )
-    assert grown < 0.01 and plain > 0.2
-    with pytest.raises(ValueError, match="validation data"):
-        train.fit(jnp.zeros((2, 12)), loss, pairs, grow=True)
+    assert not found[0].grown and found[0].valid_loss == plain[0].valid_loss
+    assert found[1].grown and min(found[1].valid_loss) < 0.01 < 0.2 < min(plain[1].valid_loss)
+
+
+def test_growing_needs_no_validation_data_and_resumes_exactly(tmp_path, monkeypatch):
+    def run(folder):
+        return train.fit(Turner(), weighted, turning(50), None, WINDING, checkpoint=folder)
+
+    model, history = run(None)
+    assert history.grown and weighted(model, turning(50), None) < 0.01
+    assert history.best_epoch >= 120 and not history.valid_loss
+
+    def interrupt(saver, epochs, state, histories, *, last):
+        stop = histories[0].grown and epochs == 5
+        save(saver, epochs, state, histories, last=last or stop)
+        if stop:
+            raise KeyboardInterrupt
+
+    save = Checkpoint.save
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="interrupted"):
+        patch.setattr(Checkpoint, "save", interrupt)
+        first = run(tmp_path)[1]
+    assert first.ended == "interrupted" and not first.grown and len(first.train_loss) == 150
+    resumed, record = run(tmp_path)
+    assert record.train_loss == history.train_loss
+    chex.assert_trees_all_equal(nnx.state(resumed), nnx.state(model))
+
+
+def test_a_second_run_that_does_worse_is_dropped(monkeypatch, caplog):
+    # Growing that never ends, and never leaves one row.
+    monkeypatch.setattr(growth, "SHARE", 1)
+    monkeypatch.setattr(growth, "region", lambda _, losses, done: jnp.arange(len(losses)) == 1)
+    history = train.fit(Turner(), weighted, turning(50), turning(50), WINDING)[1]
+    assert "training again" in caplog.text and not history.grown
 
 
 def test_training_measures_real_outputs_through_any_loss_and_warns():
