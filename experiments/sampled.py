@@ -67,11 +67,19 @@ TARGETS = {
 }
 
 
-def learned(name: str, preset: Preset, seed: int, out: Path) -> LearnedProjection:
-    """From 20,000 samples. It is saved in ``out``, for a rerun."""
+def stored(
+    name: str, samples: ArrayLike, preset: Preset, seed: int, out: Path, **options: Any
+) -> LearnedProjection:
+    """``learn_projection`` with these options. It is saved in ``out``, for a rerun."""
     folder = out / "jobs" / "projections" / f"{name}-{preset}-{seed}"
     if not (folder / "config.json").exists():
-        samples = TARGETS[name].exact.sample(jax.random.key(seed), (20_000,))
         config = replace(CONFIGS[preset], seed=seed)
-        manijax.save(folder, manijax.learn_projection(samples, config=config)[0], overwrite=True)
+        projection, _ = manijax.learn_projection(samples, config=config, **options)
+        manijax.save(folder, projection, overwrite=True)
     return manijax.load(folder)
+
+
+def learned(name: str, preset: Preset, seed: int, out: Path) -> LearnedProjection:
+    """The default projection, from 20,000 uniform samples."""
+    samples = TARGETS[name].exact.sample(jax.random.key(seed), (20_000,))
+    return stored(name, samples, preset, seed, out)

@@ -2,9 +2,10 @@
 
     python -m experiments.table1 --preset cpu --out out/table1
 
-``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and takes about
-an hour of CPU time. Each job leaves a file in OUT/jobs, and a rerun skips those that have one.
-``table1.sbatch`` runs the jobs as a SLURM array.
+``paper`` is 18 variants × 50 data sets. ``cpu`` cuts that to 3 data sets, and the unguided rows'
+velocity networks to 200 epochs. It takes about an hour and a half of CPU time. Each job leaves a
+file in OUT/jobs, and a rerun skips those that have one. ``table1.sbatch`` runs the jobs as a SLURM
+array.
 """
 
 import json
@@ -17,8 +18,8 @@ import jax
 import numpy as np
 
 from experiments.report import Preset, command_line, hardware, report, write_json
-from experiments.sampled import learned
-from experiments.table1 import summary, systems
+from experiments.sampled import learned, stored
+from experiments.table1 import summary, systems, unguided
 from experiments.table1.variants import (
     EQUAL_VARIANTS,
     OUR_VARIANTS,
@@ -28,6 +29,7 @@ from experiments.table1.variants import (
     Variant,
     run,
 )
+from manijax.geometry import Projector
 
 VARIANTS = (*PAPER_VARIANTS, *OUR_VARIANTS, *EQUAL_VARIANTS, *UNGUIDED_VARIANTS)
 
@@ -54,6 +56,7 @@ def main(
     data: Path | None = None,
     exact_labels: bool = False,
     batch_size: int | None = None,
+    perceptron: float | None = None,
 ) -> None:
     """Args:
     out: The folder for the jobs, the table and the figure.
@@ -67,6 +70,8 @@ def main(
     data: Train on the authors' pairs, in DATA/pairs. Runs then differ in their weights alone.
     exact_labels: With --data, replace the authors' end points on SO(3) by exact ones.
     batch_size: For all but the default's own budget, if not 128.
+    perceptron: Give the unguided rows the library's velocity network, with a noise of this many
+        times the deviation of its samples.
     """
     changes: dict[str, Any] = {"data_sets": runs, "epochs": epochs, "batch_size": batch_size}
     settings = replace(PRESETS[preset], **{k: v for k, v in changes.items() if v is not None})
@@ -80,6 +85,7 @@ def main(
     def file(variant: Variant, number: int) -> Path:
         cut = f"_{epochs}_epochs" if epochs else ""
         cut += f"_batch_{batch_size}" if batch_size else ""
+        cut += f"_perceptron_{perceptron:g}" if perceptron else ""
         return out / "jobs" / f"{preset}{source}{cut}" / f"{variant.name}-{number}.json"
 
     def splits(variant: Variant, number: int) -> systems.Splits:
@@ -94,14 +100,24 @@ def main(
         wanted = {variant: [seed + number]}
     # Jobs that run side by side must not share a projection's folder.
     kept = out if index is None else out / "jobs" / f"task-{index}"
+
+    def projection(variant: Variant, number: int) -> Projector | None:
+        if variant not in UNGUIDED_VARIANTS:
+            return learned(variant.system, preset, seed, kept) if "flow" in variant.model else None
+        if not perceptron:
+            return unguided.learn(splits(variant, number), settings.velocity_epochs)
+        points = np.concatenate(splits(variant, number).train)[:, 0]
+        noise = perceptron * points.var(0).mean().item() ** 0.5
+        name = f"{variant.system}{source}_perceptron_{perceptron:g}"
+        return stored(name, points, preset, number, kept, noise=noise, guided=False)
+
     # A CPU gains nothing from many models at once, and would wait for the last to stop.
     together = 1 if jax.default_backend() == "cpu" else settings.data_sets
     for variant, numbers in {} if gather else wanted.items():
         left = [number for number in numbers if not file(variant, number).exists()]
         for group in (left[k : k + together] for k in range(0, len(left), together)):
-            flows = variant.model.startswith("flow")
-            projection = learned(variant.system, preset, seed, kept) if flows else None
-            records = run(variant, group, [splits(variant, k) for k in group], settings, projection)
+            flows = [projection(variant, k) for k in group]
+            records = run(variant, group, [splits(variant, k) for k in group], settings, flows)
             for number, record in zip(group, records):
                 write_json(file(variant, number), record | {"hardware": hardware()})
             print(f"finished {variant.name} on {len(group)} data set(s)", file=sys.stderr)
@@ -131,7 +147,8 @@ def main(
         f"{nearest['so3']:.3g} on SO(3).",
         f"Cut from the paper's size: {', '.join(cuts) or 'nothing'}.",
         "The published figures come from other data: the paper gives no horizon or sample counts.",
-        "The flow rows share one projection, from 20,000 uniform samples, and have our guide.",
+        "The unguided rows are Algorithm 2, on each data set's own training points.",
+        "The other flow rows share one projection, from 20,000 uniform samples, with our guide.",
         "Seconds are of CPU time, with compilation, and without learning the projections.",
     ]
     devices = {record["hardware"]["device"] for found in done.values() for record in found.values()}
@@ -139,6 +156,7 @@ def main(
     config: dict[str, Any] = {
         "preset": preset,
         "seed": seed,
+        "perceptron": perceptron,
         "pairs": source.lstrip("_") or "generated",
     }
     config |= {"trained_on": sorted(devices), **asdict(settings)}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 #SBATCH --job-name=table1
-#SBATCH --array=1-1250
+#SBATCH --array=1-1350
 #SBATCH --cpus-per-task=2
 #SBATCH --mem=4G
 #SBATCH --time=01:00:00

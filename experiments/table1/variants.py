@@ -11,7 +11,7 @@ from flax import nnx
 
 from experiments.table1.systems import HORIZONS, MANIFOLDS, Splits, System
 from manijax import nn, train
-from manijax.flow import LearnedProjection
+from manijax.geometry import Projector
 
 MODELS = (
     "regular",
@@ -24,6 +24,8 @@ MODELS = (
     "probabilistic_unknown",
     "probabilistic_known",
 )
+# Each of these has a twin that ends in "_no_int", and constrains the output alone.
+EVERY_BLOCK = ("projected", "exponential", "flow", "flow_unguided")
 SYSTEMS: tuple[System, ...] = ("sphere", "so3")
 ANCHORS = 100
 
@@ -48,7 +50,8 @@ OUR_VARIANTS = (
 )
 EQUAL_VARIANTS = tuple(Variant(s, "default_equal", HORIZONS[s]) for s in SYSTEMS)
 # The other flow rows have our guide. These are Algorithm 2 as published.
-UNGUIDED_VARIANTS = tuple(Variant(s, "flow_unguided_no_int", HORIZONS[s]) for s in SYSTEMS)
+UNGUIDED_MODELS = ("flow_unguided", "flow_unguided_no_int")
+UNGUIDED_VARIANTS = tuple(Variant(s, m, HORIZONS[s]) for s in SYSTEMS for m in UNGUIDED_MODELS)
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,12 @@ class Settings:
     epochs: int = 500
     default_epochs: int = 300
     batch_size: int = 128
+    velocity_epochs: int = 1000
 
 
 PRESETS = {
-    "smoke": Settings(1, (32, 16, 16), 1, 1, 2),
-    "cpu": Settings(data_sets=3),
+    "smoke": Settings(1, (32, 16, 16), 1, 1, 2, velocity_epochs=1),
+    "cpu": Settings(data_sets=3, velocity_epochs=200),
     "paper": Settings(),
 }
 _TABLE_3 = train.Config(learning_rate=3e-4, schedule="plateau", patience=30)
@@ -80,10 +84,8 @@ def _constraint(variant: Variant, splits: Splits, number: int, learned: Any) -> 
             return nn.Projected(manifold)
         case "exponential":
             return nn.Exponential(manifold)
-        case "flow":
+        case "flow" | "flow_unguided":
             return nn.Projected(learned)
-        case "flow_unguided":
-            return nn.Projected(replace(learned, guide=()))
         case "probabilistic_unknown":
             return nn.Anchors(splits.train[1][:ANCHORS, 0])
         case "probabilistic_known":
@@ -96,7 +98,7 @@ def run(
     numbers: Sequence[int],
     splits: Sequence[Splits],
     settings: Settings,
-    learned: LearnedProjection | None,
+    learned: Sequence[Projector | None],
 ) -> list[dict[str, Any]]:
     """Train one variant on these data sets, together. Each gets its scores and its loss curve."""
     began = time.process_time()
@@ -107,15 +109,15 @@ def run(
         config = train.Config(epochs=settings.default_epochs)
     elif variant.model != "default_equal":
         options |= {"heads": 8, "dropout": 0.1, "carry_hidden": False}
-        options["every_block"] = variant.model in ("projected", "exponential", "flow")
+        options["every_block"] = variant.model in EVERY_BLOCK
     models = [
-        nn.Transformer(_constraint(variant, split, k, learned), rngs=nnx.Rngs(k), **options)
-        for k, split in zip(numbers, splits)
+        nn.Transformer(_constraint(variant, split, k, one), rngs=nnx.Rngs(k), **options)
+        for k, split, one in zip(numbers, splits, learned)
     ]
     loss = nn.anchor_loss if variant.model.startswith("probabilistic") else train.mse
     data, valid, _ = zip(*splits)
-    # Only the targets on SO(3) wind.
-    grow = own and variant.system == "so3"
+    # The paper's recipe never grows the training set.
+    grow = None if own else False
     fitted = train.fit_many(models, loss, data, valid, config, valid_loss=train.mse, grow=grow)
     seconds = (time.process_time() - began) / len(numbers)
     steps = max(len(data[0][0]) // config.batch_size, 1)

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from experiments.sampled import Trefoil
 from experiments.table1 import __main__ as table1
-from experiments.table1 import summary, systems, variants
+from experiments.table1 import summary, systems, unguided, variants
 
 
 def test_so3_labels_match_the_matrix_equation():
@@ -55,12 +55,23 @@ def test_sphere_labels_match_a_solution_in_angles_that_stops_at_sinks(seed):
     np.testing.assert_allclose(got, [point(*end) for end in ends], atol=3e-3)
 
 
+def test_algorithm_2_brings_the_hollow_and_far_points_to_the_set():
+    turn = np.random.default_rng(0).uniform(0, 2 * np.pi, (3, 2, 256, 1))
+    circle = np.float32(np.stack([np.cos(turn), np.sin(turn)], -1))
+    projection = unguided.learn(systems.Splits(*map(tuple, circle)), 60)
+    x = circle[2, 0]
+    for length in (0.01, 0.5, 1, 5):
+        landed = jax.jit(unguided.Projection.project)(projection, length * x)
+        np.testing.assert_allclose(np.linalg.norm(landed, axis=-1), 1, atol=0.02)
+        assert np.linalg.norm(landed - x, axis=-1).mean() < 0.1
+
+
 def test_indices_follow_the_papers_mapping():
-    jobs = [table1.job(k, 50) for k in range(1, 1251)]
-    assert len(set(jobs)) == 1250
+    jobs = [table1.job(k, 50) for k in range(1, 1351)]
+    assert len(set(jobs)) == 1350
     assert jobs[:900] == [(variants.PAPER_VARIANTS[k % 18], k // 18) for k in range(900)]
-    for index in (0, 1251):
-        with pytest.raises(ValueError, match="from 1 to 1250"):
+    for index in (0, 1351):
+        with pytest.raises(ValueError, match="from 1 to 1350"):
             table1.job(index, 50)
 
 
@@ -75,11 +86,24 @@ def test_a_row_that_is_not_feasible_never_wins():
         name: {0: {"test_mse": mse, "off_by": abs(size - 1)}}
         for name, (mse, _, size) in summary.PUBLISHED.items()
     }
-    _, inside, exponential, learned = summary.takeaways(scores).splitlines()
+    _, inside, exponential, _, learned = summary.takeaways(scores).splitlines()[:5]
     # The least published errors are those of so3_regular and sphere_flow_no_int.
     assert "sphere: yes (0.98×" in inside and "so3: no (2.03×" in inside
     assert "so3: yes (0.95×" in exponential
     assert learned.count("no, as it is not feasible") == 2
+
+
+def test_a_constraint_after_every_block_is_judged_on_shared_data_sets():
+    errors = {"so3_flow": [1, 8, 100], "so3_flow_no_int": [2, 1], "sphere_projected": [1]}
+    errors["sphere_projected_no_int"] = [2]
+    scores = {
+        name: {k: {"test_mse": mse, "off_by": 0} for k, mse in enumerate(values)}
+        for name, values in errors.items()
+    }
+    projected, _, flow, _ = summary.takeaways(scores).splitlines()[-4:]
+    assert (
+        "helps (0.50×, lower on 1 of 1)" in projected and "hurts (2.00×, lower on 1 of 2)" in flow
+    )
 
 
 def test_jobs_run_alone_are_skipped_and_gathered(tmp_path):
