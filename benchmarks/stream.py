@@ -46,14 +46,14 @@ def main(
     cases: dict[str, Callable[[forecast.Stream], Any]] = {
         "predict": lambda stream: stream.predict(ahead),
         "estimate": lambda stream: stream.estimate(ahead),
-        "estimate, adapting": lambda stream: stream.estimate(ahead),
+        "estimate, not adapting": lambda stream: stream.estimate(ahead),
         "belief and a sampled radius": lambda stream: float(
             density.credible_radius_deg(stream.belief(ahead), key)
         ),
     }
     metrics: dict[str, float] = {}
     for name, ask in cases.items():
-        taken = latencies(forecast.Stream(fitted, adapt="adapting" in name), body, ask)
+        taken = latencies(forecast.Stream(fitted, adapt="not adapting" not in name), body, ask)
         metrics |= {
             f"{name}/median_ms": np.median(taken),
             f"{name}/p99_ms": np.quantile(taken, 0.99),

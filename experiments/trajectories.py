@@ -4,7 +4,8 @@
 
 DIR holds the folders kitti, euroc, tum, racing, heads and imu, with the files named below. ``cpu``
 fits one seed to each set, in about eight minutes, and ``paper`` averages three. Expect a rotation
-error at or below the ridge's, a higher log-likelihood, and 90% regions that hold 81 to 99%.
+error at or below the ridge's, a higher log-likelihood, and 90% regions that hold 85 to 95% of
+each recording.
 """
 
 import sys
@@ -50,7 +51,16 @@ TASKS = {
     "heads": Task("heads/{}.csv", "train valid", "test"),
     "imu": Task("imu/{}_*.csv", "01 06 10 15 21", "02 07 11 16", horizon=0.1, signals=_SENSORS),
 }
-_KEPT = ("rotation_deg", "position_m", "log_likelihood", "coverage_90", "position_coverage_90")
+_KEPT = (
+    "rotation_deg",
+    "position_m",
+    "log_likelihood",
+    "coverage_90",
+    "position_coverage_90",
+    "worst_coverage_90",
+    "worst_radius_coverage_90",
+    "worst_position_coverage_90",
+)
 
 
 def _run(
@@ -74,8 +84,9 @@ def _run(
         shown = test[0][: int(np.searchsorted(test[0].times, test[0].times[0] + 30 * task.horizon))]
         overview(model, shown, result).savefig(f"{stem}.png")
         manijax.save(stem, model, overwrite=True)
-    adapted = forecast.evaluate(model, test, adapt=True).uncertainty["model"]
-    return row | {"model/adapted_coverage_90": adapted["coverage_90"]}
+    row["model/least_file_coverage_90"] = min(one["coverage_90"] for one in result.by_file.values())
+    fixed = forecast.evaluate(model, test, adapt=False).uncertainty["model"]
+    return row | {f"unadapted/{key}": fixed[key] for key in _KEPT if key in fixed}
 
 
 def main(

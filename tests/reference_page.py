@@ -24,7 +24,7 @@ NOT_BUILT_BY_HAND = {"Forecaster", "TableModel", "Evaluation", "LearnedProjectio
 NOT_BUILT_BY_HAND |= {"PointTable"}
 INTERNAL_FIELDS = {"predictors", "row_rate", "stack", "encoder", "held_out"}
 INTERNAL_METHODS = {"index", "legal", "span"}
-INTERNAL_METHODS |= {"seconds_ahead", "motion", "last_stretch", "adaptation"}
+INTERNAL_METHODS |= {"seconds_ahead", "motion", "last_stretch", "adaptation", "knots"}
 INTERNAL_METHODS |= {"parts", "rank", "own_batch", "pick", "statistics", "diagonalised"}
 INTERNAL_METHODS |= {"held_sample", "scored_sample"}
 

@@ -81,6 +81,7 @@ def forecast(
     out: Path,
     rolling: bool = False,
     ahead: float | None = None,
+    no_adapt: bool = False,
     adapt: bool = False,
     covariance: Path | None = None,
     paths: Path | None = None,
@@ -101,7 +102,8 @@ def forecast(
         rolling: Write instead, for every moment with enough history, the pose predicted one
             horizon later, stamped with that later time.
         ahead: Predict for this many seconds later alone, up to the model's horizon.
-        adapt: Widen or narrow a rolling forecast's uncertainty by its own past errors.
+        no_adapt: Keep the uncertainty as it was calibrated.
+        adapt: Widen or narrow it by the errors earlier in the file, as is done by default.
         covariance: A CSV file to write, with the 90% radii of the rotation and the position, and
             the 6×6 covariance, at each time.
         paths: A CSV file to write, with a track of poses for each sample.
@@ -136,7 +138,7 @@ def forecast(
             samples=samples,
             seed=seed,
             ahead=ahead,
-            adapt=adapt,
+            adapt=adapt or not no_adapt,
         )
         write_tum(out, poses)
         if covariance:
@@ -158,6 +160,7 @@ def evaluate(
     files: Positional[list[Path]],
     json: bool = False,
     ahead: float | None = None,
+    no_adapt: bool = False,
     adapt: bool = False,
     reading: ReadingFlags = AS_WRITTEN,
 ) -> None:
@@ -170,14 +173,16 @@ def evaluate(
         files: Pose files that the model was not trained on.
         json: Print a flat JSON map instead.
         ahead: Score up to this many seconds ahead, and the uncertainty there.
-        adapt: Let each method's uncertainty follow its own past errors in each file.
+        no_adapt: Keep each method's uncertainty as it was calibrated.
+        adapt: Let it follow its own errors along each recording, as is done by default.
     """
     import rich
 
     from manijax.forecast import evaluate
 
     forecaster = _load(model)
-    result = evaluate(forecaster, _read(forecaster, files, reading), ahead=ahead, adapt=adapt)
+    trajectories = _read(forecaster, files, reading)
+    result = evaluate(forecaster, trajectories, ahead=ahead, adapt=adapt or not no_adapt)
     if json:
         print(dumps(result.metrics(), indent=1))
     else:

@@ -5,12 +5,14 @@ is exchangeable with n held-out ones, its score is below the k-th smallest of th
 k / (n + 1). Split conformal calibration reads that rule both ways, and interpolates.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
 Weights = Float[np.ndarray, " n"]
+# The log of a usual error over its 90% region, if that is calibrated.
+_USUAL = -0.8
+# Errors of exactly 0 would narrow a region without end.
+_NARROWEST = 0.05
 
 
 def _levels(
@@ -57,28 +59,56 @@ def conformal_rank(
     return np.interp(scores, ordered, levels) + (1 - levels[-1]) * (1 - 1 / (1 + beyond))
 
 
-@dataclass(frozen=True)
 class AdaptiveConformal:
-    """Factors on a region's size that follow its past errors, after Gibbs and Candès (2021).
+    """Factors on the sizes of 90% regions, which follow the errors as they come to be known.
 
-    At a ``mass`` of 0.9, a miss widens the region nine times as much as a hit narrows it. So in
-    the long run one in ten misses, whether or not the rows are exchangeable.
+    A factor's log has two terms. The level is the running mean of the errors' logs, which soon
+    finds their size. The offset rises nine times as much after a miss as it falls after a hit, so
+    one in ten misses whether or not the rows are exchangeable (Gibbs and Candès 2021). The steps
+    of both shrink as errors are counted, and grow again after a wide miss.
 
-    Attributes:
-        step: how far one error moves the log of a factor.
-        least, most: the bounds of a factor.
+    Args:
+        shape: that of the regions, each of which adapts on its own.
+        groups: how many kinds of row have a level of their own. They share the offset.
+        step: the offset's first step. A larger one holds 90% sooner, with less steady regions.
+        overlap: how many errors in a row are so alike that they count as one.
     """
 
-    step: float
-    mass: float = 0.9
-    least: float = 0.2
-    most: float = 1000.0
+    def __init__(
+        self, shape: tuple[int, ...] = (), *, groups: int = 1, step: float = 0.6, overlap: float = 1
+    ) -> None:
+        self._step = step
+        self._overlap = overlap
+        self._levels = np.zeros((groups, *shape))
+        self._counts = np.zeros((groups, *shape))
+        self._offset = np.zeros(shape)
 
-    def updated(
-        self, factors: Float[np.ndarray, "*batch"], ratios: Float[np.ndarray, "*batch"]
-    ) -> Float[np.ndarray, "*batch"]:
-        """After errors of ``ratios`` times the regions that were stated for them."""
-        # A gross miss counts for more, so that a region a hundred times too small recovers soon.
-        miss = self.mass * np.log(np.maximum(ratios, np.e))
-        change = np.where(ratios > 1, miss, self.mass - 1)
-        return np.clip(factors * np.exp(self.step * change), self.least, self.most)
+    @property
+    def factors(self) -> Float[np.ndarray, "groups *shape"]:
+        """For the next row of each group."""
+        return np.exp(self._levels + self._offset)
+
+    def update(
+        self, ratios: Float[ArrayLike, "*shape"], stated: Float[ArrayLike, "*shape"], group: int = 0
+    ) -> None:
+        """Learn from errors of ``ratios`` times the regions before any factor. NaN is passed over.
+
+        ``stated`` are the factors that the row was given, which later errors may have changed.
+        """
+        ratios = np.asarray(ratios, float)
+        is_miss = ratios > stated
+        is_counted = np.isfinite(ratios) & (is_miss | np.greater(stated, _NARROWEST))
+        weight = is_counted / self._overlap
+        ratios = np.where(is_counted, ratios + 1e-30, 1)
+
+        # The calibration counts as 5 errors for the level, and as 30 for the offset.
+        surprise = np.clip(np.log(ratios) - _USUAL - self._levels[group], -2, 4)
+        rise = weight * surprise / (self._counts[group] + 5)
+        self._levels[group] += rise
+        self._offset += weight * (is_miss - 0.1) * self._step / (1 + self._counts.sum(0) / 30)
+        # Both terms answer a gross change. A large offset gives way as the level catches up.
+        excess = self._offset - self._offset.clip(-1.2, 1.2)
+        self._offset -= np.clip(rise, np.minimum(excess, 0), np.maximum(excess, 0))
+        # A miss by eight times its region halves the trust in all earlier errors.
+        trust = np.maximum(ratios / stated, 1) ** (-weight / 3)
+        self._counts[group] = trust * (self._counts[group] + weight)

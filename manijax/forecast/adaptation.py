@@ -1,65 +1,86 @@
-"""Regions that follow a forecaster's own errors along a recording, as they come to be known."""
+"""Regions that follow a forecaster's own errors along a recording, as they come to be known.
 
-from collections import deque
+A forecast is checked at each knot, once its whole horizon has passed. A body at rest has factors
+of its own, since how still it lies says little of how it will move.
+"""
+
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Bool, Float
 
 from manijax._core.batches import in_batches
 from manijax.forecast import serving
 from manijax.forecast.compiled import BATCH
 from manijax.forecast.model import Forecaster
-from manijax.forecast.prediction import Factors
 from manijax.forecast.predictor import METHODS, Ahead, Predictor
 from manijax.forecast.relative_poses import RelativePoses, to_matrices
-from manijax.forecast.windows import SLACK, Motion, Rows, Window
+from manijax.forecast.windows import Motion, Rows, Window
 
-# For each of `METHODS`, the `Factors` at each moment.
-AllFactors = Float[np.ndarray, "windows methods 4"]
-
-
-def no_factors(windows: int) -> AllFactors:
-    return np.ones((windows, len(METHODS), 4), np.float32)
+Checked = tuple[Float[Array, "windows *methods knots 4"], Bool[Array, " windows"]]
 
 
-def error_ratios(
-    predictor: Predictor, window: Window, ahead: Ahead, true: RelativePoses, factors: Factors
-) -> Factors:
-    return predictor.predict(window, ahead, factors).error_ratios(to_matrices(true[:, -1]))
+def check(predictor: Predictor, window: Window, knots: Ahead, true: RelativePoses) -> Checked:
+    """The errors over the regions as they were calibrated, and whether the body was at rest."""
+    prediction = predictor.predict(window, knots)
+    return prediction.error_ratios(to_matrices(true)), predictor.at_rest(window)
 
 
-def _ratios_by_method(
-    predictor: Predictor, window: Window, ahead: Ahead, true: RelativePoses
-) -> AllFactors:
-    ratios = predictor.each_method(
-        lambda method, factors: error_ratios(method, window, ahead, true, factors),
-        no_factors(len(true)),
-    )
-    return jnp.stack([ratios[method] for method in METHODS], 1)  # type: ignore[return-value]
+def _check_each(predictor: Predictor, window: Window, knots: Ahead, true: RelativePoses) -> Checked:
+    found = predictor.each_method(lambda method: check(method, window, knots, true))
+    return jnp.stack([found[method][0] for method in METHODS], 1), found["model"][1]
 
 
-def factors_along(model: Forecaster, motion: Motion, rows: Rows, ahead: float) -> AllFactors:
-    """At each moment, from the errors that are known by then. Each recording starts afresh."""
-    adaptive = model.adaptation(ahead)
-    times = np.array([ahead])
+def widening(dropout: Float[Any, "*batch"], knots: Ahead) -> Float[Any, "*batch knots 4"]:
+    """A bridged dropout looks smooth, so a forecast after it counts as that much farther ahead.
 
-    def measure(batch: Rows) -> AllFactors:
-        true = motion.future(batch, times)
-        return serving.run(model, _ratios_by_method, motion, batch, np.float32(times), true)
+    A position's error grows about as the square of that time, and a rotation's in proportion.
+    """
+    return (1 + dropout[..., None, None] / knots[:, None]) ** np.array([2, 1, 2, 1], np.float32)
 
-    ratios = in_batches(measure, rows, size=BATCH)
-    known = motion.shifted(rows, ahead)
-    # The truth of a forecast that ends in a gap is never seen.
-    arrives = motion.times[known] - motion.times[rows] >= ahead * (1 - SLACK)
-    factors = np.ones(ratios.shape)
-    starts = np.flatnonzero(np.diff(motion.recording[rows])) + 1
-    for moments in np.split(np.arange(len(rows)), starts):
-        due = deque(moments[arrives[moments]])
-        current = np.ones(ratios.shape[1:])
-        for moment in moments:
-            while due and known[due[0]] <= rows[moment]:
-                earlier = due.popleft()
-                current = adaptive.updated(current, ratios[earlier] / factors[earlier])
-            factors[moment] = current
-    return factors.astype(np.float32)
+
+def interpolated(
+    factors: Float[Any, "*batch knots 4"], knots: Ahead, ahead: Ahead
+) -> Float[Any, "*batch times 4"]:
+    """Linear between the knots, and constant beyond them. They may be traced."""
+    passed = ((ahead[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
+    rises = factors[..., 1:, :] - factors[..., :-1, :]
+    return (factors[..., :1, :] + passed @ rises).astype(np.float32)
+
+
+def factors_along(
+    model: Forecaster, motion: Motion, rows: Rows, ahead: Ahead, *, each_method: bool = False
+) -> Float[np.ndarray, "windows 2 *methods times 4"]:
+    """At each row, from the errors that are known by then. Each recording starts afresh."""
+    # Each knot adapts on its own, so only those around the times matter.
+    first, last = model.knots[1:-1].searchsorted([ahead.min(), ahead.max()])
+    knots = model.knots[first : last + 2]
+    horizon = model.seconds_ahead(None)
+    moments = motion.moments(model.span, horizon, model.rate)
+    known = motion.shifted(moments, horizon)
+
+    def measure(batch: Rows) -> Checked:
+        function = _check_each if each_method else check
+        return serving.run(model, function, motion, batch, knots, motion.future(batch, knots))
+
+    # Where no error is known yet, any row shows their shape.
+    ratios, at_rest = in_batches(measure, moments if len(moments) else rows[:1], size=BATCH)
+    widened = widening(serving.dropout(model, motion, moments), knots)
+    recordings = motion.recording[moments]
+    factors = []
+    for own in np.split(rows, np.flatnonzero(np.diff(motion.recording[rows])) + 1):
+        start, end = recordings.searchsorted(motion.recording[own[0]] + np.arange(2))
+        arrivals = known[start:end]
+        adaptive = model.adaptation(ratios.shape[1:])
+        # The factors after each count of errors.
+        history = [adaptive.factors]
+        for k, count in enumerate(arrivals.searchsorted(moments[start:end], "right"), start):
+            group = int(at_rest[k])
+            adaptive.update(ratios[k] / widened[k], history[count][group], group)
+            history.append(adaptive.factors)
+        factors += [history[count] for count in arrivals.searchsorted(own, "right")]
+    widened = widening(serving.dropout(model, motion, rows), knots)
+    # With the windows last but two, the groups and any methods broadcast.
+    found = np.stack(factors, -3) * widened
+    return np.moveaxis(interpolated(found, knots, ahead), -3, 0)

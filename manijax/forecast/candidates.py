@@ -81,11 +81,20 @@ class Candidate:
         """Whether it has seen any."""
         return bool(self.train.targets[..., :3].any())
 
-    def errors(self, weights: Weights) -> selection.Errors:
-        """A blend's mean error at the horizon: in metres, and in degrees."""
+    def window_errors(self, weights: Weights) -> Float[np.ndarray, "windows 2"]:
+        """A blend's at the horizon: in metres, and in degrees."""
         predicted = blend.mixed(weights[:, -1:], self.forecasts[:, :, -1:])[:, 0]
-        _, errors = over_rows(_compared, predicted, self.valid.targets[:, -1])
-        return errors.mean(0, float)
+        return over_rows(_compared, predicted, self.valid.targets[:, -1])[1].astype(float)
+
+    def errors(self, weights: Weights) -> selection.Errors:
+        return self.window_errors(weights).mean(0)
+
+    def or_ridge(self) -> "Candidate":
+        """With the ridge alone, for each block where the blend's gain on it may be chance."""
+        linear = blend.only("linear", self.forecasts)
+        errors = self.window_errors(self.weights), self.window_errors(linear)
+        is_better = selection.beats(*errors, self.valid.folds)
+        return replace(self, weights=np.where(is_better, self.weights, linear))
 
     def network_weights(self) -> Weights:
         """At the horizon, the best blend of the network's two forecasts alone."""

@@ -86,6 +86,10 @@ class ErrorModel:
         logs = jnp.einsum("was,ask->wka", _design(self.floor, sizes), self.slopes)
         return jnp.exp(jnp.clip(logs, -20, 15))[..., None] * self.shape
 
+    def at_rest(self, window: Window) -> Bool[Array, " windows"]:
+        """Whether both blocks' speeds are below their floors, where the power law ends."""
+        return (window.speeds() < self.floor[::3, 5]).all(-1)
+
     @property
     def edge(self) -> Float[Array, ""]:
         """The squared Mahalanobis distance within which 90% of a block lies."""
@@ -200,21 +204,15 @@ def _margin(
     freedom: float,
     folds: Bool[np.ndarray, "windows folds"],
 ) -> Float[np.ndarray, " 2"]:
-    """How much larger the 90% quantile is, at the horizon, on a fold that was not fitted to.
-
-    The folds' mean would be too little for half of all recordings, so it is one deviation more.
-    """
+    """How much larger the 90% quantile is, at the horizon, on folds that were not fitted to."""
     if folds.shape[1] == 1:
         return np.ones(2)
-    needs = []
+    ratios = []
     for held in folds.T:
         law = _Law.fit(design[:, ~held], residuals[-1:, ~held], errs, freedom)
         scores = law.scores(design, residuals[-1:])[:, 0]
-        ratio = conformal_quantile(scores[held], MASS) / conformal_quantile(scores[~held], MASS)
-        needs.append(np.log(ratio))
-    mean = np.average(needs, 0, folds.sum(0))
-    deviation = np.sqrt(np.average((needs - mean) ** 2, 0, folds.sum(0)))
-    return np.exp(np.maximum(mean + deviation, 0))
+        ratios.append(scores[held] / conformal_quantile(scores[~held], MASS))
+    return conformal_quantile(np.concatenate(ratios), MASS)
 
 
 def _correlation_root(white: Residuals) -> Float[np.ndarray, "knots knots"]:

@@ -14,12 +14,13 @@ from manijax._core.progress import doing, reporting
 from manijax.density.summaries import coverage
 from manijax.evaluation import Column, ScoreTable, spaced
 from manijax.forecast import serving
-from manijax.forecast.adaptation import AllFactors, factors_along, no_factors
+from manijax.forecast.adaptation import factors_along
 from manijax.forecast.compiled import BATCH
+from manijax.forecast.error_model import MASS
 from manijax.forecast.model import Forecaster
 from manijax.forecast.prediction import Factors
 from manijax.forecast.predictor import METHODS, Ahead, Predictor
-from manijax.forecast.recordings import Trajectories, as_list, file_of, usable
+from manijax.forecast.recordings import Trajectories, as_list, duration, file_of, usable
 from manijax.forecast.relative_poses import RelativePoses, pose_errors, to_matrices
 from manijax.forecast.windows import SLACK, Motion, Rows, Window
 from manijax.geometry import SE3
@@ -27,11 +28,16 @@ from manijax.geometry import SE3
 # The most files and times that are printed.
 _FILES = 8
 _TIMES = 5
+# The seconds from which one recording's coverage is more than chance.
+_LONG = 30
 _COVERAGE = {
     "coverage_90": Column("90% holds", "{:.1%}"),
     "position_coverage_90": Column("position's", "{:.1%}"),
 }
-_METHOD_COLUMNS = _COVERAGE | {"log_likelihood": Column("log-likelihood", "{:.2f}")}
+_METHOD_COLUMNS = _COVERAGE | {
+    "log_likelihood": Column("log-likelihood", "{:.2f}"),
+    "worst_coverage_90": Column("worst recording", "{:.1%}"),
+}
 _GROUP_COLUMNS = {
     "windows": Column("windows", "{:,.0f}"),
     "rotation_deg": Column("error", "{:.3g}°"),
@@ -39,6 +45,7 @@ _GROUP_COLUMNS = {
     "unfamiliar": Column("unfamiliar", "{:.0%}"),
 }
 Scores = dict[str, dict[str, float]]
+AllFactors = Float[np.ndarray, "windows 2 methods 1 4"]
 Curves = dict[str, Float[np.ndarray, " horizon"]]
 
 
@@ -52,8 +59,9 @@ class Evaluation:
     ``uncertainty`` is at the last of those times, by method. Of the rotation, it has the mean
     ``log_likelihood``, in nats with SO(3) of volume π², and how often the truth is in the 90%
     region, ``coverage_90``, and within the 90% radius, ``radius_coverage_90``. Names that start
-    with ``position_`` or ``pose_`` are of those. ``calibration`` has the model's coverage for other
-    stated masses.
+    with ``position_`` or ``pose_`` are of those. With ``worst_`` before it, a coverage is that of
+    the recording farthest from 90%, among those of 30 s or more. ``calibration`` has the model's
+    coverage for other stated masses.
 
     ``by_file`` and ``by_speed`` have the model's figures for each file, and for the slowest, the
     middle and the fastest third of the windows, by how fast they turn.
@@ -168,12 +176,22 @@ def _by_group(scores: Mapping[str, np.ndarray], groups: Mapping[str, Rows]) -> S
     return {name: {"windows": len(r)} | _means(take(scores, r)) for name, r in filled.items()}
 
 
+def _worst(scores: Mapping[str, np.ndarray], recordings: list[Rows]) -> dict[str, float]:
+    """Each coverage on the recording where it is farthest from its stated mass."""
+    worst = {}
+    for name in scores:
+        if "coverage" in name and recordings:
+            held = np.array([scores[name][rows].mean(dtype=float) for rows in recordings])
+            worst[f"worst_{name}"] = float(held[np.abs(held - MASS).argmax()])
+    return worst
+
+
 def evaluate(
     model: Forecaster,
     trajectories: Trajectories,
     *,
     ahead: float | None = None,
-    adapt: bool = False,
+    adapt: bool = True,
     progress: bool = False,
 ) -> Evaluation:
     """Score every window of the trajectories. ``rich.print`` shows the result as tables.
@@ -197,16 +215,23 @@ def evaluate(
 
     seconds = _scored_times(model, last)
     with reporting(progress):
-        factors = factors_along(model, motion, rows, last) if adapt else no_factors(len(rows))
+        if adapt:
+            factors = factors_along(model, motion, rows, seconds[-1:], each_method=True)
+        else:
+            factors = np.ones((len(rows), 2, len(METHODS), 1, 4), np.float32)
         methods, windows = _measure_all(model, motion, rows, seconds, factors)
     windows["unfamiliar"] |= serving.uncalibrated(model, motion, rows)
     serving.warn_if_unfamiliar(windows["unfamiliar"], name)
 
     errors = {method: methods[method]["errors"].sum(0) / len(rows) for method in METHODS}
-    uncertainty = {method: _means(methods[method]["scores"]) for method in METHODS}
+    numbers, starts = np.unique(motion.recording[rows], return_index=True)
+    each = zip(numbers, np.split(np.arange(len(rows)), starts[1:]))
+    long = [own for k, own in each if sum(map(duration, recordings[k])) >= _LONG * (1 - SLACK)]
+    scores = {method: methods[method]["scores"] for method in METHODS}
+    uncertainty = {method: _means(own) | _worst(own, long) for method, own in scores.items()}
     uncertainty["model"]["unfamiliar"] = float(windows["unfamiliar"].mean())
     thirds = np.array_split(windows.pop("speed").argsort(), 3)
-    own = methods["model"]["scores"] | windows
+    own = scores["model"] | windows
     in_file = np.array(files)[motion.recording[rows]]
     return Evaluation(
         seconds=seconds,

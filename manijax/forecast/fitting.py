@@ -23,6 +23,7 @@ from manijax.forecast.recordings import (
     file_of,
     usable,
     warn_of_mixtures,
+    without_repeats,
 )
 from manijax.forecast.selection import NO_AXES
 from manijax.forecast.splitting import Split, split
@@ -42,11 +43,14 @@ def _with_network(
 
 def _better(simple: Candidate, full: Candidate) -> tuple[Candidate, str]:
     """The one to keep, and why."""
-    ratios = (full.errors(full.weights) + 1e-5) / (simple.errors(simple.weights) + 1e-5)
-    gain = 1 - ratios.min()
-    if gain >= selection.WORTH:
-        return full, f"The network lowers the simple methods' error by up to {gain:.1%}."
-    return simple, "The network adds nothing here, so the model leaves it out."
+    simple = simple.or_ridge()
+    full = full.or_ridge()
+    errors = full.window_errors(full.weights)
+    simpler = simple.window_errors(simple.weights)
+    if not selection.beats(errors, simpler, full.valid.folds).any():
+        return simple, "The network adds nothing beyond chance, so the model leaves it out."
+    gain = 1 - np.min((errors.mean(0) + 1e-5) / (simpler.mean(0) + 1e-5))
+    return full, f"The network lowers the simple methods' error by up to {gain:.1%}."
 
 
 def _fallbacks(data: Split, simple: Candidate, best: Candidate) -> list[Candidate]:
@@ -57,7 +61,7 @@ def _fallbacks(data: Split, simple: Candidate, best: Candidate) -> list[Candidat
         fallbacks.append(Candidate.of_simple_methods(data, simple.axes, fine=True, signals=False))
     if signals or data.timing.fine:
         fallbacks.append(Candidate.of_simple_methods(data, NO_AXES, fine=False, signals=False))
-    return fallbacks
+    return [fallback.or_ridge() for fallback in fallbacks]
 
 
 def _validation(full: Candidate, best: Candidate, predictor: Predictor) -> dict[str, Any]:
@@ -114,7 +118,8 @@ def fit(
     """Learn to forecast up to ``horizon`` seconds ahead, from the poses and their signals.
 
     It fits persistence, constant velocity, a ridge and a network, and returns the blend that
-    validates best. Without ``valid``, each recording is held out in turn.
+    validates best, or the ridge where the blend's gain may be chance. Without ``valid``, each
+    recording is held out in turn.
 
     Args:
         rate: the steps a second that forecasts are reported in. By default 10 Hz, or more for a
@@ -132,8 +137,8 @@ def fit(
         from manijax.train.upgrade import refuse_earlier_forecaster
 
         refuse_earlier_forecaster(checkpoint)
-    trajectories = as_list(trajectories)
-    valid = as_list(valid)
+    trajectories = without_repeats(as_list(trajectories))
+    valid = without_repeats(as_list(valid), trajectories)
     warn_of_mixtures([*trajectories, *valid])
     times = timing.choose(trajectories, rate, history, horizon)
     signals = tuple(dict.fromkeys(name for one in trajectories for name in one.signals))

@@ -9,17 +9,17 @@ from jaxtyping import Array, Bool, Float
 
 from manijax._core.arrays import at_least
 from manijax._core.batches import in_batches
-from manijax._core.errors import DataError, option
+from manijax._core.errors import DataError
 from manijax._core.progress import doing, reporting
 from manijax.data.trajectory import MAX_POSES, Trajectory
 from manijax.forecast import serving
-from manijax.forecast.adaptation import factors_along, no_factors
+from manijax.forecast.adaptation import factors_along
 from manijax.forecast.compiled import BATCH
 from manijax.forecast.model import Forecaster
-from manijax.forecast.prediction import Factors
-from manijax.forecast.predictor import METHODS, Ahead, Predictor
-from manijax.forecast.recordings import usable
-from manijax.forecast.windows import Motion, Rows, Window
+from manijax.forecast.prediction import NO_FACTORS, Factors
+from manijax.forecast.predictor import Ahead, Predictor
+from manijax.forecast.recordings import duration, stretches_of, usable
+from manijax.forecast.windows import SLACK, Motion, Rows, Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +78,13 @@ def _moments(model: Forecaster, trajectory: Trajectory, rolling: bool) -> tuple[
     return motion, rows
 
 
+def _final_factors(model: Forecaster, trajectory: Trajectory, times: Ahead) -> Factors:
+    """From the errors along the whole trajectory."""
+    stretches = stretches_of(trajectory, model.gap, model.signals)
+    motion = model.motion([[s for s in stretches if duration(s) >= model.span * (1 - SLACK)]])
+    return factors_along(model, motion, motion.last[-1:], times)
+
+
 def forecast(
     model: Forecaster,
     trajectory: Trajectory,
@@ -87,7 +94,7 @@ def forecast(
     samples: int = 0,
     seed: int = 0,
     ahead: float | None = None,
-    adapt: bool = False,
+    adapt: bool = True,
     progress: bool = False,
 ) -> Forecast:
     """The poses of one horizon past the trajectory's end.
@@ -98,16 +105,13 @@ def forecast(
         radius: give the radii and the covariance too.
         samples: how many paths to draw.
         ahead: predict for this many seconds later alone, up to the horizon.
-        adapt: widen or narrow each rolling forecast's uncertainty by the errors seen before it.
+        adapt: widen or narrow each forecast's uncertainty by the errors known at its time.
         progress: say on standard error how far it has come.
     """
     at_least(0, samples=samples, seed=seed)
     times = np.array([model.seconds_ahead(ahead)])
     if ahead is None and not rolling:
         times = np.arange(1, model.horizon + 1) / model.rate
-    if adapt and not rolling:
-        cause = "only a rolling forecast has past errors to adapt to"
-        raise ValueError(f"{cause}: add {option('rolling', True)}")
     motion, rows = _moments(model, trajectory, rolling)
     count = len(rows) * len(times)
     if samples * count > MAX_POSES:
@@ -116,12 +120,17 @@ def forecast(
     size = min(BATCH, MAX_POSES // max(samples, 1)) if rolling else 1
 
     with reporting(progress), doing("forecasting") as stage:
-        factors = factors_along(model, motion, rows, times[0]) if adapt else no_factors(len(rows))
+        if not (adapt and (radius or samples)):
+            factors = np.broadcast_to(NO_FACTORS, (len(rows), 2, len(times), 4))
+        elif rolling:
+            factors = factors_along(model, motion, rows, times)
+        else:
+            factors = _final_factors(model, trajectory, times)
 
         def answer(places: Rows) -> dict[str, Any]:
             stage.update(f"{places[0]:,} of {len(rows):,} windows")
             batch_seed = np.array([seed % 2**32, places[0] // size], np.uint32)
-            arguments = np.float32(times), factors[places, METHODS.index("model")], batch_seed
+            arguments = np.float32(times), factors[places], batch_seed
             return serving.run(
                 model, answers, motion, rows[places], *arguments, radius=radius, samples=samples
             )

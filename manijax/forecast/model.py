@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from rich.console import RenderableType
+from scipy import special
 
 from manijax._core.errors import DataError, option
 from manijax.data.trajectory import Trajectory
 from manijax.evaluation import AdaptiveConformal, Column, ScoreTable, spaced
-from manijax.forecast.error_model import MASS
-from manijax.forecast.predictor import Predictor
+from manijax.forecast.predictor import Ahead, Predictor
 from manijax.forecast.recordings import duration, stretches_of
 from manijax.forecast.windows import SLACK, Motion, Recording
 
@@ -54,6 +55,11 @@ class Forecaster:
         """The seconds of history that a forecast needs."""
         return (self.history - 1) / self.rate
 
+    @property
+    def knots(self) -> Ahead:
+        """The seconds ahead that it predicts and adapts at. Others are interpolated."""
+        return np.asarray(self.predictors[0].parts.knots)
+
     def seconds_ahead(self, ahead: float | None) -> float:
         """``ahead`` if it is in range, or by default the horizon."""
         most = self.horizon / self.rate
@@ -73,12 +79,13 @@ class Forecaster:
             raise DataError(trajectory.name, f"too short: {cause}")
         return last
 
-    def adaptation(self, ahead: float) -> AdaptiveConformal:
-        """How its regions follow its errors that many seconds ahead."""
-        if not ahead > 0:
-            raise ValueError("to adapt, the time ahead must be positive")
-        # Forecasts that overlap in time miss together, so they share one step.
-        return AdaptiveConformal(0.3 / max(ahead * self.rate, 5), MASS)
+    def adaptation(self, shape: tuple[int, ...]) -> AdaptiveConformal:
+        """Fresh factors on its regions, in motion and at rest."""
+        # With heavy tails, a region must grow more to hold more. New recordings seldom have light.
+        freedom = min(float(self.predictors[0].blends["model"].errors.freedom), 6)
+        tail = np.log(special.fdtri(3, freedom, 0.99) / special.fdtri(3, freedom, 0.9))
+        # Forecasts within one horizon miss together.
+        return AdaptiveConformal(shape, groups=2, step=tail / 2, overlap=self.horizon)
 
     def __repr__(self) -> str:
         return f"Forecaster(rate={self.rate:g}, history={self.history}, horizon={self.horizon})"

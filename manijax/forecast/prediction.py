@@ -1,8 +1,10 @@
 """A Student-t around each predicted pose, and what is read from it. It lives within one `jit`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from manijax.density import Density, StudentT, student_t
@@ -10,9 +12,10 @@ from manijax.forecast.error_model import MASS, ErrorModel
 from manijax.forecast.relative_poses import COORDINATES, Poses, block_norms
 from manijax.geometry import SE3, SO3, Euclidean, se3
 
-# On each block's radius, then on each block's scale. If the errors change shape, a ball and an
-# ellipsoid need different factors to hold 90%.
-Factors = Float[Array, "windows 4"]
+# In motion, and at rest: on each block's radius, then on each block's scale. If the errors change
+# shape, a ball and an ellipsoid need different factors to hold 90%.
+Factors = Float[Any, "#windows 2 #times 4"]
+NO_FACTORS = np.ones((1, 2, 1, 4), np.float32)
 
 
 def rotation_density(poses: Poses, scale: Float[Array, "*batch 6 6"], freedom: Array) -> StudentT:
@@ -70,15 +73,15 @@ class Prediction:
         white = jnp.einsum("btd,wcdbi->wtcbi", root, draws).reshape(windows, times, count, 6)
         return COORDINATES.shift(self.poses[:, :, None], white @ self.scale.mT)
 
-    def error_ratios(self, true: Float[Array, "windows 4 4"]) -> Factors:
-        """The error at the last time, in units of each block's radius, then of its ellipsoid."""
-        residuals = COORDINATES.offset(self.poses[:, -1], true)
-        rows = self.scale[:, -1].reshape(-1, 2, 3, 6)
+    def error_ratios(self, true: Poses) -> Float[Array, "windows times 4"]:
+        """The errors in units of each block's radius, then of its ellipsoid."""
+        residuals = COORDINATES.offset(self.poses, true)
+        rows = self.scale.reshape(*self.radii.shape, 3, 6)
         scales = jnp.linalg.cholesky(rows @ rows.mT)
         blocks = StudentT(jnp.zeros(3, rows.dtype), scales, self.errors.freedom, Euclidean(3))
-        squares = blocks.squared_distance(residuals.reshape(-1, 2, 3))
-        balls = block_norms(residuals) / self.radii[:, -1]
-        return jnp.hstack([balls, jnp.sqrt(squares / self.errors.edge)])
+        squares = blocks.squared_distance(residuals.reshape(*self.radii.shape, 3))
+        balls = block_norms(residuals) / self.radii
+        return jnp.dstack([balls, jnp.sqrt(squares / self.errors.edge)])
 
     def scores(self, true: Float[Array, "windows 4 4"]) -> dict[str, Array]:
         """At the last time. ``mass`` is that of the rotation's region that just holds the truth."""

@@ -7,14 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from manijax._core.batches import take
 from manijax.forecast.blend import BASELINES, Blend, Forecasts, Parts, mixed
 from manijax.forecast.compiled import Result, Runnable
 from manijax.forecast.novelty import NoveltyDetector
-from manijax.forecast.prediction import Factors, Prediction
-from manijax.forecast.relative_poses import Poses, by_axis, to_matrices
+from manijax.forecast.prediction import NO_FACTORS, Factors, Prediction
+from manijax.forecast.relative_poses import Poses, by_axis, root_mean_square, to_matrices
 from manijax.forecast.windows import Inputs, Window
 
 METHODS = ("model", *BASELINES)
@@ -46,20 +46,22 @@ class Predictor(Runnable):
     inputs: Inputs = field(metadata={"static": True})
     positions: bool = field(metadata={"static": True})
 
-    def each_method(
-        self,
-        function: Callable[["Predictor", Factors], Result],
-        factors: Float[Any, "windows methods 4"],
-    ) -> dict[str, Result]:
-        """``function`` with each method in the model's place. The parts run only once."""
+    def each_method(self, function: Callable[..., Result], *rows: Any) -> dict[str, Result]:
+        """``function`` with each method in the model's place. The parts run only once.
 
-        def as_model(blend: Blend, own_factors: Factors) -> Result:
-            return function(replace(self, blends={"model": blend}), own_factors)
+        The third axis of any ``rows`` is by method.
+        """
+
+        def as_model(blend: Blend, own_rows: tuple[Array, ...]) -> Result:
+            return function(replace(self, blends={"model": blend}), *own_rows)
 
         blends = [self.blends[method] for method in METHODS]
         stacked = jax.tree.map(lambda *arrays: jnp.stack(arrays), *blends)
-        results = jax.vmap(as_model, (0, 1))(stacked, factors)
+        results = jax.vmap(as_model, (0, 2))(stacked, rows)
         return {method: take(results, k) for k, method in enumerate(METHODS)}
+
+    def at_rest(self, window: Window) -> Bool[Array, " windows"]:
+        return self.blends["model"].errors.at_rest(window)
 
     def poses(self, window: Window, ahead: Ahead) -> Poses:
         """At each time, relative to the present pose."""
@@ -69,20 +71,23 @@ class Predictor(Runnable):
         at_knots = mixed(self.blends["model"].weights, forecasts)
         return to_matrices(_interpolation(self.parts.knots, ahead, 4) @ at_knots)
 
-    def predict(self, window: Window, ahead: Ahead, factors: Factors) -> Prediction:
+    def predict(self, window: Window, ahead: Ahead, factors: Factors = NO_FACTORS) -> Prediction:
         blend = self.blends["model"]
         knots = self.parts.knots
         forecasts = self.parts(window)
         weights = _interpolation(knots, jnp.maximum(ahead, 1e-3 * knots[0]), 2)
-        scale = jnp.einsum("tk,wkij->wtij", weights, blend.scale(window, forecasts))
-        # An axis that never moved in training, such as a floor robot's pitch, is stated as exact.
+        # An axis that never moved in training, such as a floor robot's pitch, has no errors to go
+        # by. It may be off by as far as it is moving.
         is_exact = ~blend.errors.slopes.any((1, 2))
-        is_moving = jnp.abs(window.velocity).max(1) * knots[-1] > 1e-3
+        reach = (is_exact * root_mean_square(window.velocity))[:, None] * knots[:, None]
+        at_knots = blend.scale(window, forecasts) + reach[..., None] * np.eye(6, dtype=np.float32)
+        scale = jnp.einsum("tk,wkij->wtij", weights, at_knots)
+        own = jnp.where(self.at_rest(window)[:, None, None], factors[:, 1], factors[:, 0])
         return Prediction(
             poses=self._poses(forecasts, ahead),
-            scale=scale * by_axis(factors[:, 2:])[:, None, :, None],
-            radii=blend.errors.radii(scale) * factors[:, None, :2],
-            unfamiliar=self.novelty(window) | (is_exact & is_moving).any(-1),
+            scale=scale * by_axis(own[..., 2:])[..., None],
+            radii=blend.errors.radii(scale) * own[..., :2],
+            unfamiliar=self.novelty(window),
             errors=blend.errors,
             knot_weights=weights,
             positions=self.positions,

@@ -40,15 +40,23 @@ def stretches_of(trajectory: Trajectory, gap: float, signals: Sequence[str]) -> 
     return unbroken(trajectory, GAP / gap)
 
 
-def warn_of_mixtures(trajectories: Sequence[Trajectory]) -> None:
-    """Of what would make validation flatter a model."""
-    seen: dict[bytes, str] = {}
+def without_repeats(
+    trajectories: Sequence[Trajectory], earlier: Sequence[Trajectory] = ()
+) -> list[Trajectory]:
+    """Less those whose poses came before, since validation on them would flatter a model."""
+    seen = {hash(one.poses.tobytes()): one.name for one in earlier}
+    kept = []
     for one in trajectories:
-        mark = one.poses[:: len(one) // 64 + 1].tobytes()
-        if mark in seen and len(one) > 2:
-            text = "%s: repeats %s, so validation flatters the model and its regions are too small"
-            log.warning(text, one.name, seen[mark])
-        seen[mark] = one.name
+        mark = hash(one.poses.tobytes())
+        if mark in seen:
+            log.warning("%s: repeats %s, so it is left out", one.name, seen[mark])
+        else:
+            seen[mark] = one.name
+            kept.append(one)
+    return kept
+
+
+def warn_of_mixtures(trajectories: Sequence[Trajectory]) -> None:
     placed = {bool(one.poses[:, :3, 3].any()): one.name for one in trajectories}
     if len(placed) > 1:
         text = "%s: has no positions, where %s has, so it counts as standing still"

@@ -1,18 +1,19 @@
-"""Which of the world's axes to read, and which mirror to train with, by validation."""
+"""What validation chooses: the world's axes to read, the mirror, and whether a gain is real."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from manijax._core.batches import take
+from manijax.evaluation import consecutive_blocks
 from manijax.forecast import ridge
 from manijax.forecast.relative_poses import block_norms
 from manijax.forecast.ridge import WorldAxes
 from manijax.forecast.splitting import Examples, evenly
 
-# An input or a part must lower the error by this share to be worth depending on.
-WORTH = 0.005
+# An input must lower the error by this share to be worth depending on.
+_WORTH = 0.005
 NO_AXES = np.zeros(3, np.float32)
 _ALL_AXES = np.ones(3, np.float32)
 _EACH_AXIS = np.eye(3, dtype=np.float32)
@@ -26,9 +27,27 @@ def _score(errors: Errors) -> float:
     return float(np.log(errors + 1e-6).sum() / max(np.count_nonzero(errors), 1))
 
 
+def beats(
+    errors: Float[np.ndarray, "windows 2"],
+    simpler: Float[np.ndarray, "windows 2"],
+    folds: Bool[np.ndarray, "windows folds"],
+) -> Bool[np.ndarray, " 2"]:
+    """For each block, whether ``errors`` are lower by more than chance, in a one-sided 90% test.
+
+    Windows of one recording are alike, so each fold counts once. A lone fold is cut into five.
+    """
+    if folds.shape[1] == 1:
+        pieces = consecutive_blocks(np.arange(len(folds)), 5)
+        folds = pieces[:, None] == np.unique(pieces)
+    # Rounding is no gain.
+    gains = np.log((folds.T @ (simpler + 1e-5)) / (folds.T @ (errors + 1e-5)))
+    standard_error = gains.std(0) / np.sqrt(max(len(gains) - 1, 1))
+    return gains.mean(0) > 1.28 * standard_error
+
+
 def best_option(options: Sequence[WorldAxes], errors: Sequence[Errors]) -> int:
-    """One axis must be `WORTH` it, and all three twice over."""
-    costs = [_score(own) + WORTH * min(axes.sum(), 2) for axes, own in zip(options, errors)]
+    """One axis must be worth it, and all three twice over."""
+    costs = [_score(own) + _WORTH * min(axes.sum(), 2) for axes, own in zip(options, errors)]
     return int(np.argmin(costs))
 
 

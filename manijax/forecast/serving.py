@@ -53,20 +53,27 @@ def run(
     return jax.tree.map(lambda *arrays: np.stack(arrays)[places, np.arange(len(rows))], *results)
 
 
-def uncalibrated(model: Forecaster, motion: Motion, rows: Rows) -> Bool[np.ndarray, " windows"]:
-    """Moments without what their calibration assumed: dense poses, or positions.
-
-    What is bridged or absent looks perfectly smooth, so its regions would be too small. A dropout
-    counts for as long again as it lasted.
-    """
+def _periods(model: Forecaster) -> Float[np.ndarray, " predictors"]:
     periods = np.array([predictor.inputs.period for predictor in model.predictors])
     periods[-1] = max(periods[-1], 1 / model.rate)
-    chosen = choose(model, motion, rows)
-    found = _spacing(model, motion, rows) > _SPARSER * periods[chosen]
+    return periods
+
+
+def dropout(model: Forecaster, motion: Motion, rows: Rows) -> Float[np.ndarray, " windows"]:
+    """The seconds for which a bridged dropout is still felt. It is for as long as it lasted."""
     steps = motion.steps()
-    for k in set(chosen.tolist()):
-        felt_until = np.where(steps > GAP * periods[k], motion.times + steps, -np.inf)
-        found |= (chosen == k) & (motion.times[rows] <= np.maximum.accumulate(felt_until)[rows])
+    is_dropout = steps > GAP * _periods(model)[:, None]
+    if not is_dropout.any():
+        return np.zeros(len(rows))
+    felt_until = np.where(is_dropout, motion.times + steps, -np.inf)
+    latest = np.maximum.accumulate(felt_until, 1)[choose(model, motion, rows), rows]
+    return np.maximum(latest - motion.times[rows], 0)
+
+
+def uncalibrated(model: Forecaster, motion: Motion, rows: Rows) -> Bool[np.ndarray, " windows"]:
+    """Moments without what their calibration assumed: dense poses, or positions."""
+    found = _spacing(model, motion, rows) > _SPARSER * _periods(model)[choose(model, motion, rows)]
+    found |= dropout(model, motion, rows) > 0
     if model.positions:
         start = motion.shifted(rows, -model.span)
         found |= ~(motion.totals[rows, :3].any(-1) | motion.totals[start, :3].any(-1))
@@ -88,5 +95,5 @@ def warn_of_fallbacks(model: Forecaster, motion: Motion, rows: Rows, name: str) 
 
 def warn_if_unfamiliar(unfamiliar: Bool[np.ndarray, " windows"], name: str) -> None:
     if unfamiliar.mean() > 0.05:
-        text = "%s: %d of %d window(s) are unlike the training data, so their errors may be larger"
-        log.warning(f"{text} than stated", name, unfamiliar.sum(), len(unfamiliar))
+        text = "%s: %d of %d window(s) are unlike the training data, so their errors may be large"
+        log.warning(text, name, unfamiliar.sum(), len(unfamiliar))

@@ -13,9 +13,10 @@ from jaxtyping import Array, ArrayLike, Float
 
 from manijax._core.arrays import at_least
 from manijax._core.errors import option
+from manijax.data.trajectory import GAP
 from manijax.density import Density
 from manijax.forecast import serving
-from manijax.forecast.adaptation import error_ratios
+from manijax.forecast.adaptation import check, interpolated, widening
 from manijax.forecast.forecasting import answers
 from manijax.forecast.model import Forecaster
 from manijax.forecast.prediction import Factors
@@ -49,7 +50,8 @@ class _Moment(NamedTuple):
     pose: Float[np.ndarray, "4 4"]
     predictor: Predictor
     window: Window
-    factors: Float[np.ndarray, "1 4"]
+    factors: Float[np.ndarray, "2 knots 4"]
+    dropout: Float[np.ndarray, ""]
 
 
 def _run(predictor: Predictor, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -71,25 +73,22 @@ class Stream:
     """A forecaster running live. Making one compiles all that it will run.
 
     Args:
-        adapt: widen or narrow the uncertainty by the stream's own errors this many seconds ahead.
-            ``True`` means at the horizon.
+        adapt: widen or narrow the uncertainty by the stream's own errors, at every time ahead.
         gap: the longest step between poses to bridge, in seconds. By default the model's.
 
     Attributes:
         time: that of the last pose that was taken, or -inf.
     """
 
-    def __init__(
-        self, model: Forecaster, *, adapt: float = False, gap: float | None = None
-    ) -> None:
+    def __init__(self, model: Forecaster, *, adapt: bool = True, gap: float | None = None) -> None:
         if not isinstance(model, Forecaster):
             raise TypeError(f"expected a model from `forecast.fit`, got {type(model).__name__}")
         if gap is not None and not gap > 0:
             raise ValueError(f"{option('gap', gap)} must be positive")
         self._model = model
         self._gap = gap or model.gap
-        self._checked_ahead = model.seconds_ahead(None if adapt is True else adapt)
-        self._adaptive = model.adaptation(self._checked_ahead) if adapt else None
+        self._adapts = bool(adapt)
+        self._knots = model.knots
         self._warned = False
         self.reset()
         for predictor in model.predictors:
@@ -100,20 +99,27 @@ class Stream:
         shapes = (1, intervals, 6), (1, intervals, len(self._model.signals)), (1, 3, 3)
         window = Window(*(np.zeros(shape, np.float32) for shape in shapes))
         ahead = self._times(0)
-        factors = np.float32(self._factors)
+        factors = self._factors(ahead, np.zeros(()))
         _run(predictor, _poses, window, ahead)
         _run(predictor, answers, window, ahead, factors)
         _run(predictor, _belief, window, ahead, factors, np.eye(4, dtype=np.float32))
-        if self._adaptive:
-            _run(predictor, error_ratios, window, ahead, np.zeros((1, 1, 6), np.float32), factors)
+        if self._adapts:
+            true = np.zeros((1, len(self._knots), 6), np.float32)
+            _run(predictor, check, window, self._knots, true)
 
     def _times(self, ahead: float) -> Ahead:
         return np.array([self._model.seconds_ahead(ahead)], np.float32)
 
+    def _factors(self, ahead: Ahead, dropout: Any) -> Factors:
+        factors = self._adaptive.factors[None]
+        if self._adapts:
+            factors = factors * widening(dropout, self._knots)
+        return interpolated(factors, self._knots, ahead)
+
     def reset(self) -> None:
         """Forget all, as after a jump of the clock or of the world's frame."""
         self.time = -math.inf
-        self._factors = np.ones((1, 4))
+        self._adaptive = self._model.adaptation((len(self._knots), 4))
         self._restart(self.time, np.eye(4))
 
     def _restart(self, time: float, pose: Float[np.ndarray, "4 4"]) -> None:
@@ -158,11 +164,11 @@ class Stream:
             step = 0
         held = self._held(time, values)
         if step:
-            keep = max(self._model.span, self._checked_ahead)
+            keep = max(self._model.span, self._model.seconds_ahead(None))
             self._motion = self._motion.appended(time - self._start, pose, held, keep)
         self.time = time
         self._latest = None
-        if self._adaptive:
+        if self._adapts:
             self._adapt(step)
         return True
 
@@ -188,16 +194,15 @@ class Stream:
 
     def _adapt(self, step: float) -> None:
         """Score the forecasts that have come due, and note one at each tick of the model's rate."""
-        assert self._adaptive
         now = self.time - self._start
-        ahead = self._checked_ahead
-        while self._unscored and now - self._unscored[0].time >= ahead * (1 - SLACK):
+        horizon = self._model.seconds_ahead(None)
+        while self._unscored and now - self._unscored[0].time >= horizon * (1 - SLACK):
             then = self._unscored.popleft()
-            row = self._motion.times.searchsorted([then.time])
-            true = self._motion.future(row, np.array([ahead]))
-            times = self._times(ahead)
-            ratios = _run(then.predictor, error_ratios, then.window, times, true, then.factors)
-            self._factors = self._adaptive.updated(self._factors, ratios)
+            true = self._motion.future(self._motion.times.searchsorted([then.time]), self._knots)
+            ratios, at_rest = _run(then.predictor, check, then.window, self._knots, true)
+            group = int(at_rest[0])
+            ratios = ratios[0] / widening(then.dropout, self._knots)
+            self._adaptive.update(ratios, then.factors[group], group)
         tick = tick_of(now, step, self._model.rate)
         if tick > self._tick:
             self._tick = tick
@@ -220,10 +225,10 @@ class Stream:
                 log.warning(text)
             predictor = self._model.predictors[chosen]
             window = predictor.inputs.window(motion, row)
-            factors = self._factors.astype(np.float32)
-            self._latest = _Moment(
-                motion.times[-1], motion.poses(row)[0], predictor, window, factors
-            )
+            dropout = serving.dropout(self._model, motion, row)[0]
+            pose = motion.poses(row)[0]
+            factors = self._adaptive.factors
+            self._latest = _Moment(motion.times[-1], pose, predictor, window, factors, dropout)
         return self._latest
 
     def predict(self, ahead: float) -> Float[np.ndarray, "4 4"]:
@@ -234,7 +239,8 @@ class Stream:
     def estimate(self, ahead: float) -> Estimate:
         """That pose, with its 90% radii and its covariance."""
         now = self._moment()
-        found = _run(now.predictor, answers, now.window, self._times(ahead), now.factors)
+        times = self._times(ahead)
+        found = _run(now.predictor, answers, now.window, times, self._factors(times, now.dropout))
         uncalibrated = serving.uncalibrated(self._model, self._motion, self._motion.last[-1:])
         return Estimate(
             pose=now.pose @ found["poses"][0, 0],
@@ -250,7 +256,8 @@ class Stream:
         now = self._moment()
         present = now.pose.astype(np.float32)
         times = self._times(ahead)
-        density, radius_m = _run(now.predictor, _belief, now.window, times, now.factors, present)
+        factors = self._factors(times, now.dropout)
+        density, radius_m = _run(now.predictor, _belief, now.window, times, factors, present)
         rounding = np.spacing(np.abs(present[:3, 3]).max())
         if rounding > 1e-4 and rounding > 0.1 * radius_m:
             text = "float32 is too coarse for a belief so far from the origin: subtract a near one"
@@ -266,21 +273,25 @@ class Stream:
     ) -> dict[str, Array]:
         """`estimate` as a pure JAX function of recent poses, oldest first, with no fallback.
 
+        Its regions are as the stream has adapted them by the time that it is traced.
         Give times and positions relative to the newest, since float32 is coarse. The results are
         NaN if the poses span too little history or a gap, or ``ahead`` is past the horizon.
         """
         model = self._model
         best = model.predictors[0]
+        ages = times[-1] - times
+        steps = jnp.diff(times)
+        dropout = jnp.max(steps - ages[1:], where=steps > GAP * best.inputs.period, initial=0)
         with jax.default_matmul_precision("highest"):
             window = best.inputs.window(_traced_motion(times, poses, signals), _LAST)
-            found = answers(best, window, jnp.reshape(ahead, 1), jnp.ones((1, 4), jnp.float32))
+            wanted = jnp.reshape(ahead, 1)
+            found = answers(best, window, wanted, self._factors(wanted, dropout))
         found = {name: array[0, 0] for name, array in found.items()}
         found["pose"] = se3.compose(poses[-1], found.pop("poses"))
         unfamiliar = found.pop("unfamiliar")
 
-        ages = times[-1] - times
         is_valid = ages[0] >= model.span * (1 - SLACK)
-        is_valid &= ((jnp.diff(times) <= self._gap) | (ages[1:] >= model.span)).all()
+        is_valid &= ((steps <= self._gap) | (ages[1:] >= model.span)).all()
         is_valid &= (ahead >= 0) & (ahead <= model.seconds_ahead(None) * (1 + SLACK))
         found = {name: jnp.where(is_valid, array, jnp.nan) for name, array in found.items()}
         return found | {"unfamiliar": unfamiliar}

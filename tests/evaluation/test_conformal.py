@@ -28,12 +28,36 @@ def test_ranks_of_new_rows_are_uniform_and_outliers_keep_their_order():
     assert np.isnan(ranks[4])
 
 
-def test_adaptive_regions_recover_from_a_shift():
-    errors = np.abs(np.random.default_rng(0).normal(size=(3000, 3))) * [0.3, 1, 100]
-    adaptive = evaluation.AdaptiveConformal(0.05)
-    factors = np.ones(3)
-    hits = []
-    for error in errors:
-        hits.append(error <= factors)
-        factors = adaptive.updated(factors, error / factors)
-    np.testing.assert_allclose(np.mean(hits[200:], 0), 0.9, atol=0.01)
+def followed(errors, delay=1):
+    """The factor that each row is given, where its error is known ``delay`` rows later."""
+    adaptive = evaluation.AdaptiveConformal(errors.shape[1:], overlap=delay)
+    stated = []
+    for row in range(len(errors)):
+        if row >= delay:
+            adaptive.update(errors[row - delay], stated[row - delay])
+        stated.append(adaptive.factors[0])
+    return np.array(stated)
+
+
+def test_adaptive_regions_find_the_quantile_and_recover_from_a_shift():
+    sizes = np.repeat([[0.1, 1, 100], [10, 0.3, 1e4]], 1500, 0)
+    errors = np.abs(np.random.default_rng(0).normal(size=(3000, 3))) * sizes
+    factors = followed(errors)
+    for rows in (slice(20, 1500), slice(1520, None)):
+        np.testing.assert_allclose((errors <= factors)[rows].mean(0), 0.9, atol=0.015)
+        np.testing.assert_allclose(np.median((factors / sizes)[rows], 0), stats.norm.ppf(0.95), 0.1)
+
+
+@pytest.mark.parametrize("size", [0.3, 1, 2])
+def test_short_runs_of_late_and_overlapping_errors_each_hold_their_mass(size):
+    pushes = np.random.default_rng(0).normal(size=(280, 200, 3)).cumsum(0)
+    errors = size * np.linalg.norm(pushes[10:] - pushes[:-10], axis=-1)
+    errors /= stats.chi(3).ppf(0.9) * np.sqrt(10)
+    held = (errors <= followed(errors, 10)).mean(0)
+    assert np.mean(np.abs(held - 0.9) <= 0.05) > 0.9
+
+
+def test_errors_that_are_unknown_or_zero_leave_a_region_usable():
+    factors = followed(np.tile([np.nan, 0], (1000, 1)))[-1]
+    assert factors[0] == 1
+    assert 0.03 < factors[1] <= 0.05

@@ -34,9 +34,9 @@ def resting(seconds, rate):
     return Trajectory(times, np.tile(np.eye(4), (len(times), 1, 1)))
 
 
-def buffeted(seed, n=300):
+def buffeted(seed, n=300, push=0.005):
     """A body at 10 Hz whose twist swings, and is pushed at random, so no forecast is exact."""
-    pushes = np.random.default_rng(seed).normal(0, 0.005, (n + 50, 6))
+    pushes = np.random.default_rng(seed).normal(0, push, (n + 50, 6))
     twists = lfilter([1], [1, -1.7, 0.9], pushes, axis=0)[50:]
     steps = rigid(Rotation.from_rotvec(twists[:, 3:]).as_matrix(), twists[:, :3])
     poses = list(itertools.accumulate(steps, np.matmul))

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+import manijax
 from manijax.cli import main
 from manijax.data import (
     read_trajectories,
     read_trajectory,
     write_tum,
 )
-from manijax.forecast import forecast
+from manijax.forecast import evaluate, forecast
 from tests.forecast.bodies import screw
 
 
@@ -22,7 +23,7 @@ def test_written_samples_fill_the_written_radius(demo, tmp_path):
     names = "f.tum", "c.csv", "p.csv", "f.png"
     poses, table, paths, image = (str(tmp_path / name) for name in names)
     options = ["--out", poses, "--covariance", table, "--paths", paths, "--plot", image]
-    options += ["--samples", "300"]
+    options += ["--samples", "300", "--no-adapt"]
     main(["forecast", str(demo / "model"), str(demo / "body.tum"), *options])
     rows = np.loadtxt(table, delimiter=",", skiprows=1)
     drawn = np.loadtxt(paths, delimiter=",", skiprows=1)[:, 5:].reshape(300, -1, 4)
@@ -41,6 +42,18 @@ def test_the_covariance_and_the_paths_are_written(demo, model, tmp_path):
     np.testing.assert_allclose(rows["cov_y_rz"], wanted.covariance[:, 1, 5], 1e-6)
     np.testing.assert_allclose(rows["radius_90_m"], wanted.radius_m, 1e-6)
     np.testing.assert_allclose([t.poses for t in read_trajectories(paths)], wanted.paths, atol=1e-5)
+
+
+def test_both_commands_adapt_unless_told_not_to(demo, tmp_path, capsys):
+    files = [str(demo / "model"), str(demo / "body.tum")]
+    outputs = ["--out", str(tmp_path / "f.tum"), "--covariance", str(tmp_path / "c.csv")]
+    found = []
+    for flags in ([], ["--adapt"], ["--no-adapt"]):
+        main(["forecast", *files, *outputs, "--overwrite", *flags])
+        main(["evaluate", *files, "--json", *flags])
+        found.append(((tmp_path / "c.csv").read_text(), capsys.readouterr().out))
+    for default, adapted, fixed in zip(*found):
+        assert default == adapted != fixed
 
 
 def test_evo_agrees_with_evaluate(demo, tmp_path, capsys):
@@ -65,7 +78,9 @@ def test_fit_with_other_settings_on_a_body_that_never_turns(tmp_path, capsys):
     files = [str(tmp_path / name) for name in ("a.tum", "model", "next.tum")]
     options = ["--rate", "5", "--history", "0.4", "--horizon", "0.8", "--steps", "3"]
     main(["fit", files[0], "--valid", files[0], "--out", files[1], *options])
-    assert "The network adds nothing" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "The network adds nothing" in printed.out
+    assert "Validated on pieces" in printed.out
     # A model names its files, and never their folders.
     saved = b"".join(file.read_bytes() for file in (tmp_path / "model").iterdir())
     assert b"a.tum" in saved
@@ -73,6 +88,10 @@ def test_fit_with_other_settings_on_a_body_that_never_turns(tmp_path, capsys):
     main(["forecast", files[1], files[0], "--out", files[2]])
     wanted = screw(208, (0.2, 0, 0.1, 0))[201::2]
     np.testing.assert_allclose(read_trajectory(files[2]).poses, wanted.poses, atol=1e-3)
+    # Its regions allow for a turn, though it has never seen one.
+    turning = evaluate(manijax.load(files[1]), screw(50), adapt=False).uncertainty["model"]
+    assert turning["coverage_90"] > 0.85
+    assert turning["unfamiliar"] == 1
 
 
 @pytest.mark.parametrize(
@@ -84,7 +103,6 @@ def test_fit_with_other_settings_on_a_body_that_never_turns(tmp_path, capsys):
         ("forecast {model} {short} --out {dir}/f.tum", "short.tum: too short"),
         ("forecast {model} {short} --out {short}", "is an input of this command"),
         ("forecast {model} {short} --out {dir}/f.tum --ahead 1.5", "from 0 to the horizon, 1 s"),
-        ("forecast {model} {short} --out {dir}/f.tum --adapt", "only a rolling forecast"),
         ("fit {short} --out {model} --steps 1", "already holds a model"),
         ("fit {short} --out {dir}/m --rate 0", "must be positive"),
     ],

@@ -34,11 +34,14 @@ def test_it_recovers_a_student_t_that_grows_with_speed():
         np.testing.assert_allclose(inside[part].mean(0), 0.9, atol=0.03)
 
 
-def test_recordings_that_differ_widen_it():
+def test_it_is_calibrated_on_folds_that_it_was_not_fitted_to():
     random = np.random.default_rng(0)
-    folds = np.arange(4000)[:, None] % 4 == np.arange(4)
+    folds = np.arange(4000)[:, None] % 2 == np.arange(2)
     sizes = np.asarray(sizes_of(random.normal(1, 0.1, (4000, 4, 6))))
-    errors = random.normal(size=(4000, 1, 6)) * (folds @ [1, 1.2, 1.4, 1.6])[:, None, None]
+    errors = random.normal(size=(4000, 1, 6)) * (folds @ [1, 2])[:, None, None]
     _, radii = jax.device_get(scales_and_radii(error_model.fit(sizes, errors, folds), sizes))
-    inside = np.linalg.norm(errors.reshape(-1, 2, 3), axis=-1) < radii
-    assert 0.85 < inside[folds[:, 3]].mean() < 0.95 < inside[folds[:, 0]].mean()
+    # Against the other fold's region, one fold always hits, so the wider must hold 80%.
+    length = stats.chi(3).ppf(0.8)
+    np.testing.assert_allclose(
+        np.median(radii, 0), 2 * length * 2 * length / stats.chi(3).ppf(0.9), 0.06
+    )

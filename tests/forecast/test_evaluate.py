@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -6,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from manijax.data import Trajectory, tumbling_body
 from manijax.data.trajectory import relative, rigid
 from manijax.forecast import Stream, evaluate, fit, forecast
-from tests.forecast.bodies import buffeted, screw
+from tests.forecast.bodies import buffeted, resting, screw
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +39,13 @@ def test_baselines_on_a_screw_motion(model):
     assert metrics["constant_velocity/position_m"] < 1e-5
 
 
-def test_regions_hold_what_they_state():
-    model, _ = fit([buffeted(seed) for seed in range(20)], horizon=0.3, history=0.4, steps=2)
-    result = evaluate(model, [buffeted(seed) for seed in range(100, 120)])
+@pytest.fixture(scope="module")
+def swinging():
+    return fit([buffeted(seed) for seed in range(20)], horizon=0.3, history=0.4, steps=2)[0]
+
+
+def test_regions_hold_what_they_state(swinging):
+    result = evaluate(swinging, [buffeted(seed) for seed in range(100, 120)], adapt=False)
     metrics = result.metrics()
     for method in ("model", "linear", "constant_velocity", "persistence"):
         for region in ("", "radius_", "position_", "pose_"):
@@ -55,10 +61,43 @@ def test_regions_hold_what_they_state():
     assert metrics["model/log_likelihood"] == pytest.approx(np.log(8) - entropy, abs=0.15)
 
 
-def test_the_demos_regions_are_wide_enough(metrics):
+def jittery(seed, size):
+    """Its sensor jitters in a way that the training bodies' did not."""
+    body = buffeted(seed, 310)
+    turns = Rotation.from_rotvec(np.random.default_rng(seed).normal(0, size, (310, 3)))
+    return replace(body, poses=body.poses @ rigid(turns.as_matrix(), np.zeros((310, 3))))
+
+
+def test_each_recording_holds_its_mass_and_the_worst_is_given(swinging):
+    bodies = [jittery(seed, size) for seed, size in enumerate([0, 0.003, 0.03], 100)]
+    bodies.append(buffeted(103, 310, push=0.0005))
+    fixed, adapted = (evaluate(swinging, bodies, adapt=adapt) for adapt in (False, True))
+    for name in ("coverage_90", "radius_coverage_90", "position_coverage_90"):
+        held = [row[name] for row in adapted.by_file.values()]
+        np.testing.assert_allclose(held, 0.9, atol=0.05)
+    lowest = min(row["coverage_90"] for row in fixed.by_file.values())
+    assert fixed.metrics()["model/worst_coverage_90"] == lowest < 0.8
+    assert adapted.metrics()["model/log_likelihood"] > fixed.metrics()["model/log_likelihood"]
+    alone = evaluate(swinging, bodies[3]).metrics()["model/log_likelihood"]
+    assert adapted.by_file["body 103"]["log_likelihood"] == pytest.approx(alone)
+
+
+def test_a_start_at_rest_leaves_the_regions_of_motion_about_as_they_were(swinging):
+    poses = np.r_[resting(30, 10).poses, buffeted(100, 20).poses]
+    body = Trajectory(np.arange(len(poses)) / 10, poses)
+    fixed, adapted = (
+        forecast(swinging, body, rolling=True, radius=True, adapt=adapt).radius_deg
+        for adapt in (False, True)
+    )
+    assert (adapted / fixed)[250] < 0.1
+    assert (adapted / fixed)[-15:].min() > 0.5
+
+
+def test_the_demos_regions_hold_about_their_mass(metrics):
     for method in ("model", "linear", "constant_velocity"):
         for region in ("", "radius_", "position_", "pose_"):
-            assert metrics[f"{method}/{region}coverage_90"] > 0.8
+            assert metrics[f"{method}/{region}coverage_90"] > 0.85
+    assert metrics["model/coverage_90"] < 0.96
 
 
 def test_scores_are_those_of_the_streams_belief(model):
@@ -92,6 +131,9 @@ def test_wilder_motion_is_flagged_and_adapted_to(model, caplog):
     fixed, adapted = (evaluate(model, shaky, adapt=adapt).metrics() for adapt in (False, True))
     assert fixed["model/unfamiliar"] > 0.9 and "unlike the training data" in caplog.text
     assert fixed["model/position_coverage_90"] < 0.3 < 0.7 < adapted["model/position_coverage_90"]
-    rolled = forecast(model, shaky, rolling=True, radius=True, adapt=True)
+    rolled = forecast(model, shaky, rolling=True, radius=True)
     misses = np.linalg.norm((rolled.poses[:-10] - shaky.poses[29:])[:, :3, 3], axis=-1)
-    assert np.mean((misses < rolled.radius_m[:-10])[300:]) == pytest.approx(0.9, abs=0.02)
+    is_inside = misses < rolled.radius_m[:-10]
+    assert is_inside.mean() == pytest.approx(0.9, abs=0.03)
+    # The first misses are made up for, with radii that stay near the errors' own quantile.
+    assert np.median(rolled.radius_m[300:]) < 1.5 * np.quantile(misses, 0.9)

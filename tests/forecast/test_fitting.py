@@ -4,13 +4,13 @@ import pytest
 from manijax import train
 from manijax.data import Trajectory, tumbling_body
 from manijax.forecast import evaluate, fit, timing
-from manijax.forecast.recordings import warn_of_mixtures
+from manijax.forecast.recordings import warn_of_mixtures, without_repeats
 from manijax.forecast.training import default_config
 from tests.forecast.bodies import buffeted, resting, screw, steered, with_wheel
 
 
 def test_what_is_shipped_is_what_was_validated(head_model):
-    found = evaluate(head_model, steered(3)).metrics()
+    found = evaluate(head_model, steered(3), adapt=False).metrics()
     for method in ("model", "linear", "constant_velocity", "persistence"):
         for name, value in head_model.about["validation"][method].items():
             assert found[f"{method}/{name}"] == pytest.approx(value, 1e-3)
@@ -59,11 +59,14 @@ def test_a_checkpoint_of_the_last_release_is_refused(tmp_path):
         fit(screw(50), checkpoint=tmp_path)
 
 
-def test_a_repeated_file_is_named(caplog):
-    warn_of_mixtures([screw(50), tumbling_body(0)])
+def test_a_repeated_file_is_left_out_and_one_without_positions_is_named(caplog):
+    bodies = [screw(50), tumbling_body(0)]
+    warn_of_mixtures(without_repeats(bodies))
     assert not caplog.text
-    warn_of_mixtures([screw(50), steered(1), screw(50)])
-    assert "validation flatters" in caplog.text and "head 1: has no positions" in caplog.text
+    assert [len(one) for one in without_repeats([*bodies, screw(50)])] == [50, 101]
+    assert not without_repeats([screw(50)], bodies)
+    warn_of_mixtures([*bodies, steered(1)])
+    assert "left out" in caplog.text and "head 1: has no positions" in caplog.text
 
 
 @pytest.mark.parametrize(

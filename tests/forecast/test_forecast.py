@@ -35,14 +35,27 @@ def test_times_between_steps_are_as_good_as_the_steps(model):
 
 
 def test_a_lone_forecast_is_the_last_rolling_one(model):
-    lone, rolled = (forecast(model, tumbling_body(0), rolling=r, radius=True) for r in (0, 1))
+    whole = tumbling_body(0)
+    # The errors before a gap count too.
+    keep = np.r_[0:70, 80:101]
+    body = Trajectory(whole.times[keep], whole.poses[keep])
+    lone, rolled = (forecast(model, body, rolling=r, radius=True) for r in (0, 1))
+    fixed = forecast(model, body, radius=True, adapt=False)
+    assert lone.radius_deg[-1] != pytest.approx(fixed.radius_deg[-1], 0.05)
     np.testing.assert_allclose(lone.poses[-1], rolled.poses[-1], atol=1e-4)
     np.testing.assert_allclose(np.diag(lone.covariance[-1]), np.diag(rolled.covariance[-1]), 1e-2)
     assert lone.radius_deg[-1] == pytest.approx(rolled.radius_deg[-1], 1e-2)
 
 
+@pytest.mark.filterwarnings("error")
+def test_until_an_error_is_known_the_regions_are_as_calibrated(model):
+    body = tumbling_body(0)[:29]
+    fixed, adapted = (forecast(model, body, radius=True, adapt=adapt) for adapt in (False, True))
+    np.testing.assert_array_equal(adapted.covariance, fixed.covariance)
+
+
 def test_paths_hang_together_and_fill_the_radii(model):
-    found = forecast(model, tumbling_body(0), radius=True, samples=4000)
+    found = forecast(model, tumbling_body(0), radius=True, samples=4000, adapt=False)
     errors = relative(found.poses, found.paths)
     shifts = errors[..., :3, 3]
     angles = Rotation.from_matrix(errors[..., :3, :3]).magnitude()
@@ -62,7 +75,7 @@ def test_nothing_later_is_read(head_model):
     poses[400:] = other.poses[400:]
     wheel[400:] = 100
     after = with_wheel(Trajectory(head.times, poses), wheel)
-    a, b = (forecast(head_model, t, rolling=True, radius=True, adapt=True) for t in (before, after))
+    a, b = (forecast(head_model, t, rolling=True, radius=True) for t in (before, after))
     early = a.times - 0.02 < head.times[400] - 1e-9
     np.testing.assert_allclose(a.poses[early], b.poses[early], atol=1e-7)
     np.testing.assert_allclose(a.radius_deg[early], b.radius_deg[early], 1e-5)

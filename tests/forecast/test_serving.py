@@ -42,7 +42,9 @@ def test_a_dropout_is_marked_and_an_unseen_position_has_no_radius(head_model):
     assert after.unfamiliar.all() and not whole.unfamiliar.any()
     assert np.isnan(whole.radius_m).all() and np.isnan(whole.covariance[:, :3]).all()
     assert np.isfinite(whole.covariance[:, 3:, 3:]).all()
+    assert (after.radius_deg > 1.5 * whole.radius_deg).all()
     live = last_estimate(head_model, holed, 0.01)
+    assert live.radius_deg == pytest.approx(after.radius_deg[0], 1e-3)
     assert live.unfamiliar and np.isnan(live.radius_m)
 
 

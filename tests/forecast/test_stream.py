@@ -12,8 +12,8 @@ from manijax.forecast import Stream, forecast
 from tests.forecast.bodies import steered, with_wheel
 
 
-def fed(model, body):
-    stream = Stream(model)
+def fed(model, body, adapt=True):
+    stream = Stream(model, adapt=adapt)
     for time, pose in zip(body.times, body.poses):
         stream.update(time, pose)
     return stream
@@ -22,7 +22,7 @@ def fed(model, body):
 @pytest.mark.parametrize("adapt", [False, True])
 def test_it_agrees_with_the_rolling_forecast_and_never_compiles(head_model, adapt, caplog):
     head = steered(9)
-    keep = np.r_[0:300, 330:500, 501:800]
+    keep = np.r_[0:300, 330:400, 403:500, 501:800]
     wheel = head.signals["wheel"].copy()
     wheel[[100, 101]] = wheel[600:620] = np.nan
     head = with_wheel(Trajectory(head.times[keep] + 1e6, head.poses[keep]), wheel[keep])
@@ -76,11 +76,11 @@ def test_memory_is_constant(model):
     arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
     kept = tracemalloc.take_snapshot().filter_traces([arrays]).traces
     tracemalloc.stop()
-    assert 0 < sum(trace.size for trace in kept) < 64 * np.eye(4).nbytes
+    assert 0 < sum(trace.size for trace in kept) < 200 * np.eye(4).nbytes
 
 
 def test_the_belief_has_the_stated_radii_and_covariance(model):
-    stream = fed(model, tumbling_body(0))
+    stream = fed(model, tumbling_body(0), adapt=False)
     estimate = stream.estimate(0.55)
     drawn = stream.belief(0.55).sample(jax.random.key(0), (40_000,))
     errors = relative(estimate.pose, np.asarray(drawn, float))

@@ -101,11 +101,11 @@ def _forecasts(model, folder):
     lost = {name: np.where(whole.times < 2, one, np.nan) for name, one in whole.signals.items()}
     answers = {}
     for name, body in (("last", whole), ("lost", replace(whole, signals=lost))):
-        found = forecast.forecast(model, body, radius=True)
+        found = forecast.forecast(model, body, radius=True, adapt=False)
         answers[f"{name}/poses"] = found.poses
         answers[f"{name}/radius_deg"] = found.radius_deg
         answers[f"{name}/radius_m"] = found.radius_m
-    stream = forecast.Stream(model)
+    stream = forecast.Stream(model, adapt=False)
     for k, time in enumerate(whole.times):
         stream.update(time, whole.poses[k], {name: one[k] for name, one in whole.signals.items()})
     answers["stream/covariance"] = stream.estimate(0.25).covariance

@@ -6,20 +6,22 @@ way. Its uncertainty is of the rotation alone.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from manijax._core.arrays import matmul, norm
 from manijax.data.trajectory import GAP, Trajectory, interpolate, resample
 from manijax.density import Placed, StudentT, credible_radius_deg, student_t
 from manijax.density.summaries import credibility
+from manijax.evaluation import AdaptiveConformal
 from manijax.forecast.compiled import Runnable
 from manijax.forecast.model import Forecaster
+from manijax.forecast.prediction import NO_FACTORS, Factors
 from manijax.forecast.predictor import METHODS, Ahead
 from manijax.forecast.relative_poses import Poses, to_matrices
 from manijax.forecast.windows import Inputs, Motion, Recording, Window
@@ -140,6 +142,7 @@ class _Prediction:
     ahead: Ahead
     poses: Poses
     unfamiliar: Array
+    factors: Float[Array, "#windows #times 4"]
 
     def _rotations(self) -> Placed:
         """Between whole steps, the later one's spread."""
@@ -147,7 +150,9 @@ class _Prediction:
         past = _twists(self.window, network.rate)
         step = jnp.maximum(jnp.ceil(self.ahead * network.rate - 1e-3).astype(int) - 1, 0)
         around = network.distribution(past, se3.project(network(past)), step)
-        return replace(around, frame=self.poses[..., :3, :3])
+        # Its radius is read from its density, so both take the radius's factor.
+        scale = around.scale * self.factors[..., 1:2]
+        return replace(around, frame=self.poses[..., :3, :3], scale=scale)
 
     def uncertainty(self) -> dict[str, Array]:
         around = self._rotations()
@@ -165,6 +170,15 @@ class _Prediction:
         """Rotations that are drawn for each time on its own, at the predicted positions."""
         drawn = jnp.moveaxis(self._rotations().sample(key, (count,)), 0, 2)
         return se3.from_parts(drawn, self.poses[:, :, None, :3, 3])
+
+    def error_ratios(self, true: Poses) -> Float[Array, "windows times 4"]:
+        """Of the model's radius alone, in the coordinates that a factor multiplies."""
+        ratios = jnp.full((*true.shape[:2], 4), jnp.nan)
+        if self.predictor.method != "model":
+            return ratios
+        angle = so3.distance(self.poses[..., :3, :3], true[..., :3, :3])
+        radius = jnp.radians(self.uncertainty()["radius_deg"])
+        return ratios.at[..., 1].set(jnp.abs(jnp.tan(angle / 2) / jnp.tan(radius / 2)))
 
     def scores(self, true: Poses) -> dict[str, Array]:
         """Of the methods that it has an uncertainty for."""
@@ -206,8 +220,15 @@ class _Predictor(Runnable):
     inputs: Inputs = field(metadata={"static": True})
     method: str = field(default="model", metadata={"static": True})
 
-    def each_method(self, function: Callable[..., Any], factors: Array) -> dict[str, Any]:
-        return {method: function(replace(self, method=method), None) for method in METHODS}
+    def each_method(self, function: Callable[..., Any], *rows: Array) -> dict[str, Any]:
+        return {
+            method: function(replace(self, method=method), *(one[:, :, k] for one in rows))
+            for k, method in enumerate(METHODS)
+        }
+
+    def at_rest(self, window: Window) -> Bool[Array, " windows"]:
+        """Turning at under a tenth of the usual speed."""
+        return window.speeds()[:, 1] < 0.1 * self.network.scales[0, 1] * self.network.rate
 
     def _at_steps(self, past: Twists) -> Poses:
         if self.method == "model":
@@ -226,9 +247,10 @@ class _Predictor(Runnable):
         after = jnp.minimum(whole + 1, self.network.horizon)
         return se3.interpolate(poses[:, whole], poses[:, after], steps - whole)
 
-    def predict(self, window: Window, ahead: Ahead, factors: Any) -> _Prediction:
+    def predict(self, window: Window, ahead: Ahead, factors: Factors = NO_FACTORS) -> _Prediction:
         poses = self.poses(window, ahead)
-        return _Prediction(self, window, ahead, poses, jnp.zeros(len(poses), bool))
+        own = jnp.where(self.at_rest(window)[:, None, None], factors[:, 1], factors[:, 0])
+        return _Prediction(self, window, ahead, poses, jnp.zeros(len(poses), bool), own)
 
 
 class FirstForecaster(Forecaster):
@@ -262,8 +284,13 @@ class FirstForecaster(Forecaster):
         times = stretch.times[-1] + np.arange(1 - self.history, 1) / self.rate
         return Trajectory(times, interpolate(stretch, times), stretch.name)
 
-    def adaptation(self, ahead: float) -> NoReturn:
-        raise ValueError("a model from manijax 0.1 cannot adapt: fit it again")
+    @property
+    def knots(self) -> Ahead:
+        """The horizon alone, since each radius takes many samples."""
+        return np.array([self.seconds_ahead(None)], np.float32)
+
+    def adaptation(self, shape: tuple[int, ...]) -> AdaptiveConformal:
+        return AdaptiveConformal(shape, groups=2, overlap=self.horizon)
 
     def __rich__(self) -> str:
         return repr(self)
