@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 from jaxtyping import Array, Float
 
-from manijax._core.batches import concatenate, in_batches
+from manijax._core.batches import concatenate, in_batches, take
 from manijax._core.progress import doing
 from manijax.density import MixtureSameFamily, StudentT
 from manijax.density.mixture import mixing_weights
@@ -21,6 +21,7 @@ from manijax.pose import beliefs
 from manijax.pose.beliefs import MASSES, Belief
 from manijax.pose.network import Components
 from manijax.pose.pixels import BATCH
+from manijax.pose.widening import Outcomes, Widening
 
 METHODS = ("network", "regression")
 # The mixture, then each method alone.
@@ -46,11 +47,29 @@ class CalibrationSet(NamedTuple):
     symmetry: Symmetry
 
 
-def _tuned(raw: Components, novelty: Array, tuning: Float[Array, " 6"], zoom: Any = 1) -> Belief:
+class HeldOut(NamedTuple):
+    """A `CalibrationSet` for each object, of each kind.
+
+    Attributes:
+        familiar: the held-out images as they are.
+        covered: the same, partly hidden.
+        new_views: some of them, to a regression that lacks their whole range of viewpoints. The
+            network has seen those ranges, so its predictions here say nothing.
+    """
+
+    familiar: Sequence[CalibrationSet]
+    covered: Sequence[CalibrationSet]
+    new_views: Sequence[CalibrationSet]
+
+
+def _tuned(
+    raw: Components, novelty: Array, tuning: Float[Array, " 6"], zoom: Any = 1, wider: Any = 0
+) -> Belief:
     """One method's belief, by its error model."""
     own, least, novel, sharpness, odds, freedom = jnp.exp(tuning)
     added = least**2 + jnp.square(novel * novelty)[..., None, None]
-    scales = jnp.minimum(zoom * jnp.sqrt(jnp.square(own * raw.scales) + added), 1.5)
+    squares = zoom**2 * (jnp.square(own * raw.scales) + added) + wider**2
+    scales = jnp.minimum(jnp.sqrt(squares), 1.5)
     members = StudentT(raw.centres, scales, jnp.full_like(raw.logits, freedom), SO3(), True)
     mixture = MixtureSameFamily(members, jax.nn.softmax(sharpness * raw.logits))
     return Belief(mixture, jnp.full_like(novelty, odds / (1 + odds)))
@@ -63,12 +82,14 @@ class Calibration:
     tuning: the logarithms of each method's error model.
     weights: each method's share of the mixture.
     zooms: the conformal factor on the scales, for each of `ROWS` and each object.
-    novelty_limits: for each object, the novelty past which an image is out of distribution.
+    widening: for images that are unlike the known ones.
+    novelty_limits: for each object, the novelty past which a warning names an image.
     """
 
     tuning: Float[Array, "methods 6"]
     weights: Float[Array, " methods"]
     zooms: Float[Array, "rows objects"]
+    widening: Widening
     novelty_limits: Float[Array, " objects"]
 
     @jax.jit
@@ -77,16 +98,14 @@ class Calibration:
         shares = jnp.concatenate([self.weights[None], jnp.eye(len(self.weights))])[row]
         mixtures = []
         uniform = jnp.zeros_like(raw.novelty)
+        wider = self.widening.scale(raw.novelty, number)[:, None, None]
         for components, tuning, share in zip(raw.methods, self.tuning, shares):
-            one = _tuned(components, raw.novelty, tuning, self.zooms[row, number])
+            one = _tuned(components, raw.novelty, tuning, self.zooms[row, number], wider)
             weights = share * (1 - one.uniform[:, None]) * one.mixture.weights
             mixtures.append(replace(one.mixture, weights=weights))
             uniform += share * one.uniform
         mixture = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 1), *mixtures)
-        # Past all that was validated the trend cannot be trusted, and the uniform takes over.
-        limit = self.novelty_limits[number]
-        span = 0.4 * jnp.minimum(1 - limit, limit) + 1e-6
-        doubt = jnp.clip((raw.novelty - limit) / span, 0, 0.99)
+        doubt = self.widening.doubt(raw.novelty, number)
         return Belief(mixture, doubt + (1 - doubt) * uniform)
 
 
@@ -141,20 +160,21 @@ def _fit_error_models(held: Sequence[CalibrationSet]) -> tuple[np.ndarray, np.nd
     return np.asarray(found.reshape(len(METHODS), -1), np.float32), np.asarray(weights, np.float32)
 
 
-def _excess(calibration: Calibration, held: Sequence[CalibrationSet], row: int) -> np.ndarray:
-    """The conformal scores: the log of each error over its radius, at each of `MASSES`."""
-
+def _outcomes(calibration: Calibration, held: Sequence[CalibrationSet], row: int) -> Outcomes:
     def of_batch(raw: RawPredictions, true: np.ndarray, symmetry: Symmetry, number: int) -> Any:
         belief = calibration.apply(raw, number, row)
         poses = beliefs.best_poses(belief, symmetry)
-        errors = np.degrees(symmetry.distance(poses, true)) + 1e-3
-        return np.log(errors[:, None] / np.asarray(beliefs.radii_deg(belief, symmetry, poses)))
+        errors = np.asarray(symmetry.distance(poses, true)) + 2e-5
+        radii = np.radians(np.asarray(beliefs.radii_deg(belief, symmetry, poses)))
+        return Outcomes(errors, radii, np.asarray(raw.novelty), np.full(len(true), number))
 
     return each_image(of_batch, held)
 
 
-def _log_zoom(excess: Float[np.ndarray, "n masses"]) -> float:
-    return np.mean([conformal_quantile(scores, mass) for scores, mass in zip(excess.T, MASSES)])
+def _log_zoom(outcomes: Outcomes) -> float:
+    """The conformal scores are the log of each error over its radius, at each of `MASSES`."""
+    scores = np.log(outcomes.errors / outcomes.radii.T)
+    return np.mean([conformal_quantile(each, mass) for each, mass in zip(scores, MASSES)])
 
 
 def _novelty_limit(novelty: Float[Array, " n"]) -> float:
@@ -163,28 +183,51 @@ def _novelty_limit(novelty: Float[Array, " n"]) -> float:
     return min(2 * usual, (1 + usual) / 2)
 
 
+def _zooms(calibration: Calibration, held: Sequence[CalibrationSet], least: float) -> np.ndarray:
+    """For each of `ROWS`, a factor on its zooms, of ``least`` or more, at which its radii hold."""
+    factors = np.ones((len(ROWS), 1), np.float32)
+    # A radius grows less than the scales do, so it takes a few rounds.
+    for _ in range(3):
+        zoomed = replace(calibration, zooms=calibration.zooms * factors)
+        steps = [[_log_zoom(_outcomes(zoomed, held, row))] for row in range(len(ROWS))]
+        factors = np.clip(factors * np.exp(steps, dtype=np.float32), least, 8)
+    return factors
+
+
+def _own_zooms(calibration: Calibration, held: Sequence[CalibrationSet]) -> np.ndarray:
+    """A factor for each row and object. Its own errors count for more, the more there are."""
+    counts = np.array([len(one.poses) for one in held])
+    each = [_outcomes(calibration, held, row) for row in range(len(ROWS))]
+    own = [[_log_zoom(take(one, one.objects == k)) for k in range(len(held))] for one in each]
+    return np.exp(counts / (counts + 40) * np.clip(own, -1, 2), dtype=np.float32)
+
+
 @doing("calibrating")
-def calibrate(held: Sequence[CalibrationSet]) -> Calibration:
-    """Fit the error models, then zoom the scales until the radii hold what they state."""
-    objects = np.repeat(range(len(held)), [len(one.poses) for one in held])
-    limits = np.asarray([_novelty_limit(one.raw.novelty) for one in held], np.float32)
-    zooms = np.ones((len(ROWS), len(held)), np.float32)
-    tuning, weights = _fit_error_models(held)
+def calibrate(held: HeldOut) -> Calibration:
+    """Fit the error models and zooms to the familiar images, and the widening to the hard ones."""
+    familiar = held.familiar
+    tuning, weights = _fit_error_models(familiar)
+    limits = np.asarray([_novelty_limit(one.raw.novelty) for one in familiar], np.float32)
+    zooms = np.ones((len(ROWS), len(familiar)), np.float32)
+    widening = Widening.of(0 * limits, 0, 1, 1)
 
-    def zoomed(zooms: np.ndarray) -> Calibration:
-        return Calibration(*jax.device_put((tuning, weights, zooms.copy(), limits)))
+    def so_far() -> Calibration:
+        fields: Any = tuning, weights, zooms, widening, limits
+        return Calibration(*fields)
 
-    for row in range(len(ROWS)):
-        # A radius grows less than the scales do, so the zoom takes a few rounds.
-        for _ in range(3):
-            zoom = np.exp(_log_zoom(_excess(zoomed(zooms), held, row)))
-            zooms[row] = np.clip(zooms[row] * zoom, 1 / 2, 8)
-        if len(held) > 1:
-            excess = _excess(zoomed(zooms), held, row)
-            for number in range(len(held)):
-                own = excess[objects == number]
-                # An object's own errors count for more, the more of them there are.
-                trust = len(own) / (len(own) + 40)
-                zooms[row, number] *= np.exp(trust * np.clip(_log_zoom(own), -1, 2))
+    zooms = zooms * _zooms(so_far(), familiar, 1 / 2)
+    if len(familiar) > 1:
+        zooms = zooms * _own_zooms(so_far(), familiar)
+    # Familiar images are widened a little too, so the zoom may give back a quarter. More would
+    # starve the most familiar, which are not widened at all.
+    zooms = zooms * np.float32(3 / 4)
+    hard = [
+        _outcomes(so_far(), held.covered, 0),
+        _outcomes(so_far(), held.new_views, ROWS.index("regression")),
+    ]
+    freedom = weights @ np.exp(tuning[:, -1])
+    widening = Widening.fit(_outcomes(so_far(), familiar, 0), hard, freedom)
+    zooms = zooms * _zooms(so_far(), familiar, 1)
     # The same images set the other numbers, so new ones fit a little worse, and the more so if few.
-    return zoomed(zooms * np.asarray(1 + 4 / len(objects), np.float32))
+    zooms = zooms * np.float32(1 + 4 / sum(len(one.poses) for one in familiar))
+    return jax.device_put(so_far())

@@ -128,6 +128,7 @@ def evaluate(model: Estimator, photographs: Photographs, *, progress: bool = Fal
     """Score the model and each of its methods on photographs that it was not fitted to."""
     if np.isnan(photographs.poses).any():
         raise ValueError("an evaluation needs the pose of every image")
+    photographs = model._as_fitted(photographs)
     true = conventions.true_poses(photographs, model.convention)
     if stated := conventions.others(photographs, model.convention):
         message = "these poses are read as %s, and not as the model's %s: %s chooses"

@@ -17,17 +17,18 @@ from scipy.spatial.transform import Rotation
 
 from manijax import nn, train
 from manijax._core.arrays import at_least
-from manijax._core.batches import concatenate, in_batches
+from manijax._core.batches import concatenate, in_batches, take
 from manijax._core.errors import option
 from manijax._core.progress import doing, reporting
 from manijax.data import Photographs
 from manijax.geometry.symmetry import Symmetry
-from manijax.pose import beliefs, conventions, pixels
+from manijax.pose import beliefs, conventions, pixels, stress
 from manijax.pose.augment import augment
 from manijax.pose.calibration import (
     METHODS,
     ROWS,
     CalibrationSet,
+    HeldOut,
     RawPredictions,
     calibrate,
     each_image,
@@ -35,9 +36,9 @@ from manijax.pose.calibration import (
 from manijax.pose.conventions import Convention
 from manijax.pose.evaluation import Measures, measure
 from manijax.pose.model import BLOCK, Estimator, framing_of
-from manijax.pose.network import PoseNetwork, look, look_at_views
+from manijax.pose.network import Components, Depths, PoseNetwork, look, look_at_views
 from manijax.pose.pixels import BATCH, Pixels
-from manijax.pose.regression import Regression
+from manijax.pose.regression import Regression, refitted
 from manijax.pose.splitting import Held, Split, hold_out
 
 log = logging.getLogger("manijax")
@@ -178,8 +179,8 @@ def _regress(
     symmetry: Symmetry,
     views: np.ndarray,
     roll: float,
-) -> tuple[Regression, CalibrationSet, Measures]:
-    """An object's regression; its held-out images' raw predictions; and their nearest images.
+) -> tuple[Regression, tuple[CalibrationSet, ...], Measures]:
+    """An object's regression; its held-out images of each kind; and their nearest images.
 
     The regression is fitted to those images too. Each is predicted without its own group, so none
     is wasted.
@@ -187,13 +188,13 @@ def _regress(
     most = min(_MOST_ROWS, max(_MOST_ROWS_IN_ALL // network.objects, 256))
     own = np.flatnonzero(examples.objects == number)
     scored = np.intersect1d(own, held.scored)
-    others = np.random.default_rng(0).permutation(np.setdiff1d(own, scored))
+    rng = np.random.default_rng(0)
+    others = rng.permutation(np.setdiff1d(own, scored))
     rows = np.concatenate([scored, np.sort(others[: most - len(scored)])])
     first = slice(len(scored))
     images = examples.images[rows]
     poses = examples.poses[rows]
     groups = held.groups[rows]
-    detail = pixels.detail(images)
 
     # The images, then up to four rolled copies of each.
     copy, which = np.divmod(np.arange(min(len(rows) * (5 if roll else 1), most)), len(rows))
@@ -203,20 +204,35 @@ def _regress(
         lambda k, view: look(network, images[k], number, view)[1], which, rolls, size=BATCH
     )
     rolled = Rotation.from_rotvec(angles[:, None] * [0, 0, 1]).as_matrix() @ poses[which]
-    regression, left_out = Regression.fit(depths, rolled, groups[which], symmetry, detail)
+    regression, targets, left_out = Regression.fit(
+        depths, rolled, groups[which], symmetry, len(rows)
+    )
 
-    def raw(images: Pixels, outputs: np.ndarray, detail: np.ndarray) -> RawPredictions:
-        lone, novelty = regression.interpret(outputs, detail, symmetry)
-        return RawPredictions((look_at_views(network, images, number, views)[0], lone), novelty)
+    def seen(images: Pixels) -> tuple[Components, Depths]:
+        return in_batches(lambda x: look_at_views(network, x, number, views), images, size=BATCH)
 
-    predictions = in_batches(raw, images[first], left_out[first], detail[first], size=BATCH)
+    def scored_set(components: Components, outputs: np.ndarray, asked: Any) -> CalibrationSet:
+        lone, novelty = in_batches(lambda x: regression.interpret(x, symmetry), outputs, size=BATCH)
+        raw = RawPredictions((take(components, asked), lone), novelty)
+        return CalibrationSet(raw, poses[asked], symmetry)
+
+    plain, _ = seen(images[first])
+    hidden, hidden_depths = seen(stress.covered(images[first], images, rng))
+    known = ~held.held[rows]
+    ranges = stress.viewpoint_folds(poses, known, np.isin(rows, scored), symmetry, rng)
+    # The covered images come after all rows. An image is kept or left out with its rolled copies.
+    folds = [(np.flatnonzero(known), len(which) + np.arange(len(scored))), *ranges]
+    folds = [(np.flatnonzero(np.isin(which, kept)), asked) for kept, asked in folds]
+    behind, *outside = refitted(concatenate([depths, hidden_depths]), targets, folds)
+    kinds = (
+        scored_set(plain, left_out[first], first),
+        scored_set(hidden, behind, first),
+        scored_set(plain, np.concatenate(outside), np.concatenate([fold[1] for fold in ranges])),
+    )
+
     nearest = pixels.nearest(images[first], images, groups[first, None] != groups)
     errors = in_batches(symmetry.distance, poses[nearest], poses[first], size=BATCH)
-    return (
-        regression,
-        CalibrationSet(predictions, poses[first], symmetry),
-        Measures(np.degrees(errors)),
-    )
+    return regression, kinds, Measures(np.degrees(errors))
 
 
 def _held_out_scores(model: Estimator, held: Sequence[CalibrationSet], nearest: Measures) -> Any:
@@ -302,7 +318,8 @@ def fit(
         each = [
             _regress(network, examples, held, *one, views, roll) for one in enumerate(symmetries)
         ]
-        regressions, held_out, nearest = zip(*each)
+        regressions, kinds, nearest = zip(*each)
+        held_out = HeldOut(*zip(*kinds))
         calibration = calibrate(held_out)
 
         model = Estimator(
@@ -317,7 +334,7 @@ def fit(
             framing=framing_of(photographs),
             about={},
         )
-        scores = _held_out_scores(model, held_out, concatenate(nearest))
+        scores = _held_out_scores(model, held_out.familiar, concatenate(nearest))
     about = {
         "backbone": backbone_name,
         "images": f"{n:,} at {size} pixels, {held.held.sum():,} of them held out as {held.how}",

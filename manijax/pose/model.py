@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from manijax.pose.beliefs import MASSES, Belief
 from manijax.pose.calibration import Calibration, RawPredictions
 from manijax.pose.conventions import Convention
 from manijax.pose.network import PoseNetwork, look_at_views
-from manijax.pose.pixels import BATCH, Pixels, detail
+from manijax.pose.pixels import BATCH, Pixels
 from manijax.pose.regression import Regression
 
 log = logging.getLogger("manijax")
@@ -94,6 +94,13 @@ class Estimator:
             raise ValueError(f"the model knows {known}, {cause} {option('objects')}")
         return np.array([self.objects.index(name) for name in photographs.objects])
 
+    def _as_fitted(self, photographs: Photographs) -> Photographs:
+        """Without cameras, for a model that learned its poses from boxes alone."""
+        given = isinstance(photographs, Photographs) and np.isfinite(photographs.cameras).any()
+        if given and self.framing == "boxes":
+            return replace(photographs, cameras=None)  # type: ignore[arg-type]
+        return photographs
+
     def _check_framing(self, photographs: Photographs) -> None:
         given = framing_of(photographs)
         cause = f"the model was fitted to {self.framing}, and is given {given}"
@@ -109,9 +116,7 @@ class Estimator:
     def _raw(self, images: Pixels, number: int) -> RawPredictions:
         regression = self.regressions[number]
         components, depths = look_at_views(self.network, images, number, self.views)
-        lone, novelty = regression.interpret(
-            regression(depths), detail(images), self.symmetries[number]
-        )
+        lone, novelty = regression.interpret(regression(depths), self.symmetries[number])
         return RawPredictions((components, lone), novelty)
 
     def _each(self, photographs: Photographs, function: Callable[[Batch], Any]) -> Any:
@@ -153,6 +158,7 @@ class Estimator:
         return np.asarray(batch.raw.novelty) > limits[batch.number]
 
     def __call__(self, photographs: Photographs) -> Density:
+        photographs = self._as_fitted(photographs)
         symmetries, which = beliefs.distinct(self.symmetries)
         which = which[self._numbers(photographs)]
         rays = np.asarray(photographs.rays, np.float32)

@@ -35,17 +35,6 @@ def nearest(
     return np.where(allowed, likeness, -2).argmax(1)
 
 
-def detail(images: Pixels) -> Float[np.ndarray, "n 2"]:
-    """How colourful and how sharp each image is, for its contrast."""
-    x = shrunk(images).astype(np.int16)
-    green = x[..., 1]
-    colour = np.abs(np.diff(x, axis=-1)).mean((1, 2, 3))
-    sharpness = sum(np.abs(np.diff(green, 2, axis)).mean((1, 2)) for axis in (1, 2))
-    return np.asarray(
-        np.stack([colour, sharpness], 1) / (green.std((1, 2))[:, None] + 1), np.float32
-    )
-
-
 def checksums(images: Pixels) -> UInt32[np.ndarray, " n"]:
     """Four bytes that tell whether an image has been seen before."""
     return np.array([zlib.crc32(image.tobytes()) for image in shrunk(images)], np.uint32)

@@ -69,7 +69,7 @@ def warn_of_novelty(photographs: Photographs, unfamiliar: np.ndarray) -> None:
     if names:
         log.warning(
             "%d of %d image(s) are far less like the training images than the held-out ones were, "
-            "so their radii are widened by a guess: %s",
+            "so their radii are wide: %s",
             len(names),
             len(photographs),
             listed(names, 5),
@@ -81,6 +81,7 @@ def predict(
 ) -> Predictions:
     """Each image's pose and 90% radius, and up to ``modes`` distinct poses that it allows."""
     at_least(0, modes=modes)
+    photographs = model._as_fitted(photographs)
 
     def of_batch(batch: Batch) -> tuple[Any, ...]:
         belief, poses, radius = model._answer(batch.raw, batch.number)

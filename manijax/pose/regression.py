@@ -4,6 +4,7 @@ The kernel is quadratic, and TensorSketch (Pham and Pagh 2013) writes it as a pr
 features. So what is stored is one weight for each of those and each of a few outputs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
@@ -18,6 +19,7 @@ from manijax.geometry import sphere
 from manijax.geometry.symmetry import Symmetry
 from manijax.pose.embedding import SIZE, Embedding
 from manijax.pose.network import Components, Depths
+from manijax.pose.stress import Fold
 
 # A pose's code, and last a number that is 1 for every known image.
 Outputs = Float[Array, "n outputs"]
@@ -29,12 +31,16 @@ _RIDGE = 0.005
 _IMAGES_PER_OUTPUT = 4
 
 
+def _shares(depths: int) -> Float[np.ndarray, " depths"]:
+    """Each depth counts half as much as the one before: the network's head reads the last."""
+    shares = 0.5 ** np.arange(depths)
+    return shares / shares.sum()
+
+
 @jax.jit
 def random_features(depths: Depths, means: tuple[Array, ...], signs: Signs | None) -> Array:
     """A sketch of the kernel's quadratic term; or with no ``signs``, its linear term."""
-    # Each depth counts half as much as the one before: the network's head reads the last already.
-    shares = 0.5 ** np.arange(len(depths))
-    lengths = np.sqrt(shares / shares.sum()).tolist()
+    lengths = np.sqrt(_shares(len(depths))).tolist()
     parts = [length * sphere.project(x - mean) for length, x, mean in zip(lengths, depths, means)]
     x = jnp.concatenate(parts, 1)
     if signs is None:
@@ -42,6 +48,34 @@ def random_features(depths: Depths, means: tuple[Array, ...], signs: Signs | Non
     product = jnp.fft.rfft(x * signs[0]) * jnp.fft.rfft(x * signs[1])
     scale = (4 / (3 * _SKETCHES * x.shape[1])) ** 0.5
     return scale * jnp.concatenate([product.real, product.imag], 1)
+
+
+def _cosines(products: Float[np.ndarray, "n n"], kept: int) -> Float[np.ndarray, "n kept"]:
+    """From some vectors' products: their cosines with the first ``kept``, about those' mean."""
+    middle = products[:, :kept].mean(1)
+    middle -= middle[:kept].mean() / 2
+    lengths = np.sqrt(np.maximum(products.diagonal() - 2 * middle, 1e-12))
+    centred = products[:, :kept] - middle[:kept] - middle[:, None]
+    return centred / lengths[:kept] / lengths[:, None]
+
+
+def refitted(depths: list[np.ndarray], targets: Outputs, folds: Sequence[Fold]) -> list[np.ndarray]:
+    """Each fold's outputs, from a regression of its own with the kernel that the sketch stands for.
+
+    The features' mean is taken anew. One that kept a trace of a large fold would make that fold's
+    images seem far more novel than new ones do, and so teach too little widening.
+    """
+    products = [centred @ centred.T for centred in (x - x.mean(0) for x in depths)]
+    shares = _shares(len(depths)).tolist()
+    outputs = []
+    for kept, asked in folds:
+        rows = np.concatenate([kept, asked])
+        each = (_cosines(one[rows][:, rows], len(kept)) for one in products)
+        linear = sum(share * cosines for share, cosines in zip(shares, each))
+        own, across = np.split((linear + 2 * linear**2) / 3, [len(kept)])
+        own[np.diag_indices(len(kept))] += _RIDGE
+        outputs.append(across @ scipy.linalg.lu_solve(scipy.linalg.lu_factor(own), targets[kept]))
+    return outputs
 
 
 @jax.tree_util.register_dataclass
@@ -53,14 +87,12 @@ class Regression:
         means: of the features at each depth.
         signs: for each sketch, and None for the linear term.
         weights: for each of those.
-        least_detail: the least colour and sharpness among the known images.
     """
 
     means: tuple[Float[Array, " _"], ...]
     signs: tuple[Signs | None, ...]
     weights: tuple[Float[Array, "_ outputs"], ...]
     embedding: Embedding
-    least_detail: Float[Array, " 2"]
 
     @staticmethod
     def fit(
@@ -68,13 +100,13 @@ class Regression:
         poses: np.ndarray,
         groups: Int[np.ndarray, " rows"],
         symmetry: Symmetry,
-        detail: Float[np.ndarray, "images 2"],
-    ) -> tuple["Regression", np.ndarray]:
-        """With each row's outputs as if its group had been left out, which needs no other fit.
+        images: int,
+    ) -> tuple["Regression", np.ndarray, np.ndarray]:
+        """With each row's target, and its outputs as if its group had been left out.
 
-        The rows are of some images, and of rolled copies of them.
+        The rows are of so many ``images``, and of rolled copies of them.
         """
-        rank = min(len(detail) // _IMAGES_PER_OUTPUT, SIZE)
+        rank = min(images // _IMAGES_PER_OUTPUT, SIZE)
         embedding, codes = Embedding.fit(poses, symmetry, rank)
         targets = np.column_stack([codes, np.ones(len(codes))])
         means = tuple(x.mean(0) for x in depths)
@@ -92,11 +124,11 @@ class Regression:
         dual = inverse @ targets
         weights = tuple(block.T @ np.asarray(dual, np.float32) for block in map(features, signs))
 
-        left_out = np.asarray(targets, np.float32)
+        left_out = np.array(targets, np.float32)
         for group in np.unique(groups):
             rows = np.flatnonzero(groups == group)
             left_out[rows] -= np.linalg.solve(inverse[np.ix_(rows, rows)], dual[rows])
-        return Regression(means, signs, weights, embedding, detail.min(0)), left_out
+        return Regression(means, signs, weights, embedding), targets.astype(np.float32), left_out
 
     @jax.jit
     def __call__(self, depths: Depths) -> Outputs:
@@ -105,7 +137,7 @@ class Regression:
 
     @jax.jit
     def interpret(
-        self, outputs: Outputs, detail: Float[Array, "n 2"], symmetry: Symmetry
+        self, outputs: Outputs, symmetry: Symmetry
     ) -> tuple[Components, Float[Array, " n"]]:
         """One component for each image; and its novelty: near 0 for a known image, 1 at most."""
         poses, misfit = self.embedding.decode(outputs[:, :-1], symmetry)
@@ -113,7 +145,4 @@ class Regression:
         # Away from the known images the code is no pose's, and the last output falls from 1, as in
         # one-class classification by a Gaussian process (Kemmler et al. 2010).
         novelty = jnp.minimum(jnp.hypot(misfit, 1 - outputs[:, -1]), 1)
-        # A blank, grey or blurred picture may lie amid the known ones, and yet show far less.
-        is_poor = jnp.any(detail < 0.5 * self.least_detail, 1)
-        components = Components(poses[:, None], scales, jnp.zeros_like(scales[..., 0]))
-        return components, jnp.where(is_poor, 1, novelty)
+        return Components(poses[:, None], scales, jnp.zeros_like(scales[..., 0])), novelty

@@ -62,7 +62,7 @@ def contact_sheet(
         raise ValueError(
             f"give a badness for each of {len(photographs)} rows, got {np.shape(badness)}"
         )
-    shown = photographs[np.argsort(-np.asarray(badness), kind="stable")[:count]]
+    shown = model._as_fitted(photographs)[np.argsort(-np.asarray(badness), kind="stable")[:count]]
     # A crop looks along its own ray, so that is the frame to draw in.
     true = conventions.true_poses(shown, model.convention)
 

@@ -30,6 +30,7 @@ from manijax.pose.embedding import Embedding
 from manijax.pose.model import Estimator
 from manijax.pose.network import PoseNetwork
 from manijax.pose.regression import Regression
+from manijax.pose.widening import Widening
 from manijax.store.migrations.first_forecaster import FirstForecaster, TwistNetwork
 from manijax.store.migrations.format2 import pose_arithmetic
 from manijax.tables.encoding import CovariateEncoder
@@ -190,11 +191,12 @@ _ESTIMATOR_FIELDS = (
     "network regressions symmetries calibration views checksums objects convention framing about"
 )
 _POSE_ESTIMATOR = {
-    "PoseCalibration": Stored(Calibration, "tuning weights zooms novelty_limits"),
+    "PoseCalibration": Stored(Calibration, "tuning weights zooms widening novelty_limits"),
     "PoseEmbedding": Stored(Embedding, "anchors basis starts codes unit degrees"),
     "PoseEstimator": Stored(Estimator, _ESTIMATOR_FIELDS),
     "PoseNetwork": Stored(PoseNetwork, "encoder size objects components", traced=True),
-    "PoseRegression": Stored(Regression, "means signs weights embedding least_detail"),
+    "PoseRegression": Stored(Regression, "means signs weights embedding"),
+    "PoseWidening": Stored(Widening, "floors slope onsets spans"),
     # Of models that were first saved in format 2.
     "PeakNetwork": Stored(
         pose_arithmetic.PeakNetwork, "encoder size objects peaks hidden", traced=True

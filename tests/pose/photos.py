@@ -22,11 +22,12 @@ def poses(count, seed):
     return (near * Rotation.from_euler("xy", [110, 40], degrees=True)).as_matrix()
 
 
-def folder(path, shown, labels=None):
+def folder(path, shown, labels=None, images=None):
     path.mkdir()
     rows = ["image,qx,qy,qz,qw"]
     quaternions = Rotation.from_matrix(shown if labels is None else labels).as_quat()
-    for k, (image, q) in enumerate(zip(pictures(shown), quaternions)):
+    images = pictures(shown) if images is None else images
+    for k, (image, q) in enumerate(zip(images, quaternions)):
         Image.fromarray(image).save(path / f"{k:03}.png")
         rows.append(",".join([f"{k:03}.png", *map(str, q)]))
     (path / "poses.csv").write_text("\n".join(rows))

@@ -99,6 +99,22 @@ def test_the_model_beats_the_nearest_image_and_its_radii_hold(home, capsys):
     assert "fitted to 5 or more of these 5" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("kind", ["new_side", "hidden", "grey"])
+def test_the_radii_hold_on_images_unlike_the_known_ones(home, tmp_path, kind):
+    true = NEW[:64]
+    if kind == "new_side":
+        true = Rotation.from_euler("y", 50, degrees=True).as_matrix() @ true
+    images = photos.pictures(true)
+    if kind == "hidden":
+        images[:, :, :10] = 60
+    if kind == "grey":
+        images[:] = images.mean(-1, keepdims=True)
+    shown = data.read_photographs(photos.folder(tmp_path / kind, true, true.mT, images))
+    scores = pose.evaluate(manijax.load(home / "model"), shown).scores["model"]
+    print(scores)
+    assert scores["coverage_90"] >= 0.85, scores
+
+
 def test_the_network_alone_has_learned_to_see(home):
     scores = pose.evaluate(manijax.load(home / "model"), data.read_photographs(home / "new")).scores
     # The best that can be done without the images: their poses' mean, with their own spread.
@@ -163,6 +179,11 @@ def test_a_crop_is_turned_back_by_its_ray(home, monkeypatch):
     with pytest.raises(ValueError, match="add the columns fx"):
         pose.predict(replace(model, framing="boxes and cameras"), replace(aside, cameras=None))
     assert pose.evaluate(model, replace(aside, poses=wanted.mT)).errors_deg < 0.01
+    # A model that was fitted with no cameras has learned the pose in the frame itself.
+    unaimed = replace(model, framing="boxes")
+    assert degrees(pose.predict(unaimed, aside).poses, straight) < 0.01
+    assert degrees(np.asarray(unaimed(aside).mode()), np.asarray(plain.mode())) < 0.01
+    assert pose.evaluate(unaimed, replace(aside, poses=straight)).errors_deg < 0.01
 
 
 def test_a_picture_of_something_else_gets_a_wide_radius(home, tmp_path, caplog):

@@ -1,12 +1,13 @@
 import jax
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from experiments.leakage import guessed_features
 from manijax.geometry.symmetry import Symmetry
 from manijax.pose.embedding import SIZE, Embedding
-from manijax.pose.regression import Regression, random_features
+from manijax.pose.regression import Regression, random_features, refitted
 from tests.pose import photos
 
 NONE = Symmetry.named("none")
@@ -22,7 +23,8 @@ def photographed(count, seed):
 def fitted(poses, pixels, groups=None):
     """On the pixels themselves, which no encoder's features are easier to rebuild than."""
     groups = np.arange(len(poses)) if groups is None else groups
-    return Regression.fit([pixels], poses, groups, NONE, np.ones((len(poses), 2), "f4"))
+    regression, _, left_out = Regression.fit([pixels], poses, groups, NONE, len(poses))
+    return regression, left_out
 
 
 @pytest.mark.parametrize("name", ["none", "C6:y", "I", "Dinf:1,2,2"])
@@ -61,6 +63,21 @@ def test_leaving_a_group_out_is_fitting_without_it():
     np.testing.assert_allclose(regression([pixels]), targets, atol=0.05)
 
 
+def test_a_refit_keeps_no_trace_of_its_fold():
+    rng = np.random.default_rng(0)
+    depths = [np.float32(rng.normal(3, 1, (30, size))) for size in (8, 12)]
+    targets = np.float32(rng.normal(size=(30, 2)))
+    kept, asked = np.arange(10, 30), np.array([4, 2])
+    depths[0][:10] += 2
+    centred = [x - x[kept].mean(0) for x in depths]
+    first, second = (1 - cdist(x, x, "cosine") for x in centred)
+    linear = (2 * first + second) / 3
+    kernel = (linear + 2 * linear**2) / 3
+    dual = np.linalg.solve(kernel[10:, 10:] + 0.005 * np.eye(20), targets[kept])
+    (found,) = refitted(depths, targets, [(kept, asked)])
+    np.testing.assert_allclose(found, kernel[asked, 10:] @ dual, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("count", "most", "error"), [(12, 0.4, 24), (64, 0.3, 7.5), (400, 0.05, 3)]
 )
@@ -79,7 +96,7 @@ def test_the_weights_tell_the_pose_and_do_not_give_back_a_photograph(count, most
     assert explained(pixels - photos.pictures(poses).reshape(count, -1)).min() > 0.99
 
     new_poses, new_pixels, _ = photographed(64, 1)
-    found, _ = regression.interpret(regression([new_pixels]), np.ones((64, 2), "f4"), NONE)
+    found, _ = regression.interpret(regression([new_pixels]), NONE)
     errors = np.degrees(NONE.distance(found.centres[:, 0], new_poses))
     # The poses lie about 30° from their mean.
     assert np.median(errors) < error

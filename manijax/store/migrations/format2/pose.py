@@ -34,7 +34,12 @@ def _network(old: Node) -> Node:
 
 def _calibration(old: Node) -> Node:
     fields = dict(old.fields)
-    fields["novelty_limits"] = fields.pop("familiar")
+    limits = fields["novelty_limits"] = fields.pop("familiar")
+    # No scale grew, and the uniform took over soon after the limit.
+    spans = 0.4 * np.minimum(1 - limits, limits) + 1e-6
+    slope = np.zeros((), np.float32)
+    widening = {"floors": limits, "slope": slope, "onsets": limits, "spans": spans}
+    fields["widening"] = Node("PoseWidening", widening)
     return Node("PoseCalibration", fields)
 
 

@@ -23,7 +23,7 @@ from manijax.pose.beliefs import Belief
 from manijax.pose.calibration import RawPredictions
 from manijax.pose.model import Estimator
 from manijax.pose.network import Components, Depths, encode, look_at_views, pooled
-from manijax.pose.pixels import Pixels, detail, shrunk, standardised
+from manijax.pose.pixels import Pixels, shrunk, standardised
 
 _NEIGHBOURS = 16
 _SAMPLES = 1024
@@ -75,6 +75,17 @@ class PeakNetwork(nnx.Module):
         return MixtureSameFamily(members, jax.nn.softmax(each[:, 7])), [thumbnails, *depths]
 
 
+def _detail(images: Pixels) -> Float[np.ndarray, "n 2"]:
+    """How colourful and how sharp each image is, for its contrast."""
+    x = shrunk(images).astype(np.int16)
+    green = x[..., 1]
+    colour = np.abs(np.diff(x, axis=-1)).mean((1, 2, 3))
+    sharpness = sum(np.abs(np.diff(green, 2, axis)).mean((1, 2)) for axis in (1, 2))
+    return np.asarray(
+        np.stack([colour, sharpness], 1) / (green.std((1, 2))[:, None] + 1), np.float32
+    )
+
+
 def _components(poses: np.ndarray, distances: np.ndarray) -> Any:
     distances = np.asarray(distances + 1e-6, np.float32)
     scales = np.repeat(0.2 * np.sqrt(distances)[..., None], 3, -1)
@@ -94,7 +105,7 @@ class ReferenceSet:
     @functools.cached_property
     def _on_host(self) -> tuple[np.ndarray, ...]:
         images = np.asarray(self.images)
-        arrays = standardised(images), detail(images).min(0), self.features, self.inverse
+        arrays = standardised(images), _detail(images).min(0), self.features, self.inverse
         return tuple(np.asarray(array, np.float32) for array in (*arrays, self.poses))
 
     def _nearest(self, likeness: np.ndarray) -> Components:
@@ -113,7 +124,7 @@ class ReferenceSet:
         root = np.asarray(len(units) ** 0.5, np.float32)
         kernel = np.exp(np.concatenate(units, 1) / root @ features.T - 1)
         weights = kernel @ inverse
-        is_rich = (detail(images) >= 0.5 * least_detail).all(1)
+        is_rich = (_detail(images) >= 0.5 * least_detail).all(1)
         novelty = np.sqrt(np.clip(1 - is_rich * np.sum(weights * kernel, 1), 1e-4, 1))
 
         near = poses[kernel.argmax(1)]

@@ -1,0 +1,52 @@
+"""Held-out images made hard on purpose, so that calibration sees how the methods fail."""
+
+import math
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from manijax.geometry.symmetry import Symmetry
+from manijax.pose.pixels import Pixels
+
+# The rows to fit to, and the rows to predict.
+Fold = tuple[Int[np.ndarray, " kept"], Int[np.ndarray, " asked"]]
+# The share of the images in each range of viewpoints.
+_RANGES = np.linspace(0.03, 1 / 3, 24)
+
+
+def covered(images: Pixels, others: Pixels, rng: np.random.Generator) -> Pixels:
+    """Each behind a disc that comes in from its edge, and hides anything from none to all of it.
+
+    The disc shows one of ``others``, turned, cut in four and recoloured, so as to be no known view.
+    """
+    size = images.shape[1]
+    across = np.linspace(-1, 1, size)
+    hidden = []
+    for image, share in zip(images, rng.permutation(np.linspace(0, 1, len(images) + 1)[1:])):
+        clutter = np.rot90(others[rng.integers(len(others))], rng.integers(1, 4))
+        clutter = np.roll(clutter, size // 2, (0, 1))[..., rng.permutation(3)]
+        angle = rng.uniform(0, 2 * np.pi)
+        distance = np.hypot(across - np.cos(angle), across[:, None] - np.sin(angle))
+        inside = distance <= np.quantile(distance, share)
+        hidden.append(np.where(inside[..., None], clutter, image))
+    return np.stack(hidden)
+
+
+def viewpoint_folds(
+    poses: Float[np.ndarray, "n 3 3"],
+    known: Bool[np.ndarray, " n"],
+    scored: Bool[np.ndarray, " n"],
+    symmetry: Symmetry,
+    rng: np.random.Generator,
+) -> list[Fold]:
+    """For ranges of viewpoints: the ``known`` images outside, and some ``scored`` ones inside."""
+    viewpoints = poses[:, 2]
+    turns = np.asarray(symmetry.rotations(steps=72))
+    folds = []
+    for share, middle in zip(_RANGES, rng.choice(np.flatnonzero(scored), len(_RANGES))):
+        nearness = np.max(viewpoints @ (viewpoints[middle] @ turns).T, 1)
+        nearness[middle] = np.inf
+        inside, outside = np.split(np.argsort(-nearness), [math.ceil(share * len(poses))])
+        asked = rng.permutation(inside[scored[inside]])[: math.ceil(scored.sum() / 8)]
+        folds.append((outside[known[outside]], asked))
+    return folds
