@@ -15,7 +15,9 @@ from manijax.pose.beliefs import MASSES
 # Hard images fail together, as all in one range of viewpoints do. For a single range to hold about
 # 90%, the pool of many must hold more.
 _POOLED_MASS = 0.97
-_SLOPES = np.geomspace(0.05, 1, 40)
+# With few images the familiar ones seem novel too. Their median radius grows by this at most.
+_MOST_GROWTH = 3
+_SLOPES = np.linspace(0, 1, 101)
 _ONSETS = np.linspace(0.2, 0.95, 16)
 
 
@@ -64,15 +66,18 @@ class Widening:
         # A Student-t's 90% radius over its scale, in its coordinates, which are 2 tan(θ/2).
         reach = np.sqrt(3 * scipy.special.fdtri(3, freedom, 0.9))
 
-        def losses(kind: Outcomes) -> Float[np.ndarray, "onsets slopes"]:
+        def widened(kind: Outcomes) -> Float[np.ndarray, "slopes n"]:
             added = reach * _SLOPES[:, None] * np.maximum(kind.novelty - floors[kind.objects], 0)
             stated = kind.radii[:, MASSES.index(0.9)]
-            radii = 2 * np.arctan(np.hypot(np.tan(stated / 2), added / 2))
+            return 2 * np.arctan(np.hypot(np.tan(stated / 2), added / 2))
+
+        def losses(kind: Outcomes) -> Float[np.ndarray, "onsets slopes"]:
             is_blind = kind.novelty > onsets[:, None, kind.objects]
-            over = np.log(kind.errors / np.where(is_blind, np.pi, radii))
+            over = np.log(kind.errors / np.where(is_blind, np.pi, widened(kind)))
             return np.maximum(_POOLED_MASS * over, (_POOLED_MASS - 1) * over).mean(-1)
 
-        total = np.sum(list(map(losses, hard)), 0)
+        medians = np.median(widened(familiar), 1)
+        total = np.sum(list(map(losses, hard)), 0)[:, medians <= _MOST_GROWTH * medians[0]]
         row, column = np.unravel_index(total.argmin(), total.shape)
         # A radius turns blind where the uniform has a tenth. It has all, halfway from there to 1.
         spans = np.maximum((1 - onsets[row]) / 2, 1e-3)

@@ -111,7 +111,6 @@ def test_the_radii_hold_on_images_unlike_the_known_ones(home, tmp_path, kind):
         images[:] = images.mean(-1, keepdims=True)
     shown = data.read_photographs(photos.folder(tmp_path / kind, true, true.mT, images))
     scores = pose.evaluate(manijax.load(home / "model"), shown).scores["model"]
-    print(scores)
     assert scores["coverage_90"] >= 0.85, scores
 
 

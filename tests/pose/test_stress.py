@@ -53,3 +53,11 @@ def test_usual_images_are_answered_where_all_seem_novel():
     novelty = np.linspace(0.7, 0.8, 200)
     found = Widening.fit(outcomes(novelty, 0), [outcomes(novelty, 0, lost=0)], 8)
     assert np.mean(found.doubt(novelty, 0) > 0) <= 0.1 and found.scale(novelty, 0).max() <= 0.11
+
+
+def test_a_few_gross_errors_do_not_blur_the_familiar_images():
+    novelty = np.linspace(0, 0.4, 200)
+    hard = outcomes(novelty, 0)
+    hard.errors[::20] = 1
+    found = Widening.fit(outcomes(novelty, 0), [hard], 1e6)
+    assert np.hypot(0.03, stats.chi(3).ppf(0.9) * found.scale(0.2, 0)) < 3.01 * 0.03
