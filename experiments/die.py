@@ -9,7 +9,6 @@ about 5 minutes of one core. Expect the highest log-likelihood from the default,
 
 from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import tyro
@@ -32,13 +31,13 @@ _ALIKE = 0.15
 
 def has_double(r: rendered.Rotations, size: int) -> np.ndarray:
     """Whether the die looks alike after some other turn that leaves a cube as it is."""
-    turns = symmetry.group("O")
-
-    def count(r: jax.Array) -> jax.Array:
-        gaps = jnp.abs(data.render_die(r @ turns, size) - data.render_die(r, size))
-        return jnp.sum(gaps.max((1, 2, 3)) < _ALIKE)
-
-    return np.asarray(jax.lax.map(count, r)) > 1
+    turns = np.asarray(symmetry.group("O"))
+    counts = []
+    for pose in np.asarray(r):
+        images = np.asarray(data.render_die(pose @ turns, size))
+        gaps = np.abs(images - np.asarray(data.render_die(pose, size))).max((1, 2, 3))
+        counts.append(np.sum(gaps < _ALIKE))
+    return np.array(counts) > 1
 
 
 def main(
