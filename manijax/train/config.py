@@ -21,6 +21,9 @@ class Config:
             ``plateau_patience`` epochs in a row bring no gain, as PyTorch does.
         patience: stop after this many epochs in a row with no new best loss.
         clip_norm: the largest global norm of a gradient.
+        beta2: the decay of Adam's second moment. As a density sharpens, one gradient grows a
+            thousandfold, and clipping shrinks all others. Adam undoes that only once it forgets
+            their earlier size, which at the usual 0.999 takes longer than most runs.
         progress: print the epoch and the loss on standard error, every few seconds.
     """
 
@@ -30,6 +33,7 @@ class Config:
     learning_rate: float = 2e-3
     weight_decay: float = 1e-4
     clip_norm: float = 1.0
+    beta2: float = 0.99
     schedule: Literal["cosine", "plateau"] = "cosine"
     plateau_patience: int = 15
     plateau_factor: float = 0.5
@@ -43,6 +47,8 @@ class Config:
         at_least(0, plateau_patience=self.plateau_patience)
         if self.schedule not in ("cosine", "plateau"):
             raise ValueError(f"schedule must be 'cosine' or 'plateau', got {self.schedule!r}")
+        if not 0 <= self.beta2 < 1:
+            raise ValueError(f"beta2 must be at least 0 and below 1, got {self.beta2}")
         for name in ("learning_rate", "clip_norm", "plateau_factor"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be positive, got {getattr(self, name)}")

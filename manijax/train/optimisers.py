@@ -13,7 +13,7 @@ from manijax.train.config import Config
 
 def adamw(config: Config) -> optax.GradientTransformation:
     """At a rate of 1, for `rate` to scale."""
-    inner = optax.adamw(1.0, weight_decay=config.weight_decay)
+    inner = optax.adamw(1.0, b2=config.beta2, weight_decay=config.weight_decay)
     # On one flat vector, the update is a few loops and not a few for each array.
     return optax.flatten(optax.chain(optax.clip_by_global_norm(config.clip_norm), inner))
 

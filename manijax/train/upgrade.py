@@ -66,7 +66,8 @@ def restore(
         return None
     path, about = latest
     arrays = batches.leaves(given)
-    run = {"settings": identities.settings(epoch.config), "shapes": [list(a.shape) for a in arrays]}
+    settings = {k: v for k, v in identities.settings(epoch.config).items() if k != "beta2"}
+    run = {"settings": settings, "shapes": [list(a.shape) for a in arrays]}
     same = epoch.optimizer is None and not epoch.grow and about["run"] == run
     if not (same and np.allclose(about["sums"], [_sums(a) for a in arrays], 1e-4, 0)):
         raise checkpoint.refusal(path, "in format 1", other_release=True)
