@@ -25,7 +25,7 @@ Rotations = Float[Array, "n 3 3"]
 Estimator = nn.DensityModel | nn.IPDF
 Renderer = Callable[[Rotations, int], Float[Array, "n size size 1"]]
 MODELS = ("aquamam", "ipdf", "default")
-_STEPS_IN_EQUAL_TIME = {"aquamam": 1.1, "ipdf": 0.7, "default": 1.0}
+_STEPS_IN_EQUAL_TIME = {"aquamam": 1.45, "ipdf": 0.85, "default": 1.0}
 
 
 @dataclass(frozen=True)
