@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping, Sequence
 from statistics import median
 
+import jax
+
 from benchmarks import kernels, models
 from benchmarks.timing import Rival, race
 from experiments.report import markdown
@@ -75,6 +77,8 @@ def run(
     names: Sequence[str], batches: Sequence[int], skip: tuple[str, ...], rounds: int, cpu_time: bool
 ) -> dict[str, Row]:
     """A row for each model's case, and one named ``NAME@BATCH`` for each kernel and batch size."""
+    # JAX's products would be TF32 on a recent GPU, and PyTorch's float32.
+    jax.config.update("jax_default_matmul_precision", "highest")
     rows = {}
     for name in names:
         for batch in [0] if name in models.CASES else batches:

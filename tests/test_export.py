@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from flax import nnx
 
+from manijax import density, nn
 from manijax import geometry as g
-from manijax import nn
 from tests.models import shaken
 
 R = np.asarray(g.SO3().sample(jax.random.key(0), (5,)))
@@ -54,3 +54,11 @@ def test_the_kernels_and_their_gradients_lower_for_accelerators_without_a_solver
 
     text = for_any_batch(jax.grad(total)).mlir_module()
     assert set(re.findall(r"custom_call @(\w+)", text)) == {"shape_assertion"}
+
+
+def test_an_accelerator_gets_fewer_and_larger_chunks():
+    kernel = density.KernelEstimate(np.zeros((2**12, 1), np.float32), 0.1, g.Euclidean(1))
+    traced = jax.jit(kernel.log_prob).trace(np.zeros((2**15, 1), np.float32))
+    for platform, own, other in (("cpu", 128, 4096), ("cuda", 4096, 128)):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert f"1x{own}x4096xf32" in text and f"1x{other}x4096xf32" not in text

@@ -27,6 +27,8 @@ def _trim(folder: Path) -> None:
 def compiled_code() -> Iterator[None]:
     """Enter it before JAX is imported. A cache that fails costs time, and nothing else."""
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # XLA would keep a GPU's tuning there too, and it dies where it cannot write.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(home, "manijax")
     if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)) != str(folder):

@@ -12,6 +12,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from manijax.density.base import Density
 from manijax.geometry.protocols import Points
 
+# An accelerator idles on the chunks that suit a CPU's cache.
+_ACCELERATED = 32
+
+
+def for_platform(run: Callable[[int], Array], most: int) -> Array:
+    """``run(most)`` on a CPU, and with larger chunks on whatever else the code is lowered for."""
+    return lax.platform_dependent(cpu=lambda: run(most), default=lambda: run(_ACCELERATED * most))
+
 
 def query_rows(
     density: Density, x: Points
@@ -39,9 +47,18 @@ def by_chunks(function: Callable[..., Array], rows: Array, most: int, *key: PRNG
     Inside ``function``, the contexts come first. Each chunk gets its own ``key``, if one is given.
     """
     symbolic = any(map(jax.export.is_symbolic_dim, rows.shape))
-    chunks = 1 if symbolic else max(-(-len(rows) // max(most // max(rows.shape[1], 1), 1)), 1)
-    if symbolic or (chunks == 1 and not key):
+    if symbolic or (_count(rows, most) == 1 and not key):
         return function(rows.swapaxes(0, 1), *key).swapaxes(0, 1)
+    if _count(rows, most) == 1:
+        return _mapped(function, rows, 1, *key)
+    return for_platform(lambda most: _mapped(function, rows, _count(rows, most), *key), most)
+
+
+def _count(rows: Array, most: int) -> int:
+    return max(-(-len(rows) // max(most // max(rows.shape[1], 1), 1)), 1)
+
+
+def _mapped(function: Callable[..., Array], rows: Array, chunks: int, *key: PRNGKeyArray) -> Array:
     # Each chunk takes a part of every device's queries, so none moves. Samples lie on no device.
     devices = 1 if key else math.gcd(len(rows), jax.device_count())
     share = len(rows) // devices

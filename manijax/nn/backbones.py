@@ -45,7 +45,8 @@ def pretrained(name: str | PathLike[str] = "resnet18") -> ResNet | Dinov2:
 
     ``name`` may also be a folder with ``model.safetensors`` and ``config.json``, or a repository
     on the Hugging Face hub, of one of timm's plain ResNets or of a DINOv2. The encoder takes RGB in
-    [0, 1], less (0.485, 0.456, 0.406) and over (0.229, 0.224, 0.225).
+    [0, 1], less (0.485, 0.456, 0.406) and over (0.229, 0.224, 0.225). A ResNet whose configuration
+    states other values converts to those.
     """
     folder = Path(name).parent if Path(name).name == _FILES[0] else Path(name)
     if not folder.is_dir() or str(name) in NAMES and not (folder / _FILES[0]).exists():
@@ -56,7 +57,7 @@ def pretrained(name: str | PathLike[str] = "resnet18") -> ResNet | Dinov2:
         config = json.loads((folder / "config.json").read_bytes())
         weights = safetensors.numpy.load_file(folder / "model.safetensors")
         if _RESNETS.fullmatch(config.get("architecture", "")):
-            return ResNet.from_timm(weights)
+            return ResNet.from_timm(weights, config.get("pretrained_cfg"))
         if config.get("model_type") == "dinov2":
             return Dinov2.from_transformers(weights, config["num_attention_heads"])
     except (ValueError, KeyError, TypeError, AttributeError, safetensors.SafetensorError) as error:

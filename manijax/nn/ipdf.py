@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from manijax._core.arrays import at_least, expect, matmul
 from manijax._core.sharding import replicated
 from manijax.density import rotation_grid
+from manijax.density.chunks import for_platform
 from manijax.geometry import SO3, so3, sphere
 from manijax.nn.block import DType
 from manijax.nn.contexts import Context, Trunk
@@ -73,7 +74,10 @@ class IPDF(nnx.Module):
         def score(r: Rotations) -> Array:
             return self._score(features, r if turn is None else matmul(r, turn))
 
-        return lax.map(score, grid.reshape(-1, min(len(grid), _CHUNK), 3, 3)).ravel()
+        def run(most: int) -> Array:
+            return lax.map(score, grid.reshape(-1, min(len(grid), most), 3, 3)).ravel()
+
+        return for_platform(run, _CHUNK)
 
     @replicated
     def losses(

@@ -1,6 +1,7 @@
 """A residual network (He et al. 2016), laid out as timm's, that gives a map of features."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,10 @@ from jaxtyping import Array, Float
 from manijax.nn.linear import lecun_normal
 
 Map = Float[Array, "batch rows columns channels"]
+Colours = tuple[float, ...]
+# Of ImageNet. Every encoder takes RGB in [0, 1] that has been standardised by these.
+MEAN = (0.485, 0.456, 0.406)
+DEVIATION = (0.229, 0.224, 0.225)
 
 
 class _Layer(nnx.Module):
@@ -72,6 +77,7 @@ class ResNet(nnx.Module):
             holds three quarters of the weights, and tells what a thing is more than how it lies.
         width: the channels of the first stage. Each later one doubles them.
         bottleneck: whether blocks have three convolutions, as in ResNet-50.
+        mean, deviation: of the colours, as the weights were trained. The input is converted.
     """
 
     def __init__(
@@ -80,11 +86,15 @@ class ResNet(nnx.Module):
         width: int = 64,
         bottleneck: bool = False,
         *,
+        mean: Colours = MEAN,
+        deviation: Colours = DEVIATION,
         rngs: nnx.Rngs,
     ) -> None:
         self.depths = depths
         self.width = width
         self.bottleneck = bottleneck
+        self.mean = tuple(mean)
+        self.deviation = tuple(deviation)
         self.stem = _Layer(3, width, 7, 2, rngs)
         inputs = width
         self.stages: nnx.List[nnx.List[_Residual]] = nnx.List()
@@ -96,15 +106,21 @@ class ResNet(nnx.Module):
             self.stages.append(blocks)
 
     @staticmethod
-    def from_timm(weights: Mapping[str, np.ndarray]) -> "ResNet":
-        """The first three stages of the network that has these weights."""
+    def from_timm(
+        weights: Mapping[str, np.ndarray], config: Mapping[str, Any] | None = None
+    ) -> "ResNet":
+        """The first three stages of the network with these weights and this ``pretrained_cfg``."""
+        config = config or {}
+        colours = {"mean": config.get("mean", MEAN), "deviation": config.get("std", DEVIATION)}
         depths = tuple(
             len({name.split(".")[1] for name in weights if name.startswith(f"layer{k}.")})
             for k in (1, 2, 3)
         )
         width = len(weights["conv1.weight"])
         bottleneck = "layer1.0.conv3.weight" in weights
-        network = nnx.eval_shape(lambda: ResNet(depths, width, bottleneck, rngs=nnx.Rngs(0)))
+        network = nnx.eval_shape(
+            lambda: ResNet(depths, width, bottleneck, rngs=nnx.Rngs(0), **colours)
+        )
         network.stem.fill(weights, "conv1", "bn1")
         for i, blocks in enumerate(network.stages, 1):
             for j, block in enumerate(blocks):
@@ -121,6 +137,8 @@ class ResNet(nnx.Module):
 
     def maps(self, images: Float[Array, "batch height width 3"]) -> list[Map]:
         """The map after each stage."""
+        gain = np.float32(np.divide(DEVIATION, self.deviation))
+        images = images * gain + np.float32(np.subtract(MEAN, self.mean) / self.deviation)
         x = nnx.max_pool(jax.nn.relu(self.stem(images)), (3, 3), (2, 2), [(1, 1), (1, 1)])
         each = []
         for blocks in self.stages:

@@ -129,7 +129,7 @@ _MODULES = {
     ),
     "Projected": Stored(nn.Projected, "projector"),
     "Readout": Stored(nn.Readout, "constraint width"),
-    "ResNet": Stored(nn.ResNet, "depths width bottleneck", traced=True),
+    "ResNet": Stored(nn.ResNet, "depths width bottleneck mean deviation", traced=True),
     "SequenceDensity": Stored(
         nn.SequenceDensity,
         "space features head increments equivariant width depth feature_depth heads window dropout",

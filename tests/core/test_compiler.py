@@ -1,7 +1,8 @@
 import os
 import subprocess
 import sys
-from importlib.metadata import version
+
+import pytest
 
 SUMS = """
 import numpy as np, jax
@@ -11,16 +12,11 @@ np.testing.assert_allclose(jax.jit(turned)(x, x[:3]), turned(x, x[:3]), 1e-4, 1e
 """
 
 
-def run(script):
-    env = os.environ | {"XLA_FLAGS": "", "JAX_PLATFORMS": "cpu"}
-    return subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
-
-
-def test_large_sums_are_right_once_the_library_is_imported():
-    done = run(f"import jax, manijax{SUMS}")
-    assert done.returncode == 0 and "import it before" not in done.stderr
-
-
-def test_an_import_that_comes_too_late_says_so():
-    done = run("import jax; jax.devices(); import manijax")
-    assert ("import it before" in done.stderr) == (version("jaxlib") == "0.10.2")
+@pytest.mark.parametrize("start", ["import manijax", "import jax; jax.devices(); import manijax"])
+def test_large_sums_are_right_whatever_came_first_and_flags_in_a_file_stay(start, tmp_path):
+    flags = tmp_path / "flags"
+    flags.write_text("--xla_force_host_platform_device_count=2")
+    env = os.environ | {"XLA_FLAGS": str(flags), "JAX_PLATFORMS": "cpu"}
+    inherited = f"import os; assert os.environ['XLA_FLAGS'] == {str(flags)!r}"
+    script = f"{start}{SUMS}assert jax.device_count() == 2; {inherited}"
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)

@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 
+import manijax
 from manijax import nn
 from manijax.data import DataError
 from manijax.nn.backbones import NAMES
@@ -63,3 +64,20 @@ def test_another_architecture_is_refused(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet50d"}))
     with pytest.raises(DataError, match="holds a resnet50d"):
         nn.pretrained(tmp_path)
+
+
+def test_a_resnet_reads_colours_as_its_configuration_says(tmp_path):
+    try:
+        usual = nn.pretrained("resnet18")
+    except OSError as error:
+        pytest.skip(str(error))
+    weights = huggingface_hub.hf_hub_download(NAMES["resnet18"], "model.safetensors")
+    (tmp_path / "model.safetensors").symlink_to(weights)
+    config = {"architecture": "resnet18", "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    manijax.save(tmp_path / "saved", nn.pretrained(tmp_path))
+    rgb = 0.5 + 0.2 * noise(0, 1, 16, 16, 3)
+    given = np.float32((rgb - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
+    call = jax.jit(nn.ResNet.__call__)
+    found = call(manijax.load(tmp_path / "saved"), given)
+    np.testing.assert_allclose(found, call(usual, 2 * rgb - 1), atol=1e-3)
