@@ -85,6 +85,7 @@ def presets(steps: int, seed: int, smoke_steps: int = 2) -> dict[str, Settings]:
     published = train.Config(
         learning_rate=1e-4,
         weight_decay=0,
+        beta2=0.999,
         schedule="plateau",
         plateau_patience=4,
         patience=15,

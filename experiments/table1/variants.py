@@ -72,7 +72,9 @@ PRESETS = {
     "cpu": Settings(data_sets=3, velocity_epochs=200),
     "paper": Settings(),
 }
-_TABLE_3 = train.Config(learning_rate=3e-4, clip_norm=1.0, schedule="plateau", patience=30)
+_TABLE_3 = train.Config(
+    learning_rate=3e-4, clip_norm=1.0, beta2=0.999, schedule="plateau", patience=30
+)
 
 
 def _constraint(variant: Variant, splits: Splits, number: int, learned: Any) -> Any:

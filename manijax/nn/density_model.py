@@ -149,7 +149,7 @@ class DensityModel(nnx.Module):
         sizes = [one.size for one in by_kind(self.conditional).values() if one is not joint]
         return zero_linear(self.width, max(sizes, default=1), rngs)
 
-    def _before_relative(self) -> None:
+    def _as_before_0_3(self) -> None:
         """Lose the joint mixture, to take weights that were stored when there was none."""
         if self.joint:
             del self.mixture

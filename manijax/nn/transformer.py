@@ -187,7 +187,7 @@ class Transformer(nnx.Module, Watched):
         if relative:
             self.sequence = _Relative(self)
 
-    def _before_relative(self) -> None:
+    def _as_before_0_3(self) -> None:
         """Become the paper's form, to take weights that were stored when there was no other."""
         if self.relative and not self.body:
             del self.sequence

@@ -81,16 +81,16 @@ def modules(model: Any) -> Iterator[tuple[Path, Any]]:
             yield from ((prefix + path, part) for path, part in nnx.iter_modules(node))
 
 
-def before_relative(model: Any) -> Any:
-    """With each `Transformer` in the paper's form, which releases before 0.3 stored."""
+def as_before_0_3(model: Any) -> Any:
+    """With each `Transformer` and `DensityModel` in the form that releases before 0.3 stored."""
 
     def newer(tree: Any) -> list[Any]:
-        return [part for _, part in modules(tree) if hasattr(part, "_before_relative")]
+        return [part for _, part in modules(tree) if hasattr(part, "_as_before_0_3")]
 
     if newer(model):
         model = jax.tree.map(lambda a: nnx.clone(a) if newer(a) else a, model, is_leaf=_is_module)
     for part in newer(model):
-        part._before_relative()
+        part._as_before_0_3()
     return model
 
 

@@ -29,7 +29,7 @@ from manijax.train import (
 from manijax.train.compiled import compile_epoch
 from manijax.train.config import Config
 from manijax.train.epoch import Best, Epoch, State, Step
-from manijax.train.layout import Layout, Weights, before_relative
+from manijax.train.layout import Layout, Weights, as_before_0_3
 from manijax.train.losses import Loss
 from manijax.train.stacking import Stacking
 
@@ -164,7 +164,10 @@ def fit_many(
         from manijax.train.checkpoint import GROWN_FOLDER, locate
 
         predates = upgrade.predates_relative(checkpoint)
-        models = before_relative(models) if predates else models
+        if predates:
+            # A run of an earlier release ends as it began.
+            models = as_before_0_3(models)
+            config = replace(config, beta2=0.999)
 
     def train(chosen: Sequence[int], folder: Any, *, grow: bool) -> list[_Trained]:
         own, rows, held_out = ([each[k] for k in chosen] for each in (models, data, valid))

@@ -12,6 +12,7 @@ import numpy as np
 from flax import nnx
 
 from manijax import nn, train
+from manijax.geometry import Sphere
 
 X = np.float32(np.random.default_rng(0).normal(2, 3, size=(64, 3)))
 Y = X @ np.float32([[1], [-2], [0.5]])
@@ -39,6 +40,12 @@ def transformer(folder):
     model = nn.Transformer(nn.Unconstrained((3,)), rngs=nnx.Rngs(0), **sizes)
     pairs = X[:, None], X[:, None, ::-1]
     return [train.fit(model, train.mse, pairs, None, CONFIG, checkpoint=folder)]
+
+
+def density(folder):
+    model = nn.DensityModel(Sphere(3), width=4, depth=1, heads=1, rngs=nnx.Rngs(0))
+    points = X / np.linalg.norm(X, axis=1, keepdims=True)
+    return [train.fit(model, nn.DensityModel.loss, (None, points), None, CONFIG, checkpoint=folder)]
 
 
 def stateful(folder):

@@ -207,3 +207,10 @@ def test_format_2_resumes(tmp_path, caplog):
     )
     assert "resuming after epoch 3" in caplog.text
     chex.assert_trees_all_close(arrays(model), arrays(unbroken), atol=5e-3)
+
+
+def test_format_2_resumes_a_density_model_to_the_losses_of_its_release(tmp_path, caplog):
+    [(model, history)] = runs.density(unpack("2-density", tmp_path))
+    wanted = [3.03595, 2.78531, 2.74361, 2.62869, 2.56593, 2.54095]
+    np.testing.assert_allclose(history.train_loss, wanted, rtol=1e-4)
+    assert "resuming after epoch 3" in caplog.text and not model.joint

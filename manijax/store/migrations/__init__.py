@@ -43,6 +43,6 @@ def as_then(own: Any, version: int) -> Any:
     """The user's own objects, with the library's modules in the form that they then had."""
     if version >= 3:
         return own
-    from manijax.train.layout import before_relative
+    from manijax.train.layout import as_before_0_3
 
-    return before_relative(own)
+    return as_before_0_3(own)
