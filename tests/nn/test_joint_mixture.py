@@ -54,15 +54,6 @@ def test_it_learns_the_modes_of_a_cube_that_a_context_turns():
     assert best - 0.7 < model(context).log_prob(poses).mean() < best + 0.2
 
 
-def test_a_sharp_cluster_leaves_no_wide_component_under_the_default_clipping():
-    centre = Rotation.from_rotvec([[0.3, -0.5, 0.4]] * 1000)
-    poses = blurred(centre, np.radians(0.05), 0)
-    model, _ = train.fit(
-        small(g.SO3()), nn.DensityModel.loss, (None, poses), None, train.Config(epochs=200)
-    )
-    assert np.mean(g.so3.distance(model().sample(KEY, (4000,)), poses[0]) > np.radians(5)) < 0.005
-
-
 def test_it_is_left_out_where_it_cannot_serve():
     assert small(g.SE3()).joint and not small(g.Power(g.SO3(), 2)).joint
     assert not small(g.SO3(), conditional=density.Bins(5)).joint

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 import socket
@@ -200,11 +201,10 @@ def test_format_1_gets_the_statistics_that_it_did_not_keep(tmp_path, caplog):
     np.testing.assert_allclose(model.norm.var[...], hidden.var(0), rtol=0.2)
 
 
-def test_format_2_resumes(tmp_path, caplog):
-    [(model, _)], [(unbroken, _)] = (
-        runs.stateful(unpack("2-stateful", tmp_path)),
-        runs.stateful(None),
-    )
+def test_format_2_resumes(tmp_path, caplog, monkeypatch):
+    [(model, _)] = runs.stateful(unpack("2-stateful", tmp_path))
+    monkeypatch.setattr(runs, "CONFIG", dataclasses.replace(runs.CONFIG, beta2=0.999))
+    [(unbroken, _)] = runs.stateful(None)
     assert "resuming after epoch 3" in caplog.text
     chex.assert_trees_all_close(arrays(model), arrays(unbroken), atol=5e-3)
 

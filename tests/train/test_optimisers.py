@@ -79,3 +79,16 @@ def test_an_epoch_is_traced_once_and_leaves_the_given_weights_whole():
     start = {"weak": 1.0, "array": jnp.ones(2)}
     fit(start, loss, X, config=Config(epochs=3))
     assert start["array"].sum() == 2
+
+
+def test_a_weight_goes_on_learning_once_anothers_gradient_has_grown_a_thousandfold():
+    """As a mixture's weights must, when one of its components has become sharp."""
+
+    def loss(w, batch, key):
+        return -w[0] - jnp.where(w[1] > 50, 1000, 1) * w[1]
+
+    config = Config(
+        epochs=1, steps_per_epoch=3000, learning_rate=1, weight_decay=0, schedule="plateau"
+    )
+    (slow, fast), _ = fit(jnp.zeros(2), loss, X, None, config)
+    assert slow > fast / 2 > 1400
