@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 from scipy.special import logsumexp
@@ -27,7 +27,7 @@ from manijax.geometry import Sphere
 
 Directions = Float[np.ndarray, "n 3"]
 FILES = {"volcano": "volerup", "earthquake": "quakes_all", "flood": "flood", "fire": "fire"}
-# The last three are about as narrow as our own spikes on repeated rows.
+# The last three are spikes, which suit repeated rows.
 CONCENTRATIONS = np.geomspace(1, 10**8.5, 18)
 
 
@@ -42,14 +42,24 @@ def kernel_scores(known: Directions, x: Directions) -> Float[np.ndarray, "bandwi
     return sums + np.log(heights)[:, None]
 
 
+def are_new(known: Directions, x: Directions) -> Bool[np.ndarray, " n"]:
+    return KDTree(known).query(x)[0] > 1e-9
+
+
 def baselines(known: Directions, valid: Directions, test: Directions) -> dict[str, np.ndarray]:
-    """Test scores of the bandwidths' mixture, without and with the narrowest."""
+    """Test scores of the bandwidths' mixture, without and with the narrowest; and with all, tuned
+    on the rows that are no repeats."""
     checks = kernel_scores(known, valid)
     scores = kernel_scores(known, test)
-    found = {}
-    for prefix, count in (("kernel_", -3), ("narrow_kernel_", None)):
-        found[prefix] = logsumexp(scores[:count], 0, mixing_weights(checks[:count])[:, None])
-    return found
+    tunings = {
+        "kernel_": checks[:-3],
+        "narrow_kernel_": checks,
+        "kernel_for_new_": checks[:, are_new(known, valid)],
+    }
+    return {
+        prefix: logsumexp(scores[: len(own)], 0, mixing_weights(own)[:, None])
+        for prefix, own in tunings.items()
+    }
 
 
 def one_split(points: Directions, seed: int) -> tuple[dict[str, Any], tables.TableModel]:
@@ -59,11 +69,12 @@ def one_split(points: Directions, seed: int) -> tuple[dict[str, Any], tables.Tab
     model = tables.fit(known, Sphere(3), seed=seed)
     row: dict[str, Any] = {"fit_cpu_seconds": time.process_time() - started}
     ours = model.log_prob(test)
-    new = KDTree(known).query(test)[0] > 1e-9
+    new = are_new(known, test)
     for prefix, scores in ({"": ours} | baselines(known, valid, test)).items():
         row |= {f"{prefix}nll": -scores.mean(), f"{prefix}nll_new": -scores[new].mean()}
     row["network_share"] = model.comparison.get("network", {"weight": 0})["weight"]
-    row["coverage_90"] = np.mean(model.credibility(test, log_prob=ours) <= 0.9)
+    is_inside = model.credibility(test, log_prob=ours) <= 0.9
+    row |= {"coverage_90": is_inside.mean(), "coverage_90_new": is_inside[new].mean()}
     return row | {"repeated_share": 1 - new.mean()}, model
 
 

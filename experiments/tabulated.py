@@ -74,9 +74,8 @@ def one_split(
 
     started = time.process_time()
     options: dict[str, Any] = {"symmetry": table.symmetry, "layout": table.layout, "seed": seed}
-    model = tables.fit(
-        table.points[known], table.space, given=context(known), groups=groups[known], **options
-    )
+    options["groups"] = groups[known] if grouped else None
+    model = tables.fit(table.points[known], table.space, given=context(known), **options)
     row = {"fit_cpu_seconds": time.process_time() - started}
     scores = model.log_prob(table.points[test], context(test))
     credibility = model.credibility(table.points[test], context(test), log_prob=scores)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike, Float, UInt32, UInt64
 
+from manijax.density.estimators.dependence import row_keys
 from manijax.density.estimators.kernels import ConditionalKernels
 from manijax.density.estimators.resampling import by_weight
 from manijax.density.estimators.sample import Sample, Scores
@@ -16,14 +17,6 @@ from manijax.density.estimators.sample import Sample, Scores
 Values = Float[np.ndarray, "n columns"]
 _MOST_BINS = 32
 _ROWS_IN_BIN = 10
-
-
-def row_keys(*arrays: ArrayLike) -> UInt64[np.ndarray, " n"]:
-    """One number for each row, which equal rows share."""
-    flat = [a.reshape(len(a), np.prod(a.shape[1:], dtype=int)) for a in map(np.asarray, arrays)]
-    # Adding 0 makes -0 and 0 one number.
-    table = pd.DataFrame(np.hstack(flat) + 0.0)
-    return pd.util.hash_pandas_object(table, index=False).to_numpy()
 
 
 def in_halves(keys: UInt64[np.ndarray, " n"]) -> UInt32[np.ndarray, "n 2"]:
@@ -70,8 +63,11 @@ class HeldOut:
         scores = scores.astype(np.float32)
         rows = by_weight(held.weights, len(held), np.random.default_rng(0))
         lows, highs = _bins(held)
-        keys, first = np.unique(row_keys(held.points, held.values), return_index=True)
-        is_kept = np.isin(keys, row_keys(kernels.points, kernels.values) if kernels else [])
+        keys, first, counts = np.unique(row_keys(held.recorded, held.values), True, False, True)
+        kept = row_keys(kernels.points, kernels.values) if kernels else []
+        is_kept = np.isin(row_keys(held.points, held.values)[first], kept)
+        # Rows that are still equal share a cell of the rounding, as any new row may.
+        is_kept &= counts == 1
         return HeldOut(
             scores[rows],
             np.ones(len(rows), np.float32),

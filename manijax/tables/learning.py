@@ -16,11 +16,14 @@ from manijax._core.arrays import at_least
 from manijax._core.batches import concatenate, in_batches
 from manijax._core.progress import reporting
 from manijax.density import Mixture
-from manijax.density.estimators import checks
+from manijax.density.estimators import checks, scales
 from manijax.density.estimators.covariates import Covariates
-from manijax.density.estimators.sample import Sample, deal_folds
+from manijax.density.estimators.dependence import follow_each_other
+from manijax.density.estimators.rounding import dequantised
+from manijax.density.estimators.sample import Sample
+from manijax.density.estimators.splitting import split
 from manijax.density.estimators.symmetry import FactorSymmetry
-from manijax.evaluation import group_hold_out
+from manijax.evaluation import consecutive_blocks, group_hold_out
 from manijax.geometry import SO3, Sphere
 from manijax.tables.networks import default_config
 from manijax.tables.stacking import Stack, fit_stack
@@ -96,20 +99,22 @@ def _from_rows(
     """With a fold for each network; or with ``valid`` as the one fold."""
     kind, covariates = _kind_of(data[0])
     count = len(data[1])
-    if valid is None:
-        context, x = data
-        folds = deal_folds(np.arange(count), config.seed)
-        folds[folds >= members] = -1
-    else:
-        context, x = concatenate([data, valid])
-        folds = np.repeat([-1, 0], [count, len(valid[1])])
+    context, x = data if valid is None else concatenate([data, valid])
     values = np.zeros((len(x), 0), np.float32)
     if kind is not None:
         values = in_batches(jax.jit(functools.partial(_values, kind)), context, size=4096)
     bad = ~np.isfinite(values).all(1)
     if bad.any():
         raise ValueError(f"validation point {bad.argmax() - count} has an unknown context")
-    sample = Sample.of(FactorSymmetry(space), covariates, x, values, np.ones(len(x)), folds)
+    symmetry = FactorSymmetry(space)
+    ones = np.ones(len(x))
+    if valid is None:
+        sample, _ = split(symmetry, covariates, x, values, ones, None, config.seed)
+        sample.folds[sample.folds >= members] = -1
+    else:
+        drawn = dequantised(space, x, np.random.default_rng(config.seed)).points
+        folds = np.repeat([-1, 0], [count, len(valid[1])])
+        sample = Sample(symmetry, covariates, drawn, x, values, ones, ones, folds)
     stack, comparison = fit_stack(sample, members, config, **options)
     return LearnedDensity(stack, kind), comparison.histories[0]
 
@@ -138,7 +143,11 @@ def _from_images(
         return images[rows] if in_memory else train.Subset(images, rows), x[rows]
 
     if valid is None:
-        is_held = group_hold_out(np.arange(len(x)), 0.1, np.random.default_rng(config.seed))
+        groups = np.arange(len(x))
+        (block,) = scales.blocks_of(space, x)
+        if follow_each_other(block.vectors, block.written, np.zeros(len(x), int)):
+            groups = consecutive_blocks(groups, 20)
+        is_held = group_hold_out(groups, 0.1, np.random.default_rng(config.seed))
         data = part(np.flatnonzero(~is_held))
         valid = part(np.flatnonzero(is_held))
     return train.fit(model, nn.DensityModel.loss, data, valid, config, **options)
@@ -163,8 +172,8 @@ def learn_density(
     Args:
         context: for each point an integer category, a vector of features, or an image. Images
             may stay on disk, as ``data.ImageFiles`` leaves them.
-        valid: ``(points, context)``. By default rows are held out at random, which flatters the
-            model if they repeat each other, as the frames of a video do.
+        valid: ``(points, context)``. By default rows are held out: in blocks if they follow
+            each other, as the frames of a video do.
         members: how many networks; 4 by default. Images take one.
         config: by default up to 4,000 steps of 128 rows; for images, 5,000 steps of 64.
         checkpoint: a folder to keep the run's state in. The same call then resumes from it.

@@ -16,12 +16,13 @@ from manijax._core.arrays import at_least
 from manijax._core.batches import in_batches
 from manijax.density import Density
 from manijax.density.estimators.checks import points_on
+from manijax.density.estimators.dependence import row_keys
 from manijax.density.estimators.resampling import by_weight
 from manijax.density.estimators.sample import Scores
 from manijax.density.estimators.symmetry import AXIS
 from manijax.evaluation import conformal_rank
 from manijax.tables.encoding import CovariateEncoder, Named, Values
-from manijax.tables.held_out import HeldOut, row_keys
+from manijax.tables.held_out import HeldOut
 from manijax.tables.stacking import Stack
 
 Points = Float[np.ndarray, "n *point"]

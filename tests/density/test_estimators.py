@@ -5,9 +5,8 @@ import pytest
 from scipy import stats
 
 from manijax.density import estimators
-from manijax.density.estimators import scales
 from manijax.density.estimators.resampling import thinned
-from manijax.geometry import Euclidean, Torus
+from manijax.geometry import Euclidean
 
 LINE = np.linspace(-12, 12, 4800)[:, None]
 
@@ -30,21 +29,6 @@ def test_no_peak_of_a_mixture_is_a_copy_of_a_lone_row():
     x = np.r_[np.random.default_rng(0).normal(size=1599), 500][:, None]
     centres = estimators.student_mixture(x, Euclidean(1)).members.centre
     assert np.abs(centres - 500).min() > 1
-
-
-def rounding(angles):
-    (block,) = scales.blocks_of(Torus(1), angles)
-    return scales.rounding(block)
-
-
-def test_a_few_exact_values_are_not_taken_for_rounding():
-    assert rounding(np.tile(np.random.default_rng(0).uniform(-3, 3, (12, 1)), (9, 1))) == 0
-
-
-def test_a_few_finer_rows_do_not_hide_rounding():
-    degrees = np.degrees(np.random.default_rng(0).vonmises(1, 2, (1000, 1)))
-    degrees[12:] = np.round(degrees[12:], -1)
-    assert np.degrees(rounding(np.radians(degrees))) == pytest.approx(10)
 
 
 def test_thinning_keeps_sums_and_the_heaviest_rows():

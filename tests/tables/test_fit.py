@@ -114,15 +114,13 @@ def test_fifty_axes_are_as_well_fitted_as_by_the_best_kernel_estimate():
     assert total == pytest.approx(1, abs=0.01)
 
 
-def test_repeats_are_reported_and_groups_stop_them_flattering():
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_copies_do_not_flatter_whatever_their_sign(noise):
     rng = np.random.default_rng(0)
-    groups = rng.permutation(np.repeat(np.arange(25), 2))
-    x = stats.uniform_direction(3).rvs(25, random_state=rng)[groups]
-    loose = tables.fit(x, Sphere(3), symmetry="axis")
-    assert loose.comparison["mixture"]["log_prob"] > 0
-    assert "repeat a training row" in loose.notes[0]
-    strict = tables.fit(x, Sphere(3), symmetry="axis", groups=groups)
-    assert strict.comparison["mixture"]["log_prob"] == pytest.approx(-np.log(4 * np.pi), abs=0.2)
+    x = stats.uniform_direction(3).rvs(50, random_state=rng)
+    model = axes(rng.permutation(np.r_[x, -x]) + rng.normal(0, noise, (100, 3)))
+    assert "repeat an earlier one" in model.notes[0]
+    assert model.comparison["mixture"]["log_prob"] == pytest.approx(-np.log(4 * np.pi), abs=0.2)
 
 
 def test_a_crystal_beside_an_angle_keeps_its_symmetry():
@@ -176,16 +174,12 @@ def axes(x, **options):
     )
 
 
-def test_near_copies_are_reported_and_a_stray_repeat_makes_no_spikes():
-    rng = np.random.default_rng(1)
-    x = np.array([0, 0, 1]) + rng.normal(0, 0.1, (50, 3))
-    near = axes(np.repeat(x[:25], 2, 0) + rng.normal(0, 1e-4, (50, 3)))
-    assert "nearly repeat" in near.notes[0]
+def test_a_stray_repeat_makes_no_spikes():
+    x = np.array([0, 0, 1]) + np.random.default_rng(1).normal(0, 0.1, (50, 3))
     x[1] = x[0]
     x[2] = [1, 0, 0]
     model = axes(x)
     x = x / np.linalg.norm(x, axis=1, keepdims=True)
-    assert len(model.notes) == 1
     assert model.log_prob(x).max() < np.log(1 / (4 * np.pi * 0.1**2)) + 1
     assert model.credibility(x)[2] > 0.99
 

@@ -120,7 +120,8 @@ def points_of(
         groups = pd.factorize(groups[kept])[0]
         table.note("groups", f"{groups.max() + 1:,}, each held out whole", members)
     elif found and is_grouped and not layout:
-        groups = phases.regions(usable)
+        turns = next(part for part in parts if part.ndim == 3)
+        groups = phases.regions(usable, turns, schema.symmetry)
     return PointTable(
         parts[0] if len(parts) == 1 else np.concatenate(flat, 1),
         given,
@@ -148,7 +149,7 @@ def read_points(path: str | PathLike[str], **options: Unpack[AllKeywords]) -> Po
         ignore: columns that are no part of a point, whatever their names.
         weights: the column that says how much each row counts.
         groups: the columns that say which rows belong together, such as one subject's. A map's
-            groups are squares of it, unless this is ``"none"``.
+            groups are whole grains, by squares, unless this is ``"none"``.
         phase: a map's phase, by name or number.
         symmetry: of the rotation, as `geometry.symmetry.group` names it, or a crystal system such
             as ``"cubic"``; ``"axis"`` for a direction without a sign, or for one such angle, whose

@@ -1,10 +1,14 @@
-"""The phases of an EBSD map: choosing one, and squares of the map to hold out."""
+"""The phases of an EBSD map: choosing one, and parts of the map to hold out."""
 
+import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from manijax._core.errors import DataError, option
 from manijax.data.points.crystals import laue_class
@@ -15,6 +19,8 @@ from manijax.data.tabular import Table
 
 NOT_INDEXED = -1
 _REGIONS = 25
+# Neighbours that are turned by less against each other are of one grain.
+_GRAIN_BOUNDARY = np.radians(10)
 _MOST_LISTED = 30
 
 
@@ -99,8 +105,27 @@ def keep_phase(
     return phase
 
 
-def regions(table: Table) -> Int[np.ndarray, " rows"] | None:
-    """Each point's square of the map. Neighbours share a grain, so are held out together."""
+def _grains(
+    xy: Float[np.ndarray, "rows 2"], turns: Float[np.ndarray, "rows 3 3"], symmetry: str | None
+) -> Int[np.ndarray, " rows"]:
+    from manijax.geometry.symmetry import group
+
+    alike = np.asarray(group(symmetry) if symmetry else np.eye(3)).reshape(-1, 9)
+    links = []
+    for near in KDTree(xy).query(xy, range(2, min(len(xy), 7) + 1))[1].T:
+        between = (turns.mT @ turns[near]).reshape(-1, 9)
+        traces = functools.reduce(np.maximum, (between @ one for one in alike))
+        rows = np.flatnonzero(traces > 1 + 2 * np.cos(_GRAIN_BOUNDARY))
+        links.append((rows, near[rows]))
+    ends = np.hstack(links)
+    graph = coo_array((np.ones(ends.shape[1]), ends), (len(xy), len(xy)))
+    return connected_components(graph, directed=False)[1]
+
+
+def regions(
+    table: Table, turns: Float[np.ndarray, "rows 3 3"], symmetry: str | None
+) -> Int[np.ndarray, " rows"] | None:
+    """For each point, the square of the map that holds the centre of its grain."""
     found = [table.header.find(axis, f"{axis}(pos|position|um)") for axis in "xy"]
     columns = [k for k in found if k is not None]
     if len(columns) < 2:
@@ -111,10 +136,16 @@ def regions(table: Table) -> Int[np.ndarray, " rows"] | None:
     side = max(np.sqrt(size.prod() / _REGIONS), size.max() / _REGIONS)
     if not side:
         return None
+    grains = _grains(xy, turns, symmetry)
+    sizes = np.bincount(grains)
+    # A grain that is most of the map cannot be held out, and the map is then of that one crystal.
+    is_whole = sizes[grains] <= len(xy) / 2
+    centres = np.stack([np.bincount(grains, column) / sizes for column in xy.T], 1)
+    xy[is_whole] = centres[grains[is_whole]]
     # Stretched to fit the map, so that no sliver is left at its edge.
     counts = np.maximum(np.round(size / side), 1)
     cell = np.minimum(xy * counts // np.maximum(size, 1e-300), counts - 1)
     groups = np.unique(cell[:, 0] * counts[1] + cell[:, 1], return_inverse=True)[1]
     squares = f"{groups.max() + 1} squares of the map, about {side:.3g} wide"
-    table.note("groups", f"{squares}, as neighbours share a grain", columns)
+    table.note("groups", f"{squares}, each with its grains whole", columns)
     return groups

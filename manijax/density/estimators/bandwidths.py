@@ -30,11 +30,6 @@ _PAIRS = 2**17
 Shares = Float[np.ndarray, "bandwidths classes"]
 
 
-def many_repeats(repeats: float, rows: float) -> bool:
-    """Whether so many repeated rows are a trait of the table, and no accident."""
-    return repeats >= min(10, 0.1 * rows)
-
-
 @functools.partial(jax.jit, static_argnums=0)
 def _log_peaks(
     space: Any, bandwidths: Float[Array, "bandwidths dim"]
@@ -67,17 +62,20 @@ class Likelihoods:
             shares = rows / rows.sum(0)
         return shares
 
-    def smoothest_shares(self, counts: Weights) -> Shares:
-        """Without narrow bandwidths that the rows do not call for: those are spikes on each row."""
+    def smoothest_shares(self, counts: Weights, spare: float) -> Shares:
+        """Without narrow bandwidths that the rows do not call for: those are spikes on each row.
+
+        The narrowest gets the weight of ``spare`` rows all the same.
+        """
         pooled = Likelihoods(self.terms.sum(2, keepdims=True), self.log_unit)
 
         def cost(first: int) -> float:
             return -float(counts @ pooled.scores(pooled.likeliest_shares(counts, first)))
 
-        repeats = pooled.likeliest_shares(counts)[0, 0] * counts.sum()
-        first = 0 if many_repeats(repeats, counts.sum()) else 1
-        first = bisect.bisect(range(1, _BANDWIDTHS), cost(first) + EVIDENCE, first, key=cost)
-        return self.likeliest_shares(counts, first)
+        first = bisect.bisect(range(1, _BANDWIDTHS), cost(0) + EVIDENCE, key=cost)
+        shares = self.likeliest_shares(counts, first)
+        shares[0] += spare / counts.sum()
+        return shares / shares.sum(0)
 
 
 class BandwidthGrid:
@@ -87,6 +85,7 @@ class BandwidthGrid:
         vectors: the rows' copies under the symmetry, embedded in the units.
         kinds: each row's combination of categories, if those are few. Their spreads may differ.
         factors: each bandwidth, in the units.
+        twins: how many rows have a neighbour far nearer than chance would put one.
     """
 
     def __init__(
@@ -99,20 +98,19 @@ class BandwidthGrid:
         self.sample = sample
         self.vectors = scales.embedded(blocks, units).reshape(len(copies), len(sample), -1)
 
-        codes = np.delete(sample.values, sample.covariates.numbers, 1)
-        _, kinds = np.unique(np.c_[codes, np.zeros(len(codes))], axis=0, return_inverse=True)
+        kinds = sample.covariates.kinds(sample.values)
         self.kinds = kinds if kinds.max() < MOST_CLASSES else np.zeros_like(kinds)
 
         distinct = np.unique(self.vectors[0], axis=0)
-        gaps, _ = KDTree(distinct).query(distinct[:: len(distinct) // 500 + 1], [2])
+        gaps, tenth = KDTree(distinct).query(distinct[:: len(distinct) // 500 + 1], [2, 11])[0].T
         dim = sum(block.dim for block in blocks)
+        chances = 9 * (np.minimum(gaps, 1) / np.minimum(tenth, 1)) ** dim
+        self.twins = int(np.sum(chances * len(gaps) < 0.02))
         least = np.max(sample.floors / units)
-        narrowest = np.quantile(np.minimum(gaps, 1), 0.01) / np.sqrt(2 * dim)
+        narrowest = np.quantile(np.minimum(gaps, 1), 0.01, method="lower") / np.sqrt(2 * dim)
         narrowest = np.clip(narrowest, least, 0.2 + least)
         widest = max(scales.reach(block) / unit for block, unit in zip(blocks, units))
-        rest = np.geomspace(narrowest, max(widest, 2 * least), _BANDWIDTHS - 1)
-        # The first is for rows that repeat, which would otherwise have no best bandwidth.
-        self.factors = np.r_[np.clip(1e-4, least, rest[0]), rest]
+        self.factors = np.geomspace(narrowest, max(widest, 2 * least), _BANDWIDTHS)
         self.bandwidths = scales.by_coordinate(blocks, self.factors[:, None] * units).astype(
             np.float32
         )

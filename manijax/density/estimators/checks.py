@@ -6,7 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike
+import pandas as pd
+from jaxtyping import Array, ArrayLike, Int
 
 from manijax._core.batches import in_batches
 from manijax.density.estimators import scales
@@ -65,9 +66,12 @@ def row_weights(weights: ArrayLike | None, count: int) -> Weights:
     return np.where(found > 1e-12, found, 0)
 
 
-def row_groups(groups: ArrayLike | None, count: int) -> np.ndarray:
-    """By default, each row is a group of its own."""
-    found = np.arange(count) if groups is None else np.asarray(groups)
+def row_groups(groups: ArrayLike, count: int) -> Int[np.ndarray, " n"]:
+    """Numbered from 0."""
+    found = np.asarray(groups)
     if found.shape != (count,):
         raise ValueError(f"give a group for each of {count} rows, got shape {found.shape}")
-    return found
+    codes, _ = pd.factorize(found)
+    if (codes < 0).any():
+        raise ValueError(f"row {codes.argmin()} has no group")
+    return codes

@@ -47,6 +47,11 @@ class Covariates:
         """Where the numbers stand in `one_hot`."""
         return np.cumsum([0, *self._widths])[self.numbers]
 
+    def kinds(self, values: Float[np.ndarray, "n columns"]) -> Int[np.ndarray, " n"]:
+        """Each row's combination of categories, from 0."""
+        codes = np.c_[np.delete(values, self.numbers, 1), np.zeros(len(values))]
+        return np.unique(codes, axis=0, return_inverse=True)[1]
+
     def one_hot(self, values: Values) -> Float[AnyArray, "*batch size"]:
         """With a 0 or a 1 for each category. NumPy's arrays stay NumPy's, and NaN stays NaN."""
         columns = np.repeat(np.arange(len(self.sizes)), self._widths)

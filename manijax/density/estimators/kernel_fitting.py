@@ -13,11 +13,13 @@ from manijax.density.estimators.bandwidths import MOST_CLASSES, BandwidthGrid
 from manijax.density.estimators.kernels import ConditionalKernels
 from manijax.density.estimators.resampling import effective_counts, thinned
 from manijax.density.estimators.sample import EVIDENCE, Sample, Scores, fitting_rng
+from manijax.density.estimators.splitting import split_points
 from manijax.density.simple.kernel import KernelEstimate
 
 # The kernels that are kept, copies under a symmetry aside. They bound the cost of scoring a row.
 _KERNELS = 2**16
 _ROWS_IN_CLASS = 300
+_SPARE_ROWS = 2
 # The search for the metric tries so many, each on so many pairs of rows.
 _TRIALS = 60
 _TRIAL_PAIRS = 4e6
@@ -78,10 +80,12 @@ def fit_kernels(sample: Sample, rng: np.random.Generator) -> tuple[ConditionalKe
     classes = min(held.counts.sum() / _ROWS_IN_CLASS, MOST_CLASSES) / (grid.kinds.max() + 1)
     cuts = max(int(np.sqrt(classes)), 1)
     found = grid.likelihoods(np.flatnonzero(sample.folds >= 0), sharpness, cuts)
-    scores = held.cross_fitted(lambda counts: found.scores(found.smoothest_shares(counts)))
+    # Where rows have twins a fresh one may too, though by chance no held-out row had.
+    spare = min(grid.twins, _SPARE_ROWS)
+    scores = held.cross_fitted(lambda counts: found.scores(found.smoothest_shares(counts, spare)))
 
     rows = np.flatnonzero(sample.is_trained_on)
-    shares = found.smoothest_shares(held.counts)[:, grid.classes(rows, cuts)]
+    shares = found.smoothest_shares(held.counts, spare)[:, grid.classes(rows, cuts)]
     weights = np.where(shares > 1e-7, shares, 0) * sample.weights[rows]
     # Bandwidths of little weight still need enough kernels to cover the data.
     claims = weights / np.sqrt(weights.sum(1, keepdims=True) + 1e-30)
@@ -116,9 +120,9 @@ def adaptive_kernels(
 
     Args:
         weights: how much each point counts.
-        groups: a label for each point. A group is held out whole.
+        groups: a label for each point. A group is held out whole, as in ``tables.fit``.
     """
     rng = fitting_rng(seed)
-    sample = Sample.of_points(points, manifold, weights, groups, seed)
+    sample = split_points(points, manifold, weights, groups, seed)
     estimate, _ = fit_kernels(sample.core(rng), rng)
     return estimate()

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
-from manijax._core.arrays import at_least
-from manijax.density.estimators import checks, scales
+from manijax.density.estimators import scales
 from manijax.density.estimators.covariates import Covariates
 from manijax.density.estimators.resampling import Rows, Weights, effective_counts, thinned
 from manijax.density.estimators.symmetry import FactorSymmetry
-from manijax.evaluation import group_k_fold
 from manijax.geometry.coordinates.protocol import HostPoints
 
 # The nats, over all held-out rows, that a sharper fit must gain. Less is taken for chance.
@@ -23,16 +21,6 @@ LEAST_SHARE = 0.02
 # The rows that kernels stand on and that check the fits. Time grows with their square.
 _CORE_ROWS = 24_000
 Scores = Float[np.ndarray, " n"]
-
-
-def deal_folds(groups: np.ndarray, seed: int) -> Int[np.ndarray, " n"]:
-    at_least(0, seed=seed)
-    at_least(5, rows=len(groups))
-    if (groups == groups[0]).all():
-        raise ValueError(
-            "all rows are in one group, so none can be held out: give 2 groups or more"
-        )
-    return group_k_fold(groups, rng=np.random.default_rng(seed))
 
 
 def fitting_rng(seed: int) -> np.random.Generator:
@@ -45,53 +33,27 @@ class Sample:
     """Rows in folds. A fit is made without each fold in turn, and is then scored on it.
 
     Attributes:
-        floors: for each block of the space's coordinates, the least bandwidth or scale.
+        points: a rounded one is drawn from its cell.
+        recorded: the points as they were given.
         values: of the covariates.
+        copies: how many of the table's rows each stands for, and has the weight of.
         folds: from 0; or -1 for a row that is never held out.
     """
 
     symmetry: FactorSymmetry
     covariates: Covariates
-    floors: Float[np.ndarray, " blocks"]
     points: HostPoints
+    recorded: HostPoints
     values: Float[np.ndarray, "n columns"]
     weights: Weights
+    copies: Float[np.ndarray, " n"]
     folds: Int[np.ndarray, " n"]
-
-    @staticmethod
-    def of(
-        symmetry: FactorSymmetry,
-        covariates: Covariates,
-        points: HostPoints,
-        values: Float[np.ndarray, "n columns"],
-        weights: Weights,
-        folds: Int[np.ndarray, " n"],
-    ) -> "Sample":
-        """With the floors that the points call for."""
-        floors = np.array(list(map(scales.floor, scales.blocks_of(symmetry.space, points))))
-        return Sample(symmetry, covariates, floors, points, values, weights, folds)
-
-    @staticmethod
-    def of_points(
-        points: ArrayLike,
-        space: Any,
-        weights: ArrayLike | None,
-        groups: ArrayLike | None,
-        seed: int,
-    ) -> "Sample":
-        """Checked and dealt into folds, with no covariates and no symmetry."""
-        x = checks.finite_points_on(space, points)
-        counts = checks.row_weights(weights, len(x))
-        used = counts > 0
-        folds = deal_folds(checks.row_groups(groups, len(x))[used], seed)
-        values = np.zeros((len(folds), 0), np.float32)
-        return Sample.of(FactorSymmetry(space), Covariates(), x[used], values, counts[used], folds)
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __getitem__(self, rows: Any) -> "Sample":
-        names = "points", "values", "weights", "folds"
+        names = "points", "recorded", "values", "weights", "copies", "folds"
         return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     @property
@@ -99,13 +61,23 @@ class Sample:
         return self.symmetry.space
 
     @property
+    def floors(self) -> Float[np.ndarray, " blocks"]:
+        """The least bandwidths. Where most rows are rounded, finer detail is only the draws'."""
+        found = []
+        for a, b in zip(*(scales.blocks_of(self.space, x) for x in (self.points, self.recorded))):
+            moved = np.linalg.norm(a.vectors - b.vectors, axis=1) / np.sqrt(a.dim)
+            found.append(max(2 * np.quantile(moved, 0.25), scales.floor(a)))
+        return np.array(found)
+
+    @property
     def fold_count(self) -> int:
         return int(self.folds.max()) + 1
 
     @property
     def held(self) -> "Sample":
-        """The rows that some fit is scored on."""
-        return self[self.folds >= 0]
+        """The rows that some fit is scored on. Each counts once, as a fresh row would."""
+        once = dataclasses.replace(self, weights=self.weights / self.copies, copies=self.copies**0)
+        return once[self.folds >= 0]
 
     @property
     def is_trained_on(self) -> Bool[np.ndarray, " n"]:

@@ -1,4 +1,4 @@
-"""How far apart a table's rows are, and how finely they were written, for each block of a set."""
+"""How far apart a table's rows are, for each block of a set."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,8 @@ def blocks_of(space: Any, x: HostPoints) -> list[CoordinateBlock]:
     return coordinates_of(space).blocks(np.asarray(x, float))
 
 
-def _precision(block: CoordinateBlock) -> float:
+def floor(block: CoordinateBlock) -> float:
+    """The least bandwidth or scale."""
     if block.is_round:
         return _FINEST
     return _FINEST * (float(np.median(np.abs(block.vectors))) + 1e-12)
@@ -29,38 +30,13 @@ def spread(block: CoordinateBlock) -> float:
     some = np.random.default_rng(0).permutation(block.vectors[:: len(block.vectors) // 4096 + 1])
     sizes = np.linalg.norm(some - np.roll(some, 1, 0), axis=1) / np.sqrt(block.dim)
     sizes = sizes[sizes > 0]
-    return max(float(np.median(sizes)), _precision(block)) if len(sizes) else 1.0
+    return max(float(np.median(sizes)), floor(block)) if len(sizes) else 1.0
 
 
 def reach(block: CoordinateBlock) -> float:
     """The width of a kernel that covers all the rows."""
     radius = float(np.linalg.norm(block.vectors - block.vectors.mean(0), axis=1).max())
     return min(4 * radius, 2.0) if block.is_round else 4 * radius
-
-
-def _lattice_step(column: Float[np.ndarray, " n"], precision: float) -> float:
-    values = np.sort(column)
-    starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 8 * precision)
-    counts = np.diff(starts, append=len(values))
-    # A few rows off the lattice must not hide it, so the rarest values are left out.
-    rising = np.sort(counts)
-    rare = rising[np.searchsorted(np.cumsum(rising), 0.05 * len(values))]
-    gaps = np.diff(values[starts[counts >= rare]])
-    if len(gaps) < 3 or rising[-1] == 1:
-        return 0.0
-    step = np.quantile(gaps, 0.25, method="lower")
-    misfits = np.abs(gaps / step - np.maximum(np.round(gaps / step), 1))
-    return float(step) if np.mean(misfits < 0.1) >= 0.8 else 0.0
-
-
-def rounding(block: CoordinateBlock) -> float:
-    """The step that the rows were rounded to, if they repeat and lie on a lattice; or 0."""
-    return min(_lattice_step(column, _precision(block)) for column in block.written.T)
-
-
-def floor(block: CoordinateBlock) -> float:
-    """The least bandwidth or scale. Half a step leaves no ripple between rounded rows."""
-    return max(rounding(block) / 2, _precision(block))
 
 
 def by_coordinate(

@@ -17,6 +17,7 @@ from manijax._core.batches import concatenate, in_batches
 from manijax.density.estimators import scales
 from manijax.density.estimators.resampling import Weights, nearest_power_of_2
 from manijax.density.estimators.sample import EVIDENCE, LEAST_SHARE, Sample, Scores, fitting_rng
+from manijax.density.estimators.splitting import split_points
 from manijax.density.estimators.student_step import Chunks, Prior, improved
 from manijax.density.estimators.students import ConditionalStudents
 from manijax.density.estimators.symmetry import FactorSymmetry
@@ -82,7 +83,9 @@ def _fitted(sample: Sample, plan: _Plan, rng: np.random.Generator) -> Conditiona
     x = sample.symmetry.folded(sample.points, sample.points[starts[0]])
     blocks = scales.blocks_of(sample.space, x)
     spread = scales.by_coordinate(blocks, list(map(scales.spread, blocks)))
-    floor = scales.by_coordinate(blocks, sample.floors)
+    # Only many components could follow the cells of rounded rows. One would just be too wide.
+    finest = scales.by_coordinate(blocks, list(map(scales.floor, blocks)))
+    floor = scales.by_coordinate(blocks, sample.floors) * (1 - 1 / plan.sizes[mixture, None])
     codes = covariates.one_hot(sample.values)
     mean = sample.counts @ codes / sample.counts.sum() + 1e-6
     dim = len(spread)
@@ -100,7 +103,8 @@ def _fitted(sample: Sample, plan: _Plan, rng: np.random.Generator) -> Conditiona
         covariates=covariates,
         manifold=sample.space,
     )
-    prior = Prior(ScalePrior(floor, plan.widths[mixture, None] * spread, _PRIOR_ROWS), mean)
+    scale = ScalePrior(np.maximum(floor, finest), plan.widths[mixture, None] * spread, _PRIOR_ROWS)
+    prior = Prior(scale, mean)
     model, prior = _in_float32((model, prior))
     chunks = _chunks(sample, x)
     for _ in range(_STEPS):
@@ -183,9 +187,9 @@ def student_mixture(
 
     Args:
         weights: how much each point counts.
-        groups: a label for each point. A group is held out whole.
+        groups: a label for each point. A group is held out whole, as in ``tables.fit``.
     """
     rng = fitting_rng(seed)
-    sample = Sample.of_points(points, manifold, weights, groups, seed)
+    sample = split_points(points, manifold, weights, groups, seed)
     model, _ = fit_students(sample, sample.core(rng).held, rng)
     return model()

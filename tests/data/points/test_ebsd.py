@@ -178,11 +178,22 @@ def test_decimal_commas(ctf):
     np.testing.assert_array_equal(found.points, expected.points)
 
 
-def test_a_maps_groups_are_squares(ctf):
+def test_a_map_of_one_crystal_is_held_out_by_squares(ctf):
     xy = np.indices((20, 20)).reshape(2, -1).T
-    path = ctf([5] * 400, xy=xy)
+    path = ctf([5] * 400, [[10, 20, 30]] * 400, xy)
     np.testing.assert_array_equal(read_points(path).groups, xy // 4 @ [5, 1])
     assert read_points(path, groups="none").groups is None
+
+
+def test_a_maps_grains_are_held_out_whole(ctf):
+    rng = np.random.default_rng(0)
+    xy = np.indices((20, 20)).reshape(2, -1).T
+    grains = xy // 7 @ [3, 1]
+    euler = np.c_[40 * grains, 20 + 15 * grains, 0 * grains] + rng.uniform(0, 1, (400, 3))
+    # The same orientation, as the crystal has a sixfold axis along c.
+    euler[::2, 2] += 60
+    groups = read_points(ctf([1] * 400, euler, xy)).groups
+    np.testing.assert_array_equal(groups[:, None] == groups, grains[:, None] == grains)
 
 
 def test_magnesium_twins_turn_about_a(public_data):

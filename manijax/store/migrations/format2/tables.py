@@ -10,10 +10,11 @@ import numpy as np
 from flax import nnx
 
 from manijax import nn
+from manijax.density.estimators.dependence import row_keys
 from manijax.density.estimators.kernels import ConditionalKernels
 from manijax.density.estimators.students import ConditionalStudents
 from manijax.store.tree import Arrays, Node, under
-from manijax.tables.held_out import in_halves, row_keys
+from manijax.tables.held_out import in_halves
 from manijax.tables.learning import LearnedDensity
 from manijax.tables.networks import untrained_network
 from manijax.tables.stacking import Stack

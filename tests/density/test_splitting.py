@@ -1,0 +1,157 @@
+"""What is found in a table's rows before any fit: rounding, copies and tracks."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.transform import Rotation
+
+from manijax.density.estimators.covariates import Covariates
+from manijax.density.estimators.rounding import dequantised
+from manijax.density.estimators.splitting import split
+from manijax.density.estimators.symmetry import FactorSymmetry
+from manijax.geometry import SE3, SO3, Power, Product, Sphere, Torus
+from tests.density.places import directions, rounded, tracks
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def cells_of(space, x):
+    return dequantised(space, np.float32(x), np.random.default_rng(0))
+
+
+def split_of(x, kinds=None, weights=None, groups=None):
+    space = Torus(1) if x.shape[1] == 1 else Sphere(3)
+    covariates = Covariates(() if kinds is None else (kinds.max() + 1,))
+    values = np.zeros((len(x), 0)) if kinds is None else kinds[:, None]
+    weights = np.ones(len(x)) if weights is None else weights
+    return split(FactorSymmetry(space), covariates, np.float32(x), values, weights, groups, 0)
+
+
+@pytest.mark.parametrize(
+    ("write", "step"),
+    [
+        (lambda a: rounded(a, 22.5), 22.5),
+        (lambda a: np.round(rounded(a, 22.5)), 22),
+        (lambda a: a // 30 * 30 + 15, 30),
+        (lambda a: np.degrees(np.round(np.radians(a % 360), 1)), np.degrees(0.1)),
+        (lambda a: np.r_[a[:12], rounded(a[12:], 10)], 10),
+        (lambda a: np.tile(a[:12], 25), 0),
+        (lambda a: rounded(a, 60) + np.round(0.55 * np.sin(a)), 1),
+    ],
+    ids=["compass", "whole", "centres", "radians", "a few finer", "copies", "narrow peaks"],
+)
+def test_the_step_of_angles_is_found(rng, write, step):
+    angles = write(np.degrees(rng.vonmises(3, 2, 300)))
+    steps = cells_of(Torus(1), np.radians(angles)[:, None]).steps
+    assert np.degrees(np.median(steps)) == pytest.approx(step, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("write", "step"),
+    [
+        (lambda r: Rotation.from_euler("ZXZ", rounded(r.as_euler("ZXZ"), 0.03)), 0.03),
+        (lambda r: Rotation.from_euler("xyz", rounded(r.as_euler("xyz"), 0.03)), 0.03),
+        (lambda r: Rotation.from_rotvec(rounded(r.as_rotvec(), 0.03)), 0.03),
+        (lambda r: Rotation.from_quat(r.as_quat().round(2)), 0.01),
+        (lambda r: Rotation.from_matrix(r.as_matrix().round(2)), 0.01),
+        (lambda r: r, 0),
+    ],
+    ids=["Bunge", "roll pitch yaw", "rotation vector", "quaternion", "matrix", "exact"],
+)
+def test_rotations_are_drawn_from_their_cells(rng, write, step):
+    r = write(Rotation.from_rotvec(rng.normal([0.4, 0.8, -0.3], 0.03, (300, 3))))
+    cells = cells_of(SO3(), r.as_matrix())
+    assert np.median(cells.steps) == pytest.approx(step, abs=1e-5)
+    moved = (r.inv() * Rotation.from_matrix(cells.points)).magnitude()
+    assert step / 4 <= moved.mean() and moved.max() < 2 * step + 1e-6
+
+
+def test_each_factor_has_its_own_rounding(rng):
+    poses = np.tile(np.eye(4), (300, 2, 1, 1))
+    poses[:, 1, :3, 3] = rounded(rng.normal(size=(300, 3)), 0.5)
+    vectors = rng.normal([0.6, 0, 0.8], 0.01, (300, 3))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).round(2)
+    x = np.c_[poses.reshape(300, -1), vectors / np.linalg.norm(vectors, axis=1, keepdims=True)]
+    moved = np.abs(cells_of(Product(Power(SE3(), 2), Sphere(3)), x).points - np.float32(x)).max(0)
+    assert np.flatnonzero(moved).tolist() == [19, 23, 27, 32, 33, 34]
+    np.testing.assert_allclose(moved[[19, 23, 27, 33]], [0.25, 0.25, 0.25, 0.005], rtol=0.1)
+
+
+def test_draws_from_cells_neither_widen_a_peak_much_nor_wear_down_a_cliff(rng):
+    peak = rounded(rng.normal(0, 0.1, (20_000, 1)), 0.2)
+    # Even draws would give 0.129.
+    assert 0.1 < cells_of(Torus(1), peak).points.std() < 0.115
+    plain = rounded(rng.uniform(-0.1, 0.7, (5000, 1)), 0.2)
+    assert stats.kstest(cells_of(Torus(1), plain).points[:, 0], "uniform", (-0.1, 0.8))[0] < 0.03
+
+
+@pytest.mark.parametrize(("step", "noise"), [(1e-9, 0), (1e-9, 0.02), (0.1, 0), (10, 0)])
+def test_rows_entered_thrice_count_as_a_third_as_many(rng, step, noise):
+    places = np.tile(rounded(rng.normal(0, 15, (200, 2)), step), (3, 1))
+    sample, _ = split_of(directions(rng.permutation(places) + rng.normal(0, noise, places.shape)))
+    assert 195 <= len(sample) <= 200 and sample.weights.sum() == 600
+
+
+def test_copies_count_in_a_fit_but_one_record_does_not_swamp_it(rng):
+    x = rng.normal(size=(100, 1))
+    sample, _ = split_of(np.repeat(x, [500, 3] + [1] * 98, 0))
+    assert sample.weights[:3].tolist() == [10, 3, 1] and (sample.held.weights == 1).all()
+
+
+def test_copies_share_a_fold_across_groups_and_categories(rng):
+    x = np.tile(rng.normal(size=(40, 1)), (6, 1))
+    subjects = np.arange(240) // 40
+    sample, _ = split_of(x, kinds=subjects % 2, groups=subjects)
+    first, second = sample.folds.reshape(2, 40)
+    assert (first == second).all() and len(set(first)) == 5
+
+
+@pytest.mark.parametrize(("peaks", "rows", "are_given"), [(20, 30, False), (40, 6, True)])
+def test_narrow_peaks_in_runs_are_neither_copies_nor_tracks(rng, peaks, rows, are_given):
+    kinds = np.arange(peaks * rows) // rows
+    places = rng.normal(0, 20, (peaks, 2))[kinds] + rng.normal(0, 0.01, (len(kinds), 2))
+    sample, notes = split_of(directions(places), kinds if are_given else None)
+    assert len(sample) == len(kinds) and not notes
+
+
+def test_a_small_tables_few_peaks_are_no_copies(rng):
+    x = np.tile(np.arange(4.0), 8) + rng.normal(0, 0.01, 32)
+    assert len(split_of(x[:, None])[0]) == 32
+
+
+def test_a_histogram_is_the_rows_that_it_counted():
+    sample, _ = split_of(np.radians([[225], [247.5], [270]]), weights=np.array([1, 70, 9]) / 70)
+    edges = np.radians([213.75, 236.25, 258.75, 281.25])
+    assert np.histogram(sample.points, edges)[0].tolist() == [1, 70, 9]
+
+
+@pytest.mark.parametrize("alternate", [1, 3])
+def test_tracks_are_held_out_in_blocks(rng, alternate):
+    places = tracks(12, 25, rng).reshape(alternate, -1, 2).swapaxes(0, 1).reshape(-1, 2)
+    sample, _ = split_of(directions(places))
+    assert np.count_nonzero(np.diff(sample.folds)) == 4
+
+
+def test_every_fold_has_each_category_of_a_track(rng):
+    kinds = np.arange(300) // 100
+    sample, notes = split_of(directions(tracks(3, 100, rng)), kinds)
+    assert "blocks" in notes[-1]
+    assert all(len(set(sample.folds[sample.values[:, 0] == k])) == 5 for k in range(3))
+
+
+def test_sorted_rows_are_no_track(rng):
+    angles = np.sort(rng.vonmises(3, 1, (300, 1)), 0)
+    places = rng.normal(0, [0.1, 20], (300, 2))
+    grid = np.round(rng.normal(0, 8, (300, 2)))
+    kinds = np.arange(300) // 100
+    each = np.sort(rng.normal(size=(3, 100))).reshape(300, 1)
+    for x in (
+        angles,
+        directions(places[places[:, 1].argsort()]),
+        directions(np.unique(grid, axis=0)),
+    ):
+        assert "blocks" not in str(split_of(x)[1])
+    assert not split_of(each, kinds)[1]

@@ -1,0 +1,61 @@
+"""Fitted to rounded, repeated or ordered rows, a density must still hold for fresh ones."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from manijax import tables
+from manijax.geometry import Sphere, Torus
+from tests.density.places import directions, rounded, tracks
+
+ROWS = 300
+FRESH = 1000
+
+
+def steady_wind(rng):
+    truth = stats.norm(np.radians(247.5), np.radians(9))
+    x = truth.rvs((ROWS + FRESH, 1), rng)
+    return rounded(x[:ROWS], np.radians(22.5)), x[ROWS:], -truth.entropy()
+
+
+def mostly_rounded_to_ten_degrees(rng):
+    truth = stats.vonmises(2)
+    x = truth.rvs((ROWS + FRESH, 1), rng)
+    steps = np.radians(rng.choice([10, 1], (ROWS, 1), p=[0.8, 0.2]))
+    return rounded(x[:ROWS], steps), x[ROWS:], -truth.entropy()
+
+
+def town_on_a_grid(rng):
+    places = rng.normal([60, 11.57], [0.08, 0.16], (ROWS + FRESH, 2))
+    best = -2 * stats.norm(0, np.radians(0.08)).entropy()
+    return directions(rounded(places[:ROWS], 0.1)), directions(places[ROWS:]), best
+
+
+def floods_entered_twice(rng):
+    truth = stats.vonmises_fisher([0.6, 0, 0.8], 3)
+    x = truth.rvs(ROWS // 2 + FRESH, rng)
+    return rng.permutation(np.tile(x[FRESH:], (2, 1))), x[:FRESH], -truth.entropy()
+
+
+def storms_in_file_order(rng):
+    """Fresh rows are of other storms. No fit to thirty storms comes near the truth."""
+    return directions(tracks(30, 10, rng)), directions(tracks(FRESH, 10, rng)[::11]), None
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        steady_wind,
+        mostly_rounded_to_ten_degrees,
+        town_on_a_grid,
+        floods_entered_twice,
+        storms_in_file_order,
+    ],
+)
+def test_fresh_rows_score_as_the_fit_says(table):
+    x, fresh, best = table(np.random.default_rng(0))
+    model = tables.fit(x, Torus(1) if x.shape[1] == 1 else Sphere(3))
+    scores = model.log_prob(fresh)
+    assert best is None or scores.mean() > best - 0.3
+    assert model.comparison["mixture"]["log_prob"] == pytest.approx(scores.mean(), abs=0.3)
+    assert 0.02 < np.mean(model.credibility(fresh, log_prob=scores) > 0.9) < 0.15
