@@ -155,3 +155,10 @@ def test_sorted_rows_are_no_track(rng):
     ):
         assert "blocks" not in str(split_of(x)[1])
     assert not split_of(each, kinds)[1]
+
+
+def test_rows_sorted_by_a_given_number_are_no_track(rng):
+    hours = np.sort(rng.uniform(0, 6, (300, 1)), 0)
+    x = np.float32(rng.normal(2 * np.sin(3 * hours), 0.02))
+    assert not split(FactorSymmetry(Torus(1)), Covariates((0,)), x, hours, np.ones(300), None, 0)[1]
+    assert "blocks" in split_of(x)[1][0]

@@ -58,10 +58,11 @@ def first_copy(x: HostPoints, values: Vectors, cells: Cells) -> Labels:
     if len(tied):
         equal = first_equal(firsts[tied], values[tied])
         counts = np.unique(equal, return_counts=True)[1]
-        times = len(x)
-        # Unless given values tell most of these apart, they are copies only if all cells agree.
-        if counts.mean() >= 2:
-            times = np.gcd.reduce(counts) if len(counts) > 5 else 1
+        # Where many counts have one factor, each row was entered so many times.
+        times = np.gcd.reduce(counts) if len(counts) > 5 else 1
+        # Where given values tell most rows apart, those that share them too are copies.
+        if counts.mean() < 2:
+            times = len(x)
         ranks = pd.Series(equal).groupby(equal).cumcount()
         firsts[tied] = tied[first_equal(equal, ranks // times)]
     return firsts

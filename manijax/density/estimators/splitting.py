@@ -11,7 +11,7 @@ from manijax.density.estimators import checks, dependence, scales
 from manijax.density.estimators.covariates import Covariates
 from manijax.density.estimators.dependence import Labels, first_equal
 from manijax.density.estimators.resampling import Weights
-from manijax.density.estimators.rounding import Cells, dequantised
+from manijax.density.estimators.rounding import Cells, Numbers, dequantised
 from manijax.density.estimators.sample import Sample
 from manijax.density.estimators.symmetry import FactorSymmetry
 from manijax.evaluation import group_k_fold
@@ -43,17 +43,22 @@ def _counted_rows(
     return counted if is_tied.mean() > 0.5 else rows
 
 
-def _found_groups(
-    symmetry: FactorSymmetry, x: HostPoints, cells: Cells, kinds: Labels, rows: Labels
+def _dependence(
+    symmetry: FactorSymmetry,
+    x: HostPoints,
+    drawn: HostPoints,
+    numbers: Numbers,
+    kinds: Labels,
 ) -> tuple[Labels, bool]:
-    """Among these distinct ``rows``: each one's first near copy, and whether they form tracks."""
-    drawn = cells.points[rows]
+    """Of distinct rows: each one's first near copy, and whether they form tracks.
+
+    ``numbers`` are what else the rows might be sorted by.
+    """
     blocks = scales.blocks_of(symmetry.space, symmetry.folded(drawn, drawn[0]))
     vectors = scales.embedded(blocks, list(map(scales.spread, blocks)))
-    written = [block.written for block in scales.blocks_of(symmetry.space, x[rows])]
-    numbers = np.hstack([cells.numbers[rows], *written])
-    firsts = rows[dependence.first_near(vectors, kinds[rows])]
-    return firsts, dependence.follow_each_other(vectors, numbers, kinds[rows])
+    written = [block.written for block in scales.blocks_of(symmetry.space, x)]
+    are_tracks = dependence.follow_each_other(vectors, np.hstack([numbers, *written]), kinds)
+    return dependence.first_near(vectors, kinds), are_tracks
 
 
 def _notes(cells: Cells, repeats: int, are_tracks: bool, fold_weights: Weights) -> list[str]:
@@ -102,11 +107,12 @@ def split(
     labels = np.arange(len(x))
     are_tracks = False
     if groups is None:
-        distinct, places = np.unique(firsts, return_inverse=True)
-        near, are_tracks = _found_groups(symmetry, x, cells, kinds, distinct)
-        firsts = near[places]
+        own, places = np.unique(firsts, return_inverse=True)
+        numbers = np.c_[cells.numbers, values[:, covariates.numbers]][own]
+        near, are_tracks = _dependence(symmetry, x[own], cells.points[own], numbers, kinds[own])
+        firsts = own[near][places]
         if are_tracks:
-            labels[distinct] = _blocks(kinds[distinct], rng)
+            labels[own] = _blocks(kinds[own], rng)
     else:
         # Copies in several groups go with any one of those.
         order = rng.permutation(len(x))
