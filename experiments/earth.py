@@ -4,7 +4,7 @@
 
 DIR holds earth/volerup.csv, quakes_all.csv, flood.csv and fire.csv. Each is split at random
 80/10/10, five times, by the seeds from ``--seed`` on.
-``cpu`` and ``paper`` are the same, and take about 12 minutes. Our fit holds out rows of its own, so
+``cpu`` and ``paper`` are the same, and take about 15 minutes. Our fit holds out rows of its own, so
 only the kernel estimate uses the validation tenth.
 """
 

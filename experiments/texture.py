@@ -2,9 +2,9 @@
 
     python -m experiments.texture --preset cpu --data DIR --out out/texture
 
-DIR holds ebsd/twins.ctf, DC06_2uniax.ang and eclogite.ctf. Each map is cut into squares, and up
-to 1,500 points from a third of those are tested. ``cpu`` takes about 5 minutes. ``paper`` tests
-each third in turn.
+DIR holds ebsd/twins.ctf, DC06_2uniax.ang and eclogite.ctf. Each map is cut into squares of whole
+grains, and up to 1,500 points from a third of those are tested. ``cpu`` takes about 5 minutes.
+``paper`` tests each third in turn.
 """
 
 from pathlib import Path

@@ -64,9 +64,9 @@ def _shifted(space: Any, x: Array, noise: Float[Array, "n dim"]) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _in_frame(space: Any, frame: Array, x: Array) -> Array:
+def _in_frame(space: Any, frame: Array, x: Array, noise: Float[Array, "n dim"]) -> Array:
     local = coordinates_of(space)
-    return local.unplace(x, frame, jnp.ones(local.dim))[0]
+    return local.unplace(local.shift(x, noise), frame, jnp.ones(local.dim))[0]
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -99,14 +99,16 @@ def fit_networks(
     """The networks before their symmetry, the score of each ``held`` row, and their histories."""
     space = sample.space
     folds = np.arange(count) % sample.fold_count
+    floors = scales.by_coordinate(scales.blocks_of(space, sample.points[:1]), sample.floors)
     homes = sample.points[rng.integers(len(sample), size=count)]
     frames = _frames(sample, homes, rng)
 
     def seen_by(k: int, part: Sample, size: int) -> tuple[Any, np.ndarray]:
-        """``size`` rows, as all networks need as many."""
+        """``size`` rows, as all networks need as many. Noise hides the cells of rounded rows."""
         rows = by_weight(part.weights, size, rng)
         x = sample.symmetry.folded(part.points[rows], homes[k])
-        x = in_batches(functools.partial(_in_frame, space, frames[k]), x, size=1024)
+        noise = (floors * rng.standard_normal((size, len(floors)))).astype(np.float32)
+        x = in_batches(functools.partial(_in_frame, space, frames[k]), x, noise, size=1024)
         return part.contexts(rows), x
 
     # Two or three copies of each row, so that one more or less hardly changes its weight.

@@ -66,7 +66,7 @@ class KernelEstimate(Batched):
         weights: one for each point, on a last axis. Axes before it make a batch, as when each
             context weighs the points by their likeness to it.
         rungs: where many points share few bandwidths, the row of ``bandwidth`` for each point.
-            Row 0 is for spikes on repeated points: a search for peaks passes over those, unless
+            Row 0 is for spikes on single points: a search for peaks passes over those, unless
             they hold a fifth of the weight.
     """
 
