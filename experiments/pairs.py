@@ -3,8 +3,8 @@
     python -m experiments.pairs --preset cpu --data DIR --out out/pairs --runs 5
 
 DIR holds pairs/sphere_pairs.npz and pairs/so3_pairs.npz, each with x_train, y_train, x_val, y_val,
-x_test and y_test. ``cpu`` and ``paper`` are the same, and take about four CPU minutes a run.
-Expect a test MSE of 0.002 to 0.004 on the sphere, and 0.01 or less on SO(3).
+x_test and y_test. ``cpu`` and ``paper`` are the same, and take about three CPU minutes a run.
+Expect a test MSE of 0.002 to 0.005 on the sphere, and 0.01 or less on SO(3).
 Each fit leaves a file in OUT/jobs, and a rerun skips those that have one.
 """
 

@@ -117,7 +117,8 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     epochs, steps, samples = (1, 1, 3) if preset == "smoke" else (30, None, 127)
     config = train.Config(epochs=epochs, steps_per_epoch=steps, weight_decay=0.1, seed=seed)
     fitting, valid = (inputs(known.where((known.year % 5 == 0) == held)) for held in (False, True))
-    model, _ = train.fit(model, loss, fitting, valid, config)
+    # Tracks do not wind, but some kinds are far harder than others, which looks like a tear.
+    model, _ = train.fit(model, loss, fitting, valid, config, grow=False)
 
     def outcomes(start: np.ndarray, extra: np.ndarray, future: np.ndarray) -> Outcomes:
         predicted = jax.jit(nn.Transformer.__call__)(model, start, extra)

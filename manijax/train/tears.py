@@ -2,7 +2,7 @@
 
 Across a tear the model's error sweeps through whole turns, however smooth the targets are. So the
 model is little better than chance in some regions of its inputs, though it has learnt others.
-Noise and outliers lie in no region, and a jump in the targets spoils few rows.
+Uniform noise and outliers lie in no region, and a jump in the targets spoils few rows.
 """
 
 from collections.abc import Callable
