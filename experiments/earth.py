@@ -84,7 +84,7 @@ def main(data: Path, out: Path, preset: Preset = "cpu", seed: Seed = 0) -> None:
     figure = Figure(figsize=(11, 6.4), dpi=90, layout="constrained")
     files = list(FILES.items())[-1 if smoke else 0 :]
     for part, (name, file) in zip(figure.subfigures(2, 2, squeeze=False).flat, files):
-        points = read_points(data / "earth" / f"{file}.csv").points[: 250 if smoke else None]
+        points = read_points(data / "earth" / f"{file}.csv").points[:: 50 if smoke else 1]
         seeds = range(seed, seed + (1 if smoke else 5))
         rows, models = zip(*(one_split(points, k) for k in seeds))
         results |= {f"{name}/{key}": np.mean([row[key] for row in rows]) for key in rows[0]}

@@ -64,7 +64,7 @@ class HeldOut:
         rows = by_weight(held.weights, len(held), np.random.default_rng(0))
         lows, highs = _bins(held)
         keys, first, counts = np.unique(row_keys(held.recorded, held.values), True, False, True)
-        kept = row_keys(kernels.points, kernels.values) if kernels else []
+        kept = row_keys(kernels.points, kernels.values) if kernels else keys[:0]
         is_kept = np.isin(row_keys(held.points, held.values)[first], kept)
         # Rows that are still equal share a cell of the rounding, as any new row may.
         is_kept &= counts == 1

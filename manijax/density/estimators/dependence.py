@@ -76,7 +76,8 @@ def _copy_radius(tree: KDTree) -> float:
     """
     some = np.random.default_rng(0).permutation(tree.data)[:1000]
     distances = np.sort(tree.query(some, range(2, _PEAK + 1), eps=0.2)[0], 0)
-    radii = distances[2 * distances < distances.max()]
+    # Rows that a symmetry makes equal are at no distance, which would read as no radius.
+    radii = distances[2 * distances < distances.max()] + 1e-9
     # For each count of neighbours, how many rows have as many within each radius, and twice that.
     near, far = np.stack([np.searchsorted(d, [radii, 2 * radii], "right") for d in distances.T], 1)
     pairs = near.sum(0)
