@@ -57,7 +57,8 @@ def loss(model: BothHeads, batch: Any, key: PRNGKeyArray | None) -> Array:
     images = images.astype(jnp.float32) / 255
     if key is not None:
         images, poses = augment(key, images, poses, math.radians(24))
-    return sum(head.loss((x, poses)) for head, x in model.features(images, objects).values())
+    each = model.features(images, objects).values()
+    return jnp.stack([head.loss((x, poses)) for head, x in each]).sum()
 
 
 @jax.jit

@@ -36,7 +36,7 @@ from manijax.pose.calibration import (
 from manijax.pose.conventions import Convention
 from manijax.pose.evaluation import Measures, measure
 from manijax.pose.model import BLOCK, Estimator, framing_of
-from manijax.pose.network import Components, Depths, PoseNetwork, look, look_at_views
+from manijax.pose.network import Components, PoseNetwork, look, look_at_views
 from manijax.pose.pixels import BATCH, Pixels
 from manijax.pose.regression import Regression, refitted
 from manijax.pose.splitting import Held, Split, hold_out
@@ -208,7 +208,7 @@ def _regress(
         depths, rolled, groups[which], symmetry, len(rows)
     )
 
-    def seen(images: Pixels) -> tuple[Components, Depths]:
+    def seen(images: Pixels) -> tuple[Components, Any]:
         return in_batches(lambda x: look_at_views(network, x, number, views), images, size=BATCH)
 
     def scored_set(components: Components, outputs: np.ndarray, asked: Any) -> CalibrationSet:

@@ -59,7 +59,9 @@ def _cosines(products: Float[np.ndarray, "n n"], kept: int) -> Float[np.ndarray,
     return centred / lengths[:kept] / lengths[:, None]
 
 
-def refitted(depths: list[np.ndarray], targets: Outputs, folds: Sequence[Fold]) -> list[np.ndarray]:
+def refitted(
+    depths: list[np.ndarray], targets: np.ndarray, folds: Sequence[Fold]
+) -> list[np.ndarray]:
     """Each fold's outputs, from a regression of its own with the kernel that the sketch stands for.
 
     The features' mean is taken anew. One that kept a trace of a large fold would make that fold's

@@ -23,7 +23,7 @@ def covered(images: Pixels, others: Pixels, rng: np.random.Generator) -> Pixels:
     across = np.linspace(-1, 1, size)
     hidden = []
     for image, share in zip(images, rng.permutation(np.linspace(0, 1, len(images) + 1)[1:])):
-        clutter = np.rot90(others[rng.integers(len(others))], rng.integers(1, 4))
+        clutter = np.rot90(others[rng.integers(len(others))], int(rng.integers(1, 4)))
         clutter = np.roll(clutter, size // 2, (0, 1))[..., rng.permutation(3)]
         angle = rng.uniform(0, 2 * np.pi)
         distance = np.hypot(across - np.cos(angle), across[:, None] - np.sin(angle))

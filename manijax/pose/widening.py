@@ -82,7 +82,7 @@ class Widening:
         # A radius turns blind where the uniform has a tenth. It has all, halfway from there to 1.
         spans = np.maximum((1 - onsets[row]) / 2, 1e-3)
         starts = np.maximum(onsets[row] - 0.1 * spans, usual)
-        return Widening.of(floors, _SLOPES[column], starts, spans)
+        return Widening.of(floors, float(_SLOPES[column]), starts, spans)
 
     def scale(self, novelty: Float[Array, " n"], number: int) -> Float[Array, " n"]:
         return self.slope * jnp.maximum(novelty - self.floors[number], 0)
