@@ -2,7 +2,7 @@
 
     python -m experiments.cylinder --preset cpu --out out/cylinder
 
-``cpu`` is the die's size with fewer steps, and takes about 2 minutes a model. Expect
+``cpu`` is the die's size with fewer steps, and takes about 3 minutes a model. Expect
 log-likelihoods of 4 to 7. ``paper`` is the published size (7.24), for a GPU, and resumes.
 """
 

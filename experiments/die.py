@@ -3,7 +3,7 @@
     python -m experiments.die --preset cpu --out out/die
 
 ``cpu`` has 32-pixel images and a transformer of width 96, and trains each model for the same time,
-about 5 minutes of one core. Expect the highest log-likelihood from the default, about 11.
+about 6 minutes of one core. Expect the highest log-likelihood from the default, about 12.5.
 ``paper`` is the published size (14.01 and 4.32°), for a GPU. Run it again to resume it.
 """
 

@@ -4,7 +4,7 @@
 
 Three heads learn each solid, each with an encoder of its own: `nn.MixtureDensity`, the default
 `nn.DensityModel`, and AQuaMaM's ball and bins. IPDF learns on the mixture's encoder. ``cpu`` has
-32-pixel images, and takes about 8 minutes of one core a solid. ``paper`` has ResNet-50 at 224
+32-pixel images, and takes about 6 minutes of one core a solid. ``paper`` has ResNet-50 at 224
 pixels, for a GPU, and resumes. The images are our own, so published figures are not comparable.
 """
 
