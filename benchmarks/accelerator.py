@@ -40,6 +40,7 @@ _WITH_DATA = (
     "trajectories",
     "viewpoints",
     "leakage",
+    "pose_heads",
     "earth",
     "torsions",
     "texture",

@@ -168,7 +168,8 @@ def scores(
     """
     test = poses(settings)[2]
     test = test[: settings.ipdf_tests] if isinstance(model, nn.IPDF) else test
-    batches = [(render(r, settings.size), r) for r in np.split(test, range(32, len(test), 32))]
+    parts = (test[start : start + 32] for start in range(0, len(test), 32))
+    batches = [(render(r, settings.size), r) for r in parts]
     if isinstance(model, nn.IPDF):
         score, score_ms = _timed(lambda x, r: model.log_prob(x, r, settings.level), batches)
         mode, mode_ms = _timed(lambda x, _: model.mode(x, settings.level), batches)

@@ -143,8 +143,8 @@ def trained(
 
     start = Encoder(s, nnx.Rngs(seed))
     if {"mixture", "ipdf"} & set(heads):
-        encoder, *rest = fit("mixture", start, s.steps, s.batch)
-        yield "mixture", encoder, *rest
+        encoder, head, seconds = fit("mixture", start, s.steps, s.batch)
+        yield "mixture", encoder, head, seconds
     for name in (name for name in heads if name in ("default", "aquamam")):
         yield name, *fit(name, start, s.decoder_steps, s.batch)
     if "ipdf" in heads:

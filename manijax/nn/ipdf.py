@@ -140,10 +140,11 @@ class IPDF(nnx.Module):
         def height(turn: Float[Array, "batch 3"], r: Rotations) -> Array:
             return self._score(features, so3.exp_step(r, turn)).sum()
 
-        def climb(r: Rotations, angle: Array) -> tuple[Rotations, tuple[Rotations, Array]]:
+        def climb(r: Rotations, angle: Array) -> tuple[Rotations, Rotations]:
             slope = jax.grad(height)(jnp.zeros_like(r[:, 0]), r)
-            return so3.exp_step(r, sphere.project(slope), angle), (r, self._score(features, r))
+            return so3.exp_step(r, sphere.project(slope), angle), r
 
         # The steps shrink from a quarter of the grid's spacing, as a ReLU network's peak is a kink.
-        _, (path, heights) = lax.scan(climb, start, 0.25 * 0.5**level * 0.9 ** jnp.arange(50))
+        _, path = lax.scan(climb, start, 0.25 * 0.5**level * 0.9 ** jnp.arange(50))
+        heights = self._score(features, path)
         return path[jnp.argmax(heights, 0), jnp.arange(len(start))]

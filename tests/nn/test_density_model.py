@@ -102,6 +102,16 @@ def test_ipdf_integrates_to_one_over_its_chunks():
     assert np.pi**2 * np.exp(scores).mean() == pytest.approx(1, abs=0.03) and scores.std() > 0.01
 
 
+def test_ipdfs_mode_is_a_peak_between_the_grids_points():
+    model = shaken(nn.IPDF(nn.Category(2), width=8, depth=1, hidden=8, rngs=nnx.Rngs(0)))
+    context = np.arange(2)
+    mode = model.mode(context, 1)
+    nearby = np.float32(Rotation.from_rotvec(RANDOM.normal(0, 0.05, (200, 3))).as_matrix())
+    candidates = jnp.concatenate([mode[None], nearby[:, None] @ mode])
+    losses = jax.jit(nn.IPDF.losses)(model, context, candidates, density.rotation_grid(0))
+    assert np.all(np.mean(losses[1:] > losses[0], 0) > 0.9)
+
+
 def test_mistakes():
     model, context = build("features")
     with pytest.raises(ValueError, match="this model's context is Features"):
