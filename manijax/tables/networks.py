@@ -31,8 +31,9 @@ def default_config(rows: int, seed: int = 0) -> train.Config:
     """About 40 passes over the rows, and 4,000 steps at most."""
     steps = int(np.clip(nearest_power_of_2(rows) // 80, 10, 200))
     # Sharp peaks have large gradients, and clipping those would freeze the other weights.
+    # With a shorter memory, Adam narrows a spare component on to one row at a sheet's edge.
     return train.Config(
-        epochs=20, steps_per_epoch=steps, learning_rate=5e-3, clip_norm=1e6, seed=seed
+        epochs=20, steps_per_epoch=steps, learning_rate=5e-3, clip_norm=1e6, beta2=0.999, seed=seed
     )
 
 

@@ -175,7 +175,7 @@ def fit_many(
         return _train(own, loss, rows, held_out, config, *options, predates=predates, grow=grow)
 
     runs = train(range(len(models)), checkpoint, grow=bool(grow))
-    if grow is None and tears.could_grow(data[0], config.epochs):
+    if grow is None and not predates and tears.could_grow(data[0], config.epochs):
         folder = None if checkpoint is None else locate(checkpoint) / GROWN_FOLDER
         _regrow(runs, lambda torn: train(torn, folder, grow=True))
     for run in runs:

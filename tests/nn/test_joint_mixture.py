@@ -1,9 +1,11 @@
 """The default `DensityModel`, on what its joint mixture is for."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from scipy import stats
 from scipy.spatial.transform import Rotation
 
 from manijax import density, nn, train
@@ -60,3 +62,12 @@ def test_it_is_left_out_where_it_cannot_serve():
     for space, law in ((g.Torus(5), None), (g.SO3(), density.Bins(5))):
         with pytest.raises(ValueError, match="joint=True needs"):
             small(space, conditional=law, joint=True)
+
+
+def test_the_search_finds_a_low_peak_beside_a_broad_one_of_many_components():
+    means = (2 * np.arange(64) + 1) / 64 - 1
+    weights = 0.8 * stats.norm(-0.4, 0.2).pdf(means) + 0.2 * stats.norm(0.55, 0.2).pdf(means)
+    parameters = np.float32(np.r_[np.log(weights), np.zeros(64), np.ones(64)])
+    places, scores = jax.jit(lambda p: density.Logistics(64).best(p, jnp.ones(()), 2))(parameters)
+    np.testing.assert_allclose(places, [-0.4, 0.55], atol=0.03)
+    assert scores[0] - scores[1] == pytest.approx(np.log(4), abs=0.05)

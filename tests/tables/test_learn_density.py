@@ -19,7 +19,7 @@ from tests.compilations import recording
 def test_it_learns_a_known_density_for_each_category_in_few_programs(tmp_path):
     truths = stats.vonmises_fisher([0, 0, 1], 50), stats.vonmises_fisher([0.6, -0.8, 0], 5)
     points = np.concatenate([truth.rvs(500, random_state=0) for truth in truths])
-    config = train.Config(epochs=5, steps_per_epoch=80, learning_rate=1e-2)
+    config = train.Config(epochs=5, steps_per_epoch=80, learning_rate=1e-2, beta2=0.999)
     jax.clear_caches()
     with recording() as programs:
         model, history = manijax.learn_density(

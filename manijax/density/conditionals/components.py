@@ -40,6 +40,15 @@ def drawn(log_weight: Components, uniform: Array, *values: Components) -> list[A
     return [jnp.take_along_axis(a, index, -1) for a in values]
 
 
+def _starts(terms: Terms, mean: Components, count: int) -> Components:
+    """Of many means, those where the density is above that at both neighbours; then the highest."""
+    mean = largest(mean, mean.shape[-1])[0]
+    height = jax.nn.logsumexp(terms(mean)[0], -1)
+    padded = jnp.pad(height, [(0, 0)] * (height.ndim - 1) + [(1, 1)], "edge")
+    is_summit = height >= jnp.maximum(padded[..., :-2], padded[..., 2:])
+    return jnp.take_along_axis(mean, largest(height + 1e3 * is_summit, count)[1], -1)
+
+
 def peaks(
     terms: Terms,
     mean: Components,
@@ -50,15 +59,14 @@ def peaks(
 ) -> Options:
     """The highest local maxima and their log-densities. Repeats score -inf.
 
-    By mean shift from the means of the tallest components. Each is a scale mixture of Gaussians,
-    so every step climbs.
+    By mean shift from the means. Each component is a scale mixture of Gaussians, so every step
+    climbs.
     ``legal`` brings a point back to the axis, and ``gap`` is the length of a difference.
     """
     components = min(mean.shape[-1], max(2 * count, _STARTS))
     scale = scale[..., None, :]
     if components < mean.shape[-1]:
-        heights = jnp.diagonal(terms(legal(mean))[0], axis1=-2, axis2=-1)
-        mean = jnp.take_along_axis(mean, largest(heights, components)[1], -1)
+        mean = _starts(terms, legal(mean), components)
 
     def climb(_: int, x: Components) -> Components:
         term, log_pull, way = terms(x)
