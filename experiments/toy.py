@@ -3,7 +3,7 @@
     python -m experiments.toy --preset cpu --out out/toy
 
 Both models have their published sizes, and train on sampled batches of 128. Expect AQuaMaM to score
-27.10 or more, under a ceiling of 27.123, with samples within 0.04° of a true rotation.
+27.10 or more, under a ceiling of 27.123, with samples within 0.1° of a true rotation.
 ``cpu`` takes about 15 minutes of one core. It scores IPDF on a grid of 294,912, for the published
 2,359,296.
 """
