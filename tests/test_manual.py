@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
+from tyro.conf import FlagCreatePairsOff
 from tyro.extras import SubcommandApp
 
 from manijax import train
@@ -72,7 +73,7 @@ def test_the_commands_parse():
     app = without_effect(_commands())
     assert len(lines) > 10
     for line in lines:
-        app.cli(prog=line, args=shlex.split(line, comments=True))
+        app.cli(prog=line, args=shlex.split(line, comments=True), config=(FlagCreatePairsOff,))
 
 
 def test_links_lead_to_files():

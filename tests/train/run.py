@@ -22,8 +22,8 @@ def loss(w, batch, key):
     return jnp.mean(((batch[0] * w).sum(1) + noise - batch[1]) ** 2)
 
 
-def weights(folder=None, x=X):
-    config = train.Config(epochs=8, batch_size=16, learning_rate=0.1)
+def weights(folder=None, x=X, **settings):
+    config = train.Config(epochs=8, batch_size=16, learning_rate=0.1, **settings)
     w, history = train.fit(jnp.zeros(3), loss, (x, Y), (x, Y), config, checkpoint=folder)
     return np.r_[w, history.valid_loss]
 

@@ -68,7 +68,8 @@ def test_two_processes_give_the_weights_of_one(unbroken, tmp_path):
         np.testing.assert_allclose(np.load(tmp_path / f"{k}.npy"), unbroken, rtol=1e-4, atol=1e-6)
 
 
-def test_a_checkpoint_of_format_1_resumes(unbroken, tmp_path, caplog):
+def test_a_checkpoint_of_format_1_resumes(tmp_path, caplog):
+    unbroken = run.weights(beta2=0.999)
     folder = shutil.copytree(ROOT / "tests/fixtures/checkpoint1", tmp_path / "run")
     np.testing.assert_allclose(run.weights(folder), unbroken, rtol=1e-4, atol=1e-6)
     assert "resuming after epoch 3" in caplog.text

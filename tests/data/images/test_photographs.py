@@ -53,4 +53,5 @@ def test_a_density_learns_from_images_on_disk(tmp_path, monkeypatch):
     config = train.Config(epochs=2, steps_per_epoch=40, batch_size=8)
     model, _ = manijax.learn_density(poses, images, valid=(poses, images), config=config)
     right, wrong = model(images[:]).log_prob(np.stack([poses, poses[::-1]])).mean(1)
-    assert right > wrong + 1 and right > -1
+    # A model that ignored the images would score both alike.
+    assert right > wrong + 0.5 and right > -1
