@@ -63,7 +63,7 @@ class Settings:
 
 
 PRESETS = {
-    "smoke": Settings(80, 80, 160, 32, 1e-2, 8, None, 32, 32, 7, 1, 8),
+    "smoke": Settings(80, 160, 160, 32, 1e-2, 8, None, 32, 32, 7, 1, 8),
     "cpu": Settings(900, 1800, 2400, 128, 3e-3, 32, None, 384, 128, 255, 4, 64, 4096),
     "paper": Settings(),
 }
