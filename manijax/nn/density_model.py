@@ -105,8 +105,10 @@ class DensityModel(nnx.Module):
         self.kinds = kinds = tuple(map(kind_of, found.entries))
         self.context = context
         first = leading(found.entries)
-        self.joint = bool(first and conditional is None if joint is None else joint)
-        self.conditional = _conditionals(conditional, kinds, self._is_fixed, first * self.joint)
+        if joint is None:
+            joint = bool(first) and conditional is None
+        self.joint = bool(joint)
+        self.conditional = _conditionals(conditional, kinds, self._is_fixed, first if joint else ())
         law = by_kind(self.conditional)[first[0]] if first else None
         if self.joint and not isinstance(law, Mixed):
             raise ValueError(

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
-from scipy.optimize import brentq
 
 from manijax.density import CircularLogistics, Logistics, StudentMixture
 from manijax.density.conditionals.components import FINEST, homes
@@ -45,7 +44,8 @@ def leading(entries: tuple[Entry, ...]) -> tuple[Kind, ...]:
 
 def _lattice(count: int, dim: int) -> Float[np.ndarray, "dim count"]:
     """Points spread evenly over [-1, 1] on each axis and on all together: a Kronecker lattice."""
-    ratio = brentq(lambda x: x ** max(dim, 2) - x - 1, 1, 2)
+    # The root above 1 of x**dim = x + 1, which generalises the golden ratio.
+    ratio = np.roots([1, *[0] * (dim - 2), -1, -1]).real.max()
     steps = np.r_[1 / count, ratio ** -np.arange(1.0, dim)]
     return 2 * (np.outer(steps, np.arange(count) + 0.5) % 1) - 1
 

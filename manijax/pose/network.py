@@ -13,15 +13,12 @@ from manijax.density import MixtureSameFamily
 from manijax.geometry import SO3
 from manijax.nn import Dinov2, Features, MixtureDensity, ResNet
 from manijax.nn.linear import linear
-from manijax.nn.resnet import Map
+from manijax.nn.resnet import DEVIATION, MEAN, Map
 from manijax.pose.augment import Images, roll, warp
 from manijax.pose.pixels import Pixels
 
 # The features of each depth of the encoder.
 Depths = list[Float[Array, "n _"]]
-# Of the photographs that the encoders were trained on.
-_MEAN = (0.485, 0.456, 0.406)
-_DEVIATION = (0.229, 0.224, 0.225)
 # How many features the head reads.
 _BOTTLENECK = 64
 
@@ -41,7 +38,7 @@ def pooled(x: Map, side: int) -> Float[Array, "n features"]:
 
 def encode(encoder: ResNet | Dinov2, images: Images) -> tuple[Float[Array, "n features"], Depths]:
     """The last map of features, for a head; and a few thousand of each depth, for a regression."""
-    maps = encoder.maps((images - jnp.array(_MEAN)) / jnp.array(_DEVIATION))
+    maps = encoder.maps((images - jnp.array(MEAN)) / jnp.array(DEVIATION))
     depths = []
     for x in maps:
         x = x[..., :: -(-x.shape[-1] // 256)]
